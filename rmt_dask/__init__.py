@@ -1,0 +1,79 @@
+"""Random feature regression, by theory and by simulation, as lazy labelled sweeps.
+
+The public interface is the names in ``__all__`` and in ``datasets.__all__``. Every other module
+is private. Names load on first use, so that the command line starts without Dask.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from ._version import __version__
+from .analysis import accessor as _accessor  # noqa: F401  (registers ds.rmt)
+
+if TYPE_CHECKING:
+    from . import datasets as datasets
+    from .analysis.recommendation import Recommendation as Recommendation
+    from .analysis.recommendation import recommend as recommend
+    from .analysis.resolvent import Resolvent as Resolvent
+    from .blocks.cluster import ClusterError as ClusterError
+    from .blocks.matrices import feature_matrix as feature_matrix
+    from .blocks.matrices import kernel_matrix as kernel_matrix
+    from .estimators.features import RandomFeatureClassifier as RandomFeatureClassifier
+    from .estimators.features import RandomFeatureRegressor as RandomFeatureRegressor
+    from .estimators.kernel import KernelRidgeRegressor as KernelRidgeRegressor
+    from .estimators.transformers import Preprocessor as Preprocessor
+    from .estimators.transformers import RandomFeatures as RandomFeatures
+    from .numerics.activations import Activation as Activation
+    from .numerics.cautions import TheoryWarning as TheoryWarning
+    from .numerics.kernels import Kernel as Kernel
+    from .numerics.lanczos import IterativeOptions as IterativeOptions
+    from .numerics.weights import random_weights as random_weights
+    from .store.grid import StoreError as StoreError
+    from .sweeps.kinds import KernelSweep as KernelSweep
+    from .sweeps.kinds import SpectrumSweep as SpectrumSweep
+    from .sweeps.kinds import Sweep as Sweep
+    from .sweeps.plan import Plan as Plan
+    from .sweeps.progress import SweepFuture as SweepFuture
+    from .sweeps.running import SweepError as SweepError
+
+_HOMES = {
+    "Activation": "numerics.activations",
+    "ClusterError": "blocks.cluster",
+    "IterativeOptions": "numerics.lanczos",
+    "Kernel": "numerics.kernels",
+    "KernelSweep": "sweeps.kinds",
+    "Plan": "sweeps.plan",
+    "KernelRidgeRegressor": "estimators.kernel",
+    "Preprocessor": "estimators.transformers",
+    "RandomFeatureClassifier": "estimators.features",
+    "RandomFeatureRegressor": "estimators.features",
+    "RandomFeatures": "estimators.transformers",
+    "Recommendation": "analysis.recommendation",
+    "Resolvent": "analysis.resolvent",
+    "recommend": "analysis.recommendation",
+    "SpectrumSweep": "sweeps.kinds",
+    "StoreError": "store.grid",
+    "Sweep": "sweeps.kinds",
+    "SweepError": "sweeps.running",
+    "SweepFuture": "sweeps.progress",
+    "TheoryWarning": "numerics.cautions",
+    "feature_matrix": "blocks.matrices",
+    "kernel_matrix": "blocks.matrices",
+    "random_weights": "numerics.weights",
+}
+__all__ = ["__version__", "datasets"]
+__all__ += list(_HOMES)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name == "datasets":
+            return importlib.import_module(".datasets", __name__)
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)

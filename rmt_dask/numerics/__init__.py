@@ -1,0 +1,1 @@
+"""Private: the mathematics, on plain NumPy arrays with samples in rows."""

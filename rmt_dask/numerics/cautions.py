@@ -1,0 +1,18 @@
+"""Warnings about the numbers, which a task on a worker can redirect to its client."""
+
+import warnings
+from collections.abc import Callable
+from contextvars import ContextVar
+
+
+class TheoryWarning(UserWarning):
+    """The theory's assumptions do not hold, or its inputs are less accurate than intended."""
+
+
+redirect: ContextVar[Callable[[str, type[Warning]], None] | None] = ContextVar(
+    "redirect", default=None
+)
+
+
+def caution(message: str) -> None:
+    (redirect.get() or warnings.warn)(message, TheoryWarning)

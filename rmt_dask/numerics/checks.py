@@ -1,0 +1,92 @@
+"""Argument checks whose messages name the argument, the value and the cure."""
+
+import difflib
+import math
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from .problem import Array
+
+
+def shown(value: object) -> str:
+    """A value as the user typed it, without NumPy's wrapping."""
+    return repr(value.item() if isinstance(value, np.generic) else value)
+
+
+def suggest(word: object, options: Iterable[str]) -> str:
+    """A sentence that offers the nearest option, then all of them."""
+    options = list(options)
+    by_case = {option.lower(): option for option in options}
+    close = difflib.get_close_matches(str(word).lower(), by_case, n=1)
+    hint = f"Did you mean {by_case[close[0]]!r}? " if close else ""
+    more = ", ..." if len(options) > 30 else "."
+    return f"{hint}Choose from: {', '.join(options[:30])}{more}"
+
+
+def choice(name: str, value: object, options: Iterable[str]) -> str:
+    options = list(options)
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name}={shown(value)} is not known. {suggest(value, options)}")
+    return value
+
+
+def real(name: str, value: Any, minimum: float = -math.inf, *, strict: bool = False) -> float:
+    """A finite float of at least ``minimum``, or above it if ``strict``."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise ValueError(f"{name}={shown(value)} is not a number. Give a number.")
+    number = float(value) + 0.0  # turns -0.0 into 0.0
+    if not math.isfinite(number):
+        raise ValueError(f"{name}={shown(value)} is not finite. Give a finite number.")
+    if number < minimum or (strict and number == minimum):
+        bound = f"above {minimum:g}" if strict else f"of {minimum:g} or more"
+        raise ValueError(f"{name}={shown(value)} is out of range. Give a number {bound}.")
+    return number
+
+
+def whole(name: str, value: Any, minimum: int = 1) -> int:
+    """An integer of at least ``minimum``. Floats that are whole up to rounding pass."""
+    number = real(name, value)
+    nearest = int(value) if isinstance(value, numbers.Integral) else round(number)
+    if not math.isclose(number, nearest, rel_tol=1e-12):
+        raise ValueError(f"{name}={shown(value)} is not a whole number. Round it, to {nearest}.")
+    if not minimum <= nearest < 2**63:
+        raise ValueError(
+            f"{name}={shown(value)} is out of range. "
+            f"Give a whole number of {minimum} or more, below 2**63."
+        )
+    return nearest
+
+
+def finite(name: str, values: Array, first_row: int = 0) -> None:
+    """Refuse NaN and infinity, saying where the first one is."""
+    if values.dtype.kind != "f" or np.isfinite(values).all():
+        return
+    where = np.argwhere(~np.isfinite(values))[0]
+    column = f", column {where[1]}" if len(where) > 1 else ""
+    value = values[tuple(where)]
+    raise ValueError(
+        f"{name} has {'NaN' if np.isnan(value) else value} at row {first_row + where[0]}{column} "
+        "(counting from 0). Drop or fill in the missing and infinite values first."
+    )
+
+
+def table(name: str, values: Any) -> None:
+    """Refuse a NumPy or Dask array that is not a matrix of real numbers."""
+    if values.ndim != 2 or 0 in values.shape:
+        raise ValueError(
+            f"{name} has shape {values.shape}. Give a 2-D array with one sample in each row; "
+            f"for a single feature use {name}.reshape(-1, 1)."
+        )
+    if values.dtype.kind not in "biuf":
+        raise ValueError(f"{name} has dtype {values.dtype}. Encode its columns as real numbers.")
+
+
+def matrix(name: str, values: Any) -> Array:
+    """A finite float64 matrix."""
+    array = np.asarray(values)
+    table(name, array)
+    finite(name, array)
+    return array.astype(np.float64, copy=False)

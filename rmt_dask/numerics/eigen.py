@@ -1,0 +1,90 @@
+"""One eigendecomposition of a kernel matrix, and the leave-one-out errors that it gives."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .pairs import squared_norms
+from .problem import EPS, Array
+from .ridge import filtered
+
+
+class Eigen(NamedTuple):
+    """Positive eigenvalues, their vectors, and an orthonormal basis of the null space."""
+
+    values: Array
+    vectors: Array
+    null: Array
+
+
+def null_count(values: Array, size: int, label: str) -> int:
+    """How many of the ascending eigenvalues are zero to rounding. Refuses clearly negative ones."""
+    largest = np.abs(values).max(initial=0)
+    if len(values) and values[0] < -1e-6 * largest:
+        raise ValueError(
+            f"The kernel {label!r} is not positive semi-definite on these data: its eigenvalues "
+            f"run from {values[0]:.3g} to {values[-1]:.3g}. Use a valid kernel."
+        )
+    # A negative eigenvalue shows how large the noise in the entries is.
+    noise = max(max(size, 16) * EPS * largest, -2 * values.min(initial=0))
+    return int(np.searchsorted(values, noise, side="right"))
+
+
+def decompose(K: Array, label: str) -> Eigen:
+    values, vectors = np.linalg.eigh(K)
+    zeros = null_count(values, len(K), label)
+    return Eigen(values[zeros:], vectors[:, zeros:], vectors[:, :zeros])
+
+
+class LeaveOneOut:
+    """Leave-one-out residuals (AY)ᵢ/Aᵢᵢ, with A = (K + κI)⁻¹, for any κ ≥ 0.
+
+    A is split as N/κ + M, with N a projector on the null space, so that κ → 0 has its limit.
+    Centred samples sum to zero and so give away the one left out; then A − A11ᵀA/(1ᵀA1) takes
+    the place of A, which moves the null space's part of 1 from N into M.
+    """
+
+    def __init__(self, eigen: Eigen, Y: Array, centred: bool) -> None:
+        self._eigen, self._centred = eigen, centred
+        self._mean = Y.mean(axis=0) * centred
+        self._Y = Y - self._mean
+        U, null = eigen.vectors, eigen.null
+        self._squares, self._u, self._ones = U * U, U.T @ self._Y, U.sum(axis=0)
+        self._stray = null @ null.sum(axis=0) * centred  # N1
+        self._mass = float(self._stray @ self._stray)  # 1ᵀN1
+        if self._mass > 1e-14 * len(U):
+            unit = self._stray / np.sqrt(self._mass)
+            null = null - np.outer(unit, unit @ null)
+        else:
+            self._stray, self._mass = np.zeros(len(U)), 0.0
+        share = squared_norms(null)
+        self._in_null = (share > 1e-12)[:, None]
+        self._null_diagonal = self._in_null * share[:, None]
+        self._null_Y = self._in_null * (null @ (null.T @ self._Y))
+
+    def __call__(self, kappa: Array) -> tuple[Array, Array]:
+        """For each κ the MSE, and the mean of 1/Aᵢᵢ − κ(A²)ᵢᵢ/Aᵢᵢ², which multiplies tr V."""
+        values, U = self._eigen.values[:, None], self._eigen.vectors
+        r = 1 / (values + kappa)
+        diagonal, MY = self._squares @ r, filtered(U, r, self._u)
+        spread = self._squares @ (values * r * r)  # the diagonal of MKM
+        missed_mean = np.zeros_like(diagonal)
+        if self._centred:
+            ones, stray = self._ones[:, None], self._stray[:, None]
+            a, s = U @ (r * ones), self._ones**2 @ r
+            missed_mean = kappa * a + stray  # what the fit leaves of a constant target
+            h = missed_mean / (kappa * s + self._mass) if self._mass else a / s
+            q = (s * stray / self._mass - a) / (kappa * s + self._mass) if self._mass else 0 * a
+            diagonal += stray * q - h * a
+            MY += stray[:, :, None] * (q.T @ self._Y) - h[:, :, None] * (a.T @ self._Y)
+            damped = values * r * r * ones
+            spread += h * (h * (self._ones @ damped) - 2 * U @ damped)
+        factor = np.where(self._in_null, kappa, 1.0)
+        pivot = self._null_diagonal + factor * diagonal
+        # A sample that alone fixes an unpenalised term cannot be predicted from the others.
+        alone = (pivot <= 0).any(axis=0)
+        pivot[:, alone] = 1
+        residuals = (self._null_Y[:, None, :] + factor[:, :, None] * MY) / pivot[:, :, None]
+        residuals += missed_mean[:, :, None] * self._mean
+        mse = np.einsum("ikd,ikd->k", residuals, residuals) / len(U)
+        return np.where(alone, np.inf, mse), (spread.clip(0) * (factor / pivot) ** 2).mean(axis=0)

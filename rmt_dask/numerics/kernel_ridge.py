@@ -1,0 +1,116 @@
+"""Kernel ridge regression, α = (K + ridge·I)⁻¹Y, for all ridges from one factorisation."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from . import lapack, ridge
+from .eigen import Eigen, LeaveOneOut, decompose, null_count
+from .kernels import Covariance
+from .problem import Array, Problem, predict, spans
+
+
+class Affine:
+    """An unpenalised term: the span of 1 and, with ``slopes``, of the columns of X."""
+
+    def __init__(self, X: Array, *, slopes: bool = True) -> None:
+        self._centre = X.mean(axis=0) if slopes else np.zeros(0)
+        self.basis, s, V = ridge.truncated_svd(self.design(X), len(X))
+        self._inverse = V / s
+
+    def design(self, X: Array) -> Array:
+        return np.column_stack([np.ones(len(X)), X[:, : len(self._centre)] - self._centre])
+
+    def remove(self, B: Array) -> Array:
+        rest: Array = B - self.basis @ (self.basis.T @ B)
+        return rest
+
+    def coefficients(self, Y: Array, K_basis: Array, duals: Array) -> Array:
+        """Of the affine fit to Y − Kα, given K times the basis: (p + 1, ridges, d)."""
+        return predict(self._inverse, (self.basis.T @ Y)[:, None] - predict(K_basis.T, duals))
+
+
+class KernelFit:
+    """Fits for several ridges. ``spectral`` also gives ``dof`` and ``leave_one_out``."""
+
+    def __init__(
+        self,
+        kernel: Covariance,
+        X: Array,
+        Y: Array,
+        ridges: Array,
+        *,
+        spectral: bool,
+        intercept: bool = False,
+    ) -> None:
+        self._kernel, self._X, self._Y, self._ridges = kernel, X, Y, ridges
+        K = kernel.matrix(X)
+        self.affine = Affine(X, slopes=kernel.affine) if kernel.affine or intercept else None
+        self.inert = np.zeros_like(Y)  # Y's part in K's null space, which ``duals`` leaves out
+        if self.affine:
+            self._solve_beside(K, self.affine)
+        elif spectral or not self._solve_banded(K):
+            self._eigen = decompose(K, kernel.label)
+            self._solve_spectral()
+
+    def _solve_banded(self, K: Array) -> bool:
+        """Several times faster than an eigendecomposition, but only for safe ridges."""
+        floor = ridge.gram_floor(np.abs(K.diagonal()).sum())
+        band = lapack.Band(K.T.copy(order="F"))
+        if not band.is_definite(min(self._ridges.min() - floor, floor)):
+            return False
+        self.duals = band.solve(self._Y, self._ridges)
+        self.train_mse = np.sum(self.duals**2, axis=(0, 2)) * self._ridges**2 / len(K)
+        return True
+
+    def _solve_spectral(self) -> None:
+        values, U, null = self._eigen
+        u, r = U.T @ self._Y, 1 / (values[:, None] + self._ridges)
+        self.duals = ridge.filtered(U, r, u)  # K's null space changes no prediction
+        self.inert = null @ (null.T @ self._Y)
+        missed = np.sum(u**2, axis=1) @ (self._ridges * r) ** 2 + np.sum(self.inert**2)
+        self.train_mse = missed / len(U)
+
+    def _solve_beside(self, K: Array, affine: Affine) -> None:
+        """Decompose K on the complement of the affine term, where it is semi-definite."""
+        terms = affine.basis.shape[1]
+        free = np.linalg.qr(affine.basis, mode="complete")[0][:, terms:]
+        values, vectors = np.linalg.eigh(free.T @ K @ free)
+        vectors = free @ vectors
+        zeros = null_count(values, len(K), self._kernel.label)
+        self._eigen = Eigen(values[zeros:], vectors[:, zeros:], vectors[:, :zeros])
+        self._solve_spectral()
+        self.trend = affine.coefficients(self._Y, K @ affine.basis, self.duals)
+
+    def dof(self) -> Array:
+        values = self._eigen.values[:, None]
+        terms = self.affine.basis.shape[1] if self.affine else 0
+        return np.asarray((values / (values + self._ridges)).sum(axis=0) + terms)
+
+    def leave_one_out(self, centred: bool) -> Array:
+        loo = LeaveOneOut(self._eigen, self._Y, centred and not self.affine)
+        batches = spans(0, len(self._ridges), max(2**18 // self._Y.size, 8))
+        return np.concatenate([loo(self._ridges[some])[0] for some in batches])
+
+    def predict(self, X: Array) -> Array:
+        """(rows, ridges, d)."""
+        predictions = predict(self._kernel.matrix(X, self._X), self.duals)
+        if self.affine:
+            predictions += predict(self.affine.design(X), self.trend)
+        return predictions
+
+
+def kernel_errors(
+    problem: Problem, kernel: Covariance, ridges: Array, names: Collection[str]
+) -> dict[str, Array]:
+    """At least the variables in ``names``, for each ridge."""
+    spectral = "dof" in names or "loo_mse" in names
+    fit = KernelFit(kernel, problem.X, problem.Y, ridges, spectral=spectral)
+    losses = np.zeros((2, len(ridges)))
+    for rows in spans(0, len(problem.X_test), 2048):
+        losses += problem.targets.losses(fit.predict(problem.X_test[rows]), problem.Y_test[rows])
+    test, wrong = losses / len(problem.X_test)
+    errors = {"train_mse": fit.train_mse, "test_mse": test, "misclassification": wrong}
+    if spectral:
+        errors |= {"dof": fit.dof(), "loo_mse": fit.leave_one_out(problem.targets.centred)}
+    return errors

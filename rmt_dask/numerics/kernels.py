@@ -1,0 +1,141 @@
+"""The table of kernels, which the expected kernel of every activation joins."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import special
+
+from . import activations, checks, expected, labels, streams
+from .activations import Activation, Sigma
+from .pairs import Pairs
+from .problem import Array, spans
+from .weights import GAUSSIAN, WeightLaw
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A user's own kernel, under a name that labels its results.
+
+    ``function(A, B)`` takes samples in rows and returns the (len(A), len(B)) matrix. It must be
+    symmetric and positive semi-definite.
+
+    >>> Kernel("squared_dot", lambda A, B: (A @ B.T) ** 2).name
+    'squared_dot'
+    """
+
+    name: str
+    function: Callable[[Array, Array], Array]
+
+    def __post_init__(self) -> None:
+        labels.check_own("Kernel", self.name, self.function, _DEFAULTS)
+
+
+def _polynomial(pairs: Pairs, law: WeightLaw, alpha: float, c: float, degree: float) -> Array:
+    """(alpha·a·b + c)^degree."""
+    return pairs.map(lambda ab, aa, bb: (alpha * ab + c) ** int(degree))
+
+
+def _thin_plate(pairs: Pairs, law: WeightLaw) -> Array:
+    """‖a − b‖² log ‖a − b‖."""
+    return pairs.radial(lambda squares: special.xlogy(squares, squares) / 2)
+
+
+_FAMILIES: dict[str, tuple[Callable[..., Array], Mapping[str, float]]] = {
+    "gaussian": (expected.gaussian, {"length": 1.0}),
+    "laplacian": (expected.laplacian, {"length": 1.0}),
+    "polynomial": (_polynomial, {"alpha": 1.0, "c": 1.0, "degree": 3.0}),
+    "thin_plate": (_thin_plate, {}),
+}
+_DEFAULTS = {name: defaults for name, (_, defaults) in _FAMILIES.items()} | activations.DEFAULTS
+
+
+def _call_own(own: Kernel, pairs: Pairs, law: WeightLaw) -> Array:
+    if pairs.diagonal:
+        blocks = (pairs.A[rows] for rows in spans(0, len(pairs.A), 256))
+        return np.concatenate([_call_own(own, Pairs(A, A), law).diagonal() for A in blocks])[
+            :, None
+        ]
+    values = np.asarray(own.function(pairs.A.copy(), pairs.B.copy()))
+    if values.shape != (len(pairs.A), len(pairs.B)) or values.dtype.kind not in "biuf":
+        raise ValueError(
+            f"Kernel {own.name!r} returned {values.dtype} of shape {values.shape}. It must return "
+            f"a real matrix of shape (len(A), len(B)), here {len(pairs.A), len(pairs.B)}."
+        )
+    values = values.astype(np.float64)
+    if pairs.B is pairs.A and np.abs(values - values.T).max() > 1e-9 * np.abs(values).max():
+        raise ValueError(
+            f"Kernel {own.name!r} is not symmetric on these data. Give one with k(a, b) = k(b, a)."
+        )
+    return values
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """A kernel with its parameters set. ``sigma`` is there if it is an activation's Φ."""
+
+    label: str
+    evaluate: Callable[[Pairs, WeightLaw], Array]
+    law: WeightLaw = GAUSSIAN
+    sigma: Sigma | None = None
+    own: Kernel | None = None
+
+    @property
+    def affine(self) -> bool:
+        """Whether it is positive definite only beside an unpenalised affine term."""
+        return self.label == "thin_plate"
+
+    def matrix(self, A: Array, B: Array | None = None) -> Array:
+        return self._finite(Pairs(A, A if B is None else B))
+
+    def diagonal(self, A: Array) -> Array:
+        return self._finite(Pairs(A, A, diagonal=True))[:, 0]
+
+    def _finite(self, pairs: Pairs) -> Array:
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = self.evaluate(pairs, self.law)
+        if not np.isfinite(values).all():
+            raise FloatingPointError(
+                f"The kernel of {self.label!r} is not finite on these data. Scale the data down, "
+                "for example with preprocess='standardize', or change its parameters."
+            )
+        return values
+
+    def approximation(self) -> str | None:
+        """What to tell the user if Φ is not that of the weights' law."""
+        if self.sigma is None or self.sigma.is_exact_for(self.law):
+            return None
+        return (
+            f"The theory for {self.label} uses the Gaussian Φ, which is only an approximation "
+            f"under weights={self.law.label!r}."
+        )
+
+    def probe(self, p: int) -> list[float] | None:
+        """Values in dimension p that identify a user's function, or None for a built-in one."""
+        if self.own is None:
+            return self.sigma.probe() if self.sigma else None
+        points = streams.draw(0, (streams.Stream.PROBES, 0), slice(0, 8), p) / np.sqrt(p)
+        points *= np.geomspace(0.03, 4, 8)[:, None]
+        return [float(value) for value in _call_own(self.own, Pairs(points, points), self.law).flat]
+
+
+def expected_kernel(sigma: Sigma, law: WeightLaw) -> Covariance:
+    return Covariance(sigma.label, sigma.expected, law, sigma)
+
+
+def kernel(given: object, law: WeightLaw = GAUSSIAN) -> Covariance:
+    """The kernel that a label, a ``Kernel`` or an ``Activation`` stands for."""
+    if isinstance(given, Kernel):
+        return Covariance(given.name, partial(_call_own, given), own=given)
+    if not isinstance(given, Activation):
+        name, parameters = labels.parse("kernel", given, _DEFAULTS)
+        if name in _FAMILIES:
+            for key, value in parameters.items():
+                said = f"kernel={given!r}: {key}"
+                checks.real(said, value, 0, strict=key in ("length", "degree"))
+                if key == "degree":
+                    parameters[key] = checks.whole(said, value)
+            evaluate = partial(_FAMILIES[name][0], **parameters)
+            return Covariance(labels.spell(name, parameters), evaluate)
+    return expected_kernel(activations.activation(given, "kernel"), law)

@@ -1,0 +1,76 @@
+"""Labels such as ``tanh(scale=2)``: parsed without evaluation, and spelled one way."""
+
+import ast
+from collections.abc import Collection, Mapping
+
+from . import checks
+
+
+def spell(name: str, parameters: Mapping[str, float]) -> str:
+    """The canonical label."""
+    listed = ", ".join(
+        f"{key}={repr(float(value)).removesuffix('.0')}" for key, value in parameters.items()
+    )
+    return f"{name}({listed})" if listed else name
+
+
+def family(label: str) -> str:
+    """The name before the parameters."""
+    return label.partition("(")[0].strip().lower()
+
+
+def parse(
+    argument: str, label: object, defaults: Mapping[str, Mapping[str, float]]
+) -> tuple[str, dict[str, float]]:
+    """The name in ``label`` and all its parameters, in the order of ``defaults[name]``."""
+    said = f"{argument}={checks.shown(label)}"
+    if not isinstance(label, str):
+        raise ValueError(
+            f"{said} is not a label. Give text such as {next(iter(defaults))!r}. A function of "
+            "your own goes in rmt.Activation(name, function) or rmt.Kernel(name, function)."
+        )
+    name = family(label)
+    if name not in defaults:
+        raise ValueError(f"{said} is not known. {checks.suggest(name, defaults)}")
+    parameters = dict(defaults[name])
+    for key, value in _arguments(said, label, list(parameters)).items():
+        if key not in parameters:
+            cure = checks.suggest(key, parameters) if parameters else "It takes none."
+            raise ValueError(f"{said} has no parameter {key!r}. {cure}")
+        parameters[key] = checks.real(f"{said}: {key}", value)
+    return name, parameters
+
+
+def _arguments(said: str, label: str, order: list[str]) -> dict[str, object]:
+    malformed = ValueError(
+        f"{said} is not a well-formed label. Write name(parameter=number, ...), with each "
+        "parameter once and a point as the decimal mark."
+    )
+    try:
+        call = ast.parse(label.strip().lower(), mode="eval").body
+        if isinstance(call, ast.Name):
+            return {}
+        if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
+            raise malformed
+        # One unnamed value at most, or "leaky_relu(0,1)" would pass as slope 0 and scale 1.
+        named = [*zip(order[:1], call.args, strict=False)]
+        named += [(str(keyword.arg), keyword.value) for keyword in call.keywords]
+        given = {key: ast.literal_eval(node) for key, node in named}
+    except (SyntaxError, ValueError):
+        raise malformed from None
+    if len(given) != len(call.args) + len(call.keywords):
+        raise malformed
+    return given
+
+
+def check_own(kind: str, name: object, function: object, taken: Collection[str]) -> None:
+    """Refuse a user's function whose label could be mistaken for a built-in one."""
+    if not isinstance(name, str) or not name.strip():
+        raise ValueError(f"{kind} name={name!r} is not a name. Give some text, such as 'mine'.")
+    if family(name) in taken:
+        raise ValueError(
+            f"{kind} name={name!r} is taken by a built-in function. "
+            f"Choose another, such as 'my_{family(name)}'."
+        )
+    if not callable(function):
+        raise ValueError(f"{kind} function={function!r} cannot be called. Give a function.")

@@ -1,0 +1,54 @@
+"""The arrays that every solver starts from, and how predictions on them are scored."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+Array: TypeAlias = npt.NDArray[Any]
+EPS = float(np.finfo(np.float64).eps)
+
+
+class Targets(NamedTuple):
+    """What preprocessing did to the targets, and what they stand for."""
+
+    offset: Array  # (d,), subtracted from Y
+    classes: bool
+    centred: bool  # whether the training samples were made to sum to zero
+
+    def decide(self, outputs: Array) -> Array:
+        """The index of the class that (..., d) outputs vote for. Ties go to the first."""
+        votes = outputs + self.offset
+        chosen: Array = votes.argmax(-1) if votes.shape[-1] > 1 else 1 * (votes[..., 0] > 0)
+        return chosen
+
+    def losses(self, predictions: Array, Y: Array) -> Array:
+        """Summed squared error and count of wrong classes, (2, k), of (rows, k, d) predictions."""
+        residuals = predictions - Y[:, None, :]
+        losses = np.zeros((2, predictions.shape[1]))
+        losses[0] = np.einsum("ikd,ikd->k", residuals, residuals)
+        if self.classes:
+            losses[1] = (self.decide(predictions) != self.decide(Y)[:, None]).sum(axis=0)
+        return losses
+
+
+class Problem(NamedTuple):
+    """Preprocessed data: X (T, p), Y (T, d), X_test (T̂, p) and Y_test (T̂, d)."""
+
+    X: Array
+    Y: Array
+    X_test: Array
+    Y_test: Array
+    targets: Targets
+
+
+def predict(design: Array, coefficients: Array) -> Array:
+    """(rows, m) times (m, k, d), as one matrix product."""
+    flat: Array = design @ coefficients.reshape(len(coefficients), -1)
+    return flat.reshape(len(design), *coefficients.shape[1:])
+
+
+def spans(start: int, stop: int, size: int) -> list[slice]:
+    """Consecutive slices of at most ``size`` that cover [start, stop)."""
+    size = max(size, 1)
+    return [slice(low, min(low + size, stop)) for low in range(start, stop, size)]

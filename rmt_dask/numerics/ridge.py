@@ -1,0 +1,141 @@
+"""Ridge regression for many penalties and widths at once.
+
+A penalty is γT, scikit-learn's ``alpha``. Coefficients have shape (width, penalties, outputs).
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from . import lapack
+from .problem import EPS, Array, predict
+
+# A Gram matrix squares the condition number. It is used only while its smallest eigenvalue plus
+# the penalty is above this share of its trace; below, F itself is factored.
+_GRAM_FLOOR = 1e-9
+_FEW = 4  # up to this many Cholesky factorisations cost less than one band reduction
+
+
+def gram_floor(trace: float) -> float:
+    if not np.isfinite(trace):
+        raise FloatingPointError(
+            "The features overflow. Scale the data down, for example with preprocess='standardize'."
+        )
+    return _GRAM_FLOOR * trace
+
+
+def _shifted_factor(gram: Array, penalty: float) -> Array:
+    L = gram.T.copy(order="F")
+    L[np.diag_indices(len(L))] += penalty
+    if not lapack.cholesky(L):
+        raise np.linalg.LinAlgError(f"The Gram matrix is not positive definite at {penalty=}.")
+    return L
+
+
+def solve_gram(gram: Array, B: Array, penalties: Array) -> tuple[Array, Array]:
+    """(gram + penalty·I)⁻¹B, and which penalties are safe. The others' solutions are left 0."""
+    floor = gram_floor(np.abs(gram.diagonal()).sum())
+    safe = penalties > floor
+    solutions = np.zeros((len(gram), len(penalties), B.shape[1]))
+    if safe.all() and len(penalties) <= _FEW:
+        for index, penalty in enumerate(penalties):
+            L = _shifted_factor(gram, penalty)
+            solutions[:, index] = lapack.solve_lower(L, lapack.solve_lower(L, B), transpose=True)
+        return solutions, safe
+    band = lapack.Band(gram.T.copy(order="F"))
+    safe[~safe] = [band.is_definite(penalty - floor) for penalty in penalties[~safe]]
+    if safe.any():
+        solutions[:, safe] = band.solve(B, penalties[safe])
+    return solutions, safe
+
+
+def truncated_svd(F: Array, size: int) -> tuple[Array, Array, Array]:
+    """U, s and V without the singular values that ``lstsq`` drops for a long side of ``size``."""
+    U, s, Vt = np.linalg.svd(F, full_matrices=False)
+    rank = int((s > EPS * size * s[0]).sum())
+    return U[:, :rank], s[:rank], Vt[:rank].T
+
+
+def filtered(basis: Array, gains: Array, coordinates: Array) -> Array:
+    """basis · diag(gain) · coordinates for each column of ``gains``: (rows, gains, d)."""
+    if not len(gains):
+        return np.zeros((len(basis), gains.shape[1], coordinates.shape[1]))
+    return predict(basis, gains[:, :, None] * coordinates[:, None, :])
+
+
+def solve_svd(F: Array, Y: Array, penalties: Array, size: int = 0) -> Array:
+    """Right down to penalty 0, the minimum-norm fit. ``size`` is the rows that F stands for."""
+    U, s, V = truncated_svd(F, max(size, *F.shape))
+    return filtered(V, s[:, None] / (s[:, None] ** 2 + penalties), U.T @ Y)
+
+
+def ridge_path(F: Array, Y: Array, penalties: Array, gram: Array | None = None) -> Array:
+    """Coefficients for one width, through ``gram``: FᵀF if F is tall or square, else FFᵀ."""
+    if F.shape[1] <= len(F):
+        coefficients, safe = solve_gram(F.T @ F if gram is None else gram, F.T @ Y, penalties)
+    else:
+        duals, safe = solve_gram(F @ F.T if gram is None else gram, Y, penalties)
+        coefficients = predict(F.T, duals)
+    if not safe.all():
+        coefficients[:, ~safe] = solve_svd(F, Y, penalties[~safe])
+    return coefficients
+
+
+def nested_path(gram: Array, moment: Array, penalty: float, widths: Array) -> Array:
+    """Coefficients (widest, widths, d) at one penalty, padded with zeros, from FᵀF and FᵀY.
+
+    The leading blocks of one Cholesky factor are the factors of all the narrower networks.
+    """
+    L = _shifted_factor(gram, penalty)
+    inside = np.arange(len(L))[:, None] < widths
+    halfway = inside[:, :, None] * lapack.solve_lower(L, moment)[:, None, :]
+    flat = lapack.solve_lower(L, halfway.reshape(len(L), -1), transpose=True)
+    return flat.reshape(halfway.shape)
+
+
+def _cheapest_split(T: int, widths: Array, penalties: int) -> tuple[int, float]:
+    """How many of the narrowest widths should share a Cholesky factor, and the total flops."""
+    n = widths.astype(float)
+    apart = min(penalties, _FEW + 1) * np.minimum(n, T) ** 3 / 3 + 2e6 * penalties
+    rest = np.r_[np.cumsum(apart[::-1])[::-1], 0]
+    shared = np.r_[0, penalties * (n**3 / 3 + 2e6) + T * (n**2 - np.minimum(n, T) ** 2)]
+    shared[1:][n > 3 * T] = np.inf  # their Gram matrix would outgrow the features
+    shared[1] = np.inf
+    count = int(np.argmin(shared + rest))
+    return count, float((shared + rest)[count])
+
+
+def path_flops(T: int, widths: Array, penalties: int) -> float:
+    """The rough cost of ``ridge_paths``."""
+    n = float(widths[-1])
+    return _cheapest_split(T, widths, penalties)[1] + n * T * min(n, T)
+
+
+def ridge_paths(
+    F: Array, Y: Array, penalties: Array, widths: Array
+) -> Iterator[tuple[Array, Array, Array]]:
+    """Fit every penalty at every ascending width, by the cheapest safe routes.
+
+    Yields indices into ``penalties`` and ``widths``, and coefficients for those pairs.
+    """
+    T = len(F)
+    count, _ = _cheapest_split(T, widths, len(penalties))
+    narrow = F[:, : max([0, *widths[:count], *widths[widths <= T]])]
+    primal = narrow.T @ narrow
+    todo = np.ones((len(penalties), len(widths)), bool)
+    if count:
+        top = widths[count - 1]
+        gram, moment = primal[:top, :top], F[:, :top].T @ Y
+        for index in np.flatnonzero(penalties > gram_floor(np.trace(gram))):
+            todo[index, :count] = False
+            path = nested_path(gram, moment, penalties[index], widths[:count])
+            yield np.full(count, index), np.arange(count), path
+    dual, summed = np.zeros((T, T) if widths[-1] > T else ()), 0
+    for column in np.flatnonzero(todo.any(axis=0)):
+        n, rows = widths[column], np.flatnonzero(todo[:, column])
+        if n > T:
+            added = F[:, summed:n]
+            dual += added @ added.T
+            summed = n
+        gram = dual if n > T else primal[:n, :n]
+        yield rows, np.full(len(rows), column), ridge_path(F[:, :n], Y, penalties[rows], gram)

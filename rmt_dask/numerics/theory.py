@@ -1,0 +1,164 @@
+"""Deterministic equivalents of the errors: their mean over W, for fixed data.
+
+With Φ = U diag(λ) Uᵀ, u = UᵀY, C = Φ(X̂, X) U and r = 1/(λ + κ):
+
+    V     = uᵀ diag(λr²) u / (n − df₂)
+    m(x̂)  = Σ C r u                           the mean prediction
+    g(x̂)  = Φ(x̂, x̂) − Σ C² r (1 + κr)          its covariance is g·V
+    train = (κ²/T) (Σ r²‖u‖² + tr V · Σ λr²)
+    test  = mean ‖ŷ − m‖² + tr V · mean g
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from . import effective_ridge, streams
+from .effective_ridge import FixedPoint
+from .eigen import Eigen, LeaveOneOut, decompose
+from .kernels import Covariance
+from .pairs import squared_norms
+from .problem import Array, Problem, spans
+from .ridge import filtered
+from .smooth import Smooth
+from .weights import Network
+
+# Below this the theory has stayed within a few percent of simulation; from 0.5 up it can be far off.
+DOUBTFUL_DISPERSION = 0.4
+
+
+class Factored(NamedTuple):
+    """What all γ and n share."""
+
+    problem: Problem
+    kernel: Covariance
+    eigen: Eigen
+    u: Array
+    C: Array
+    unexplained: Array  # g at κ = 0
+
+
+def factor(problem: Problem, kernel: Covariance) -> Factored:
+    eigen = decompose(kernel.matrix(problem.X), kernel.label)
+    C = np.empty((len(problem.X_test), len(eigen.values)))
+    diagonal = kernel.diagonal(problem.X_test)
+    unexplained = diagonal.copy()
+    for rows in spans(0, len(C), 1024):
+        np.matmul(kernel.matrix(problem.X_test[rows], problem.X), eigen.vectors, out=C[rows])
+        unexplained[rows] -= np.square(C[rows]) @ (1 / eigen.values)
+    # Points in the span of the training data have no variance, even where V is infinite.
+    unexplained[np.abs(unexplained) < 1e-11 * diagonal] = 0
+    return Factored(problem, kernel, eigen, eigen.vectors.T @ problem.Y, C, unexplained)
+
+
+def inflate(numerator: Array, slack: Array) -> Array:
+    """numerator / (n − df₂): infinite at the interpolation peak, unless nothing varies."""
+    at_peak = np.where(numerator > 0, np.inf, 0.0)
+    with np.errstate(over="ignore"):
+        ratio: Array = np.divide(numerator, slack, out=at_peak, where=slack > 0)
+    return ratio
+
+
+def train_and_variance(point: FixedPoint, fit: Array, load: Array, g: Array, T: int) -> Array:
+    """Train MSE and test variance from fit = κ²Σ r²‖u‖², load = Σ λr²‖u‖² and the mean of g."""
+    ripple = inflate(point.kappa * load * (point.kappa * point.curvature), point.slack)
+    return np.stack([(fit + ripple) / T, inflate(load * g.clip(0), point.slack)])
+
+
+class Theory:
+    """The predictions for a list of cells, each a pair of γ and n."""
+
+    def __init__(self, factored: Factored, gamma: Array, n: Array) -> None:
+        self._factored, self._n = factored, n
+        self._problem, self._values = factored.problem, factored.eigen.values
+        self._energy = squared_norms(factored.u)
+        self.point = effective_ridge.solve(self._values, gamma * len(self._problem.X), n)
+
+    def _resolvent(self, kappa: Array) -> Array:
+        return 1 / np.add.outer(self._values, kappa)
+
+    @property
+    def _batch(self) -> int:
+        return max(2**18 // max(self._problem.Y.size, self._problem.Y_test.size), 8)
+
+    def _at_kappa(self, function: Callable[[Array], Array]) -> Array:
+        return Smooth(function, self._batch)(self.point.kappa)
+
+    def errors(self) -> Array:
+        """Train MSE, test bias and test variance: (3, cells)."""
+        problem, _, eigen, u, C, unexplained = self._factored
+        # g = unexplained + κ² Σ C²r²/λ is the formula above without its cancellation.
+        reach = np.einsum("ij,ij->j", C, C) / (len(C) * self._values)
+        weights = np.stack([self._energy, self._energy * self._values, reach])
+        unclassed = problem.targets._replace(classes=False)
+
+        def batch(kappa: Array) -> Array:
+            r = self._resolvent(kappa)
+            bias = unclassed.losses(filtered(C, r, u), problem.Y_test)[0] / len(C)
+            return np.vstack([weights @ (r * r), bias])
+
+        fit, load, g, bias = self._at_kappa(batch).clip(0)
+        kappa = self.point.kappa
+        fit = kappa * (kappa * fit) + np.sum((eigen.null.T @ problem.Y) ** 2)
+        g = kappa * (kappa * g) + unexplained.mean()
+        train, variance = train_and_variance(self.point, fit, load, g, len(problem.X))
+        return np.stack([train, bias, variance])
+
+    def leave_one_out(self) -> Array:
+        """The expected leave-one-out MSE, from the training data alone."""
+        loo = LeaveOneOut(self._factored.eigen, self._problem.Y, self._problem.targets.centred)
+
+        def batch(kappa: Array) -> Array:
+            bias, g = loo(kappa)
+            return np.stack([bias, g * (self._energy * self._values @ self._resolvent(kappa) ** 2)])
+
+        bias, spread = self._at_kappa(batch).clip(0)
+        return np.asarray(bias + inflate(spread, self.point.slack))
+
+    def misclassification(self) -> Array:
+        """The test error rate of a prediction that is Gaussian with mean m and covariance g·V."""
+        problem, _, _, u, C, unexplained = self._factored
+        targets, d = problem.targets, u.shape[1]
+        truth, squares = targets.decide(problem.Y_test), C * C
+        draws = 8 * -(-1024 // len(C)) if d > 1 else 0  # each is used with both signs
+        noise = streams.draw(0, (streams.Stream.VOTES,), slice(0, len(C)), draws * d)
+        noise = noise.reshape(len(C), draws, d)
+
+        def batch(some: slice) -> Array:
+            kappa = self.point.kappa[some]
+            r = self._resolvent(kappa)
+            mean = filtered(C, r, u)
+            g = unexplained[:, None] + squares @ ((kappa * r) ** 2 / self._values[:, None])
+            # At the peak any huge variance gives the limit, and a finite one keeps NaN away.
+            spread = np.sqrt(inflate(g.clip(0), self.point.slack[some]).clip(max=1e100))
+            V = np.einsum("ia,ik,ib->kab", u, self._values[:, None] * r * r, u, optimize=True)
+            if d == 1:
+                spread *= np.sqrt(V[:, 0, 0])
+                margin = (2 * truth - 1)[:, None] * (mean[:, :, 0] + targets.offset)
+                rates = 1.0 * (targets.decide(mean) != truth[:, None])
+                rates[spread > 0] = special.ndtr(-margin[spread > 0] / spread[spread > 0])
+                return np.asarray(rates.mean(axis=0))
+            sizes, axes = np.linalg.eigh(V)  # the symmetric root does not depend on their signs
+            roots = (axes * np.sqrt(sizes.clip(0))[:, None, :]) @ axes.transpose(0, 2, 1)
+            rates = np.zeros(len(kappa))
+            for k, root in enumerate(roots):
+                jitter = (noise.reshape(-1, d) @ root).reshape(noise.shape) * spread[
+                    :, k, None, None
+                ]
+                for votes in (mean[:, k, None] + jitter, mean[:, k, None] - jitter):
+                    rates[k] += (targets.decide(votes) != truth[:, None]).mean() / 2
+            return rates
+
+        return np.concatenate([batch(some) for some in spans(0, len(self._n), self._batch)])
+
+    def dispersion(self) -> Array:
+        """The standard deviation of fᵀ(Φ + κI)⁻¹f over 256 fresh feature columns f, over n."""
+        problem, kernel, eigen = self._factored[:3]
+        assert kernel.sigma is not None
+        columns = kernel.sigma.features(problem.X, Network(0, kernel.law, 1), slice(0, 256))
+        squares = (columns.T @ eigen.vectors) ** 2
+        squares -= squares.mean(axis=0)
+        [variance] = self._at_kappa(lambda k: (squares @ self._resolvent(k)).var(axis=0)[None])
+        return np.asarray(np.sqrt(variance.clip(0)) / self._n)

@@ -1,0 +1,84 @@
+"""The laws of the weights, and one seeded network's draws."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from . import checks, labels, streams
+from .problem import Array
+from .streams import Stream
+
+
+@dataclass(frozen=True)
+class WeightLaw:
+    """A law with mean 0, variance 1 and third and fourth moments ``m3`` and ``m4``."""
+
+    label: str
+    sample: streams.Law
+    m3: float
+    m4: float
+
+
+def _uniform(state: np.random.RandomState, shape: tuple[int, int]) -> Array:
+    return math.sqrt(12) * (state.random_sample(shape) - 0.5)
+
+
+def _skewed(state: np.random.RandomState, shape: tuple[int, int]) -> Array:
+    return np.where(state.random_sample(shape) < 0.2, 2.0, -0.5)
+
+
+def _student(df: float, state: np.random.RandomState, shape: tuple[int, int]) -> Array:
+    return math.sqrt((df - 2) / df) * state.standard_t(df, shape)
+
+
+GAUSSIAN = WeightLaw("gaussian", streams.normal, 0.0, 3.0)
+_FIXED = {
+    law.label: law
+    for law in (
+        GAUSSIAN,
+        WeightLaw("uniform", _uniform, 0.0, 1.8),
+        WeightLaw("rademacher", streams.signs, 0.0, 1.0),
+        WeightLaw("skewed", _skewed, 1.5, 3.25),
+    )
+}
+
+
+def weight_law(label: object) -> WeightLaw:
+    defaults: dict[str, dict[str, float]] = {name: {} for name in _FIXED}
+    name, parameters = labels.parse("weights", label, defaults | {"student_t": {"df": 0.0}})
+    if name in _FIXED:
+        return _FIXED[name]
+    df = parameters["df"]
+    if df <= 2:
+        raise ValueError(
+            f"weights={label!r} needs df above 2 to have a variance. Write 'student_t(df=7)', say."
+        )
+    m4 = 3 * (df - 2) / (df - 4) if df > 4 else math.inf
+    return WeightLaw(labels.spell(name, parameters), partial(_student, df), 0.0, m4)
+
+
+@dataclass(frozen=True)
+class Network:
+    """Everything random about an endless network. ``units`` picks some of its features."""
+
+    seed: int
+    law: WeightLaw = GAUSSIAN
+    purpose: int = 0  # other values give networks that no user's seed can reach
+
+    def weights(self, units: slice, p: int) -> Array:
+        return streams.draw(self.seed, (Stream.WEIGHTS, self.purpose), units, p, self.law.sample)
+
+    def per_unit(self, stream: Stream, units: slice, law: streams.Law = streams.normal) -> Array:
+        return streams.draw(self.seed, (stream, self.purpose), units, 1, law)[:, 0]
+
+
+def random_weights(n: int, p: int, seed: int, weights: str = "gaussian") -> Array:
+    """The (n, p) matrix W that a sweep uses for ``seed``. A smaller n or p gives its corner.
+
+    >>> bool((random_weights(2, 3, seed=0) == random_weights(500, 10, seed=0)[:2, :3]).all())
+    True
+    """
+    network = Network(checks.whole("seed", seed, 0), weight_law(weights))
+    return network.weights(slice(0, checks.whole("n", n)), checks.whole("p", p))
