@@ -1,0 +1,114 @@
+"""Feature and kernel matrices as Dask arrays."""
+
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from ..numerics import activations, checks, kernels
+from ..numerics.activations import Activation, Sigma
+from ..numerics.cautions import caution
+from ..numerics.kernels import Covariance, Kernel
+from ..numerics.problem import Array
+from ..numerics.weights import Network, weight_law
+from .parts import features
+from .tasks import Allowance
+
+
+def _checked(name: str, samples: Any) -> Any:
+    samples = getattr(samples, "data", samples) if hasattr(samples, "dims") else samples
+    if not isinstance(samples, da.Array):
+        return checks.matrix(name, samples)
+    checks.table(name, samples)
+    if np.isnan(samples.shape).any():
+        raise ValueError(
+            f"{name} has unknown chunk sizes. Call {name}.compute_chunk_sizes() first."
+        )
+    return samples
+
+
+def _in_rows(samples: Any, rows: int | None) -> da.Array:
+    """Blocks of whole samples. A Dask array keeps its own rows unless they are very many."""
+    if not isinstance(samples, da.Array):
+        return da.from_array(samples, chunks=(rows or 2048, -1))  # type: ignore[no-any-return]
+    rows = rows or (2048 if samples.chunksize[0] > 4096 else None)
+    return samples.rechunk((rows or samples.chunks[0], -1))  # type: ignore[no-any-return]
+
+
+def _feature_block(sigma: Sigma, network: Network, X: Array, units: Array) -> Array:
+    span = slice(int(units[0]), int(units[-1]) + 1)
+    return features(checks.matrix("A block of X", X), sigma, network, span)
+
+
+def _kernel_block(kernel: Covariance, A: Array, B: Array) -> Array:
+    return kernel.matrix(checks.matrix("A block of A", A), checks.matrix("A block of B", B))
+
+
+def feature_matrix(
+    X: Any,
+    sigma: str | Activation,
+    n: int,
+    seed: int,
+    weights: str = "gaussian",
+    *,
+    chunks: tuple[int, int] | None = None,
+) -> da.Array:
+    """σ(XWᵀ) as a (samples, n) Dask array. Each block draws its own part of W.
+
+    ``chunks`` is a block's (samples, features). The values do not depend on it.
+
+    >>> feature_matrix(np.ones((3, 2)), "relu", n=5000, seed=0).shape
+    (3, 5000)
+    """
+    network = Network(checks.whole("seed", seed, 0), weight_law(weights))
+    block = partial(_feature_block, activations.activation(sigma), network)
+    if chunks is not None and np.shape(chunks) != (2,):
+        raise ValueError(f"chunks={chunks!r} is not a pair. Give (samples, features).")
+    rows, columns = (checks.whole("chunks", size) for size in chunks) if chunks else (None, 2048)
+    units = da.arange(checks.whole("n", n), chunks=columns)
+    return da.blockwise(  # type: ignore[no-any-return]
+        *(
+            partial(Allowance().call, block),
+            "ij",
+            _in_rows(_checked("X", X), rows),
+            "ik",
+            units,
+            "j",
+        ),
+        concatenate=True,
+        align_arrays=False,
+        token="features",
+        meta=np.empty((0, 0)),
+    )
+
+
+def kernel_matrix(
+    kernel: str | Activation | Kernel, A: Any, B: Any = None, weights: str = "gaussian"
+) -> Any:
+    """Φ for an activation, or K for a kernel, between the rows of A and of B (by default A).
+
+    The result is a lazy Dask array if either input is one, and a NumPy array otherwise.
+
+    >>> kernel_matrix("relu", [[1.0, 0.0]], [[1.0, 0.0], [-1.0, 0.0]])
+    array([[0.5, 0. ]])
+    """
+    covariance = kernels.kernel(kernel, weight_law(weights))
+    if message := covariance.approximation():
+        caution(message)
+    A = _checked("A", A)
+    B = A if B is None else _checked("B", B)
+    if A.shape[1] != B.shape[1]:
+        raise ValueError(
+            f"A has {A.shape[1]} columns and B has {B.shape[1]}. Give both with samples in rows."
+        )
+    if isinstance(A, np.ndarray) and isinstance(B, np.ndarray):
+        return covariance.matrix(A, B)
+    block = partial(Allowance().call, partial(_kernel_block, covariance))
+    return da.blockwise(
+        *(block, "ij", _in_rows(A, None), "ik", _in_rows(B, None), "jk"),
+        concatenate=True,
+        align_arrays=False,
+        token="kernel",
+        meta=np.empty((0, 0)),
+    )

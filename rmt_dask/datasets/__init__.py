@@ -1,0 +1,18 @@
+"""Training and test data for any (p, T). Every function here returns a ``Data``."""
+
+from ._arrays import from_arrays
+from ._data import Data
+from ._files import from_file
+from ._images import digits, fashion_mnist, mnist
+from ._synthetic import gaussian_mixture, teacher
+
+__all__ = [
+    "Data",
+    "digits",
+    "fashion_mnist",
+    "from_arrays",
+    "from_file",
+    "gaussian_mixture",
+    "mnist",
+    "teacher",
+]

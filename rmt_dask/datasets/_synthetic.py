@@ -1,0 +1,231 @@
+"""Samples that each worker generates for itself."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..blocks.parts import Part, Rows
+from ..blocks.runner import Runner
+from ..blocks.tasks import task
+from ..numerics import activations, checks, streams
+from ..numerics.activations import Activation
+from ..numerics.problem import Array, spans
+from ..numerics.streams import Stream
+from ._data import Data, Recipe
+from ._source import Source, Split, encode
+from ._table import content_hash
+
+
+class _Generated(Source):
+    def __init__(self, test_size: object, data_seed: object) -> None:
+        if checks.real("test_size", test_size) < 1:
+            raise ValueError(
+                f"test_size={test_size!r} is not a count. Synthetic data have no total to take a "
+                "fraction of, so give a count such as 1000."
+            )
+        self.test_size = checks.whole("test_size", test_size)
+        checks.whole("data_seed", data_seed, 0)
+
+    def parts(self, split: Split, span: slice, p: int, seed: int | None, size: int) -> list[Part]:
+        return [
+            Part(some.stop - some.start, task("generate", partial(self.rows, split, some, p, seed)))
+            for some in spans(span.start, span.stop, size)
+        ]
+
+
+def _draws(split: Split, span: slice, seed: int | None) -> Callable[..., Array]:
+    return lambda stream, *how: streams.draw(seed or 0, (stream, int(split == "test")), span, *how)
+
+
+class _Teacher(_Generated):
+    def __init__(self, function: Any, noise: float, outputs: int, task: str, *common: Any) -> None:
+        super().__init__(*common)
+        own = Activation("teacher", function) if callable(function) else function
+        self._function = activations.activation(own, "function")
+        if not self._function.is_elementwise or self._function.bias:
+            raise ValueError(
+                f"function={function!r} has random parts of its own. Give a fixed function, "
+                "such as 'relu' or 'tanh(scale=2)'."
+            )
+        self._noise, self.outputs = checks.real("noise", noise, 0), checks.whole("outputs", outputs)
+        if checks.choice("task", task, ("regression", "classification")) == "classification":
+            if self.outputs > 1:
+                raise ValueError(f"outputs={outputs} cannot be two classes. Use outputs=1.")
+            self.classes = (-1, 1)
+
+    def rows(self, split: Split, span: slice, p: int, seed: int | None) -> Rows:
+        draw = _draws(split, span, seed)
+        theta = streams.draw(seed or 0, (Stream.TEACHER,), slice(0, p), self.outputs)
+        Z = draw(Stream.SAMPLES, p)
+        Y = self._function(Z @ (theta / np.linalg.norm(theta, axis=0)))
+        Y = Y + self._noise * draw(Stream.NOISE, self.outputs)
+        Z /= math.sqrt(p)
+        return Z, np.where(Y > 0, 1.0, -1.0) if self.classes else Y
+
+    def identity(self, runner: Runner | None) -> dict[str, Any]:
+        settings = {"function": self._function.label, "noise": self._noise, "outputs": self.outputs}
+        return {"generator": "teacher", "classes": self.classes and list(self.classes), **settings}
+
+    def probes(self, p: int) -> dict[str, list[float]]:
+        values = self._function.probe()
+        return {} if values is None else {"data.function": values}
+
+
+def teacher(
+    function: str | Activation | Callable[[Array], Array] = "linear",
+    noise: float = 0.1,
+    *,
+    outputs: int = 1,
+    test_size: int = 1000,
+    task: str = "regression",
+    data_seed: int = 0,
+    preprocess: str = "none",
+    reduce: str = "random",
+) -> Data:
+    """x ~ N(0, I/p) and y = function(x·θ) + noise·ξ, where x·θ has variance 1. Any p and T.
+
+    Each output has its own θ. With ``task="classification"`` the classes are the sign of y.
+
+    >>> teacher("tanh").load(p=3, T=5).X.shape
+    (5, 3)
+    """
+    source = _Teacher(function, noise, outputs, task, test_size, data_seed)
+    return Data(Recipe("teacher", source, preprocess, reduce, data_seed))
+
+
+def _opposite_means(p: int) -> Array:
+    return np.outer([-1.5, 1.5], np.ones(p) / math.sqrt(p))
+
+
+def _swapped_covariances(p: int) -> list[Array]:
+    first = np.where(np.arange(p) < p // 2, 1.0, 4.0)
+    return [first, 5 - first]
+
+
+_PRESETS: dict[str, tuple[Any, Any]] = {
+    "mean": (_opposite_means, None),
+    "covariance": (None, _swapped_covariances),
+}
+
+
+def _root(covariance: Array) -> Array:
+    """The symmetric square root of a number, a diagonal or a matrix."""
+    square = covariance.ndim == 2
+    values, vectors = np.linalg.eigh(covariance) if square else (covariance, covariance)
+    slack = 1e-10 * np.abs(covariance).max()
+    if values.min() < -slack or np.abs(covariance - covariance.T).max() > slack:
+        raise ValueError(
+            "covariances has an entry that is not symmetric and positive semi-definite. "
+            "Give variances of zero or more, or valid covariance matrices."
+        )
+    roots = np.sqrt(values.clip(0))
+    return np.asarray((vectors * roots) @ vectors.T if square else roots)
+
+
+class _Mixture(_Generated):
+    def __init__(
+        self, preset: str | None, given: tuple[Any, Any], shares: Any, flip: float, *common: Any
+    ) -> None:
+        super().__init__(*common)
+        self._preset, self._flip = preset, checks.real("flip", flip, 0)
+        if self._flip > 1:
+            raise ValueError(f"flip={flip!r} is not a probability. Give a number from 0 to 1.")
+        self._given = [
+            part if part is None or callable(part) else [np.array(x, float) for x in part]
+            for part in given
+        ]
+        fixed = [x for part in self._given if isinstance(part, list) for x in part if x.ndim]
+        self.dimension = len(fixed[0]) if fixed else None
+        count = len(self._classes(self.dimension or 16)[0])
+        self.classes, self.outputs = tuple(range(count)), 1 if count == 2 else count
+        shares = [1] * count if shares is None else list(shares)
+        if len(shares) != count:
+            raise ValueError(f"proportions={shares} does not suit {count} classes. Give one each.")
+        self._shares = np.array([checks.real("proportions", s, 0, strict=True) for s in shares])
+        self._shares /= self._shares.sum()
+
+    def _classes(self, p: int) -> tuple[list[Array], list[Array]]:
+        means, covariances = (
+            [np.asarray(x, float) for x in part(p)] if callable(part) else part
+            for part in self._given
+        )
+        means = [np.zeros(p)] * len(covariances) if means is None else means
+        covariances = [np.ones(())] * len(means) if covariances is None else covariances
+        fits = all(m.shape == (p,) for m in means)
+        fits &= all(c.shape in ((), (p,), (p, p)) for c in covariances)
+        if not fits or not 2 <= len(means) == len(covariances):
+            raise ValueError(
+                f"means has shapes {[m.shape for m in means]} and covariances "
+                f"{[c.shape for c in covariances]}. For each of two or more classes give a mean "
+                f"of length p={p}, and a number, a diagonal or a matrix as its covariance."
+            )
+        if not all(np.isfinite(x).all() for x in (*means, *covariances)):
+            raise ValueError("means or covariances has NaN or infinity. Give finite numbers.")
+        return means, [_root(covariance) for covariance in covariances]
+
+    def rows(self, split: Split, span: slice, p: int, seed: int | None) -> Rows:
+        p, count, draw = self.dimension or p, len(self._shares), _draws(split, span, seed)
+        position = np.arange(span.start, span.stop)
+        codes = position % count
+        if np.ptp(self._shares):  # multiples of the golden ratio keep every prefix in proportion
+            spot = position * ((math.sqrt(5) - 1) / 2) % 1
+            codes = np.searchsorted(np.cumsum(self._shares)[:-1], spot, side="right")
+        X = np.ascontiguousarray(draw(Stream.SAMPLES, p))
+        for code, (mean, root) in enumerate(zip(*self._classes(p), strict=True)):
+            Z = X[codes == code]
+            X[codes == code] = (mean + (Z @ root if root.ndim == 2 else Z * root)) / math.sqrt(p)
+        chance, other = draw(Stream.NOISE, 2, streams.uniform).T
+        codes = (codes + (chance < self._flip) * (1 + (other * (count - 1)).astype(int))) % count
+        return X, encode(codes, count)
+
+    def identity(self, runner: Runner | None) -> dict[str, Any]:
+        settings = {"preset": self._preset, "flip": self._flip, "shares": self._shares.tolist()}
+        for name, part in zip(("means", "covariances"), self._given, strict=True):
+            settings[name] = "function" if callable(part) else None
+            if isinstance(part, list):
+                settings[name] = [content_hash(name, np.atleast_2d(x)) for x in part]
+        return {"generator": "gaussian_mixture", **settings}
+
+    def probes(self, p: int) -> dict[str, list[float]]:
+        if self._preset or not any(map(callable, self._given)):
+            return {}
+        p = self.dimension or p
+        means, roots = self._classes(p)
+        a, b = streams.draw(0, (Stream.PROBES, 0), slice(0, p), 2).T
+        spreads = [a @ (root @ b if root.ndim == 2 else root * b) for root in roots]
+        return {f"data.classes(p={p})": [float(x) for x in (*(a @ m for m in means), *spreads)]}
+
+
+def gaussian_mixture(
+    preset: str | None = None,
+    *,
+    means: Sequence[Any] | Callable[[int], Any] | None = None,
+    covariances: Sequence[Any] | Callable[[int], Any] | None = None,
+    proportions: Sequence[float] | None = None,
+    flip: float = 0.0,
+    test_size: int = 1000,
+    data_seed: int = 0,
+    preprocess: str = "none",
+    reduce: str = "random",
+) -> Data:
+    """Classes N(μ/√p, C/p), each label changed to another with probability ``flip``.
+
+    ``means`` has one μ for each class (default 0). ``covariances`` has one C, as a number, a
+    diagonal or a matrix (default 1). Either may be a function of p; arrays fix the dimension.
+    The preset ``"mean"`` (the default) has opposite means of norm 1.5, and ``"covariance"`` has
+    diag(I, 4I) and diag(4I, I).
+
+    >>> gaussian_mixture(covariances=[1, 2, 4]).load(p=10, T=6).y.shape
+    (6, 3)
+    """
+    given = means, covariances
+    if means is None and covariances is None:
+        preset = checks.choice("preset", "mean" if preset is None else preset, _PRESETS)
+        given = _PRESETS[preset]
+    elif preset is not None:
+        raise ValueError(f"preset={preset!r} contradicts means and covariances. Leave one out.")
+    source = _Mixture(preset, given, proportions, flip, test_size, data_seed)
+    return Data(Recipe("gaussian_mixture", source, preprocess, reduce, data_seed))
