@@ -1,0 +1,1 @@
+"""Private: a labelled grid in Zarr. It knows no mathematics."""

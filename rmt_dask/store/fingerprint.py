@@ -1,0 +1,66 @@
+"""Whether a store's cells and a request's cells mean the same thing."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from .grid import StoreError
+
+FORMAT_VERSION = 1
+
+
+def encode(settings: Mapping[str, Any], probes: Mapping[str, list[float]]) -> str:
+    """Canonical JSON. Probes are text, since JSON has no infinity."""
+    spelled = {name: [repr(value) for value in values] for name, values in probes.items()}
+    return json.dumps({"settings": settings, "probes": spelled}, sort_keys=True)
+
+
+def is_ours(attrs: Mapping[str, Any]) -> bool:
+    return "rmt_dask_version" in attrs and "format_version" in attrs
+
+
+def check_format(name: str, attrs: Mapping[str, Any]) -> None:
+    if attrs["format_version"] > FORMAT_VERSION:
+        raise StoreError(
+            f"{name} has format_version {attrs['format_version']}, written by the newer rmt_dask "
+            f"{attrs['rmt_dask_version']}. This release knows format {FORMAT_VERSION}: upgrade it."
+        )
+
+
+def _differences(path: str, old: Any, new: Any) -> Iterator[str]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in sorted(old.keys() | new.keys()):
+            yield from _differences(f"{path}.{key}" if path else key, old.get(key), new.get(key))
+    elif isinstance(old, str) and isinstance(new, str) and len(old) == len(new) == 64:
+        if old != new:
+            yield f"the content of {path} differs"
+    elif old != new:
+        yield f"{path} is {old!r} in the store and {new!r} here"
+
+
+def _agree(old: list[str], new: list[str]) -> bool:
+    """Computed floats differ between processors, so probes are compared with a tolerance."""
+    a, b = np.array(old, float), np.array(new, float)
+    typical = np.median(np.abs(np.r_[0, a[np.isfinite(a)]]))
+    return a.shape == b.shape and np.allclose(a, b, 1e-9, 1e-12 * typical, equal_nan=True)
+
+
+def merged(name: str, stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str:
+    """The fingerprint of both together. Refuses a mismatch, naming what differs."""
+    old, new = json.loads(stored["fingerprint"]), json.loads(wanted["fingerprint"])
+    faults = list(_differences("", old["settings"], new["settings"]))
+    faults += [
+        f"the function {key} gives other values than the one behind the stored cells"
+        for key, values in new["probes"].items()
+        if key in old["probes"] and not _agree(old["probes"][key], values)
+    ]
+    revisions = ({"numerics_revision": attrs["numerics_revision"]} for attrs in (stored, wanted))
+    faults += _differences("", *revisions)
+    if faults:
+        raise StoreError(
+            f"{name} holds a different sweep: {'; '.join(faults)}. Use another store, or pass "
+            "overwrite=True to replace this one."
+        )
+    return json.dumps(old | {"probes": new["probes"] | old["probes"]}, sort_keys=True)

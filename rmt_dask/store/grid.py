@@ -1,0 +1,92 @@
+"""Labelled axes: matching values between two grids, and their union."""
+
+import enum
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+Array: TypeAlias = npt.NDArray[Any]
+Axes: TypeAlias = Mapping[str, Array]
+SAME = 1e-12  # floats this close, relative to their size, are one point
+
+
+class StoreError(ValueError):
+    """The store cannot be used as asked. Nothing in it was changed."""
+
+
+class Status(enum.IntEnum):
+    MISSING = 0
+    EXACT = 1
+    FAILED = 2
+    ITERATIVE = 3
+    UNCONVERGED = 4
+
+
+def is_done(status: Array) -> Array:
+    return np.asarray((status == Status.EXACT) | (status == Status.ITERATIVE))
+
+
+@dataclass(frozen=True)
+class Field:
+    """An array over some axes. Statuses are int8 and start at 0; values start at NaN."""
+
+    dims: tuple[str, ...]
+    attrs: Mapping[str, Any]
+    dtype: str = "float64"
+
+    @property
+    def fill(self) -> float:
+        return np.nan if np.dtype(self.dtype).kind == "f" else 0
+
+    def shape(self, axes: Axes) -> tuple[int, ...]:
+        return tuple(len(axes[dim]) for dim in self.dims)
+
+
+@dataclass(frozen=True)
+class Schema:
+    """``coordinates`` gives, for any axes, each coordinate's field and values."""
+
+    axes: Axes
+    fields: Mapping[str, Field]
+    coordinates: Callable[[Axes], Mapping[str, tuple[Field, Array]]]
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+
+
+def distinct(values: Array) -> Array:
+    """Each point once, as first given: labels in their order, and numbers ascending."""
+    if values.dtype == object:
+        return np.array(list(dict.fromkeys(values.tolist())), object)
+    order = np.argsort(values, kind="stable")
+    ascending = values[order]
+    starts = np.flatnonzero(np.r_[True, ~_same(ascending[1:], ascending[:-1])])
+    return values[np.minimum.reduceat(order, starts)] if len(values) else values
+
+
+def _same(a: Array, b: Array) -> Array:
+    if a.dtype.kind != "f":
+        return np.asarray(a == b)
+    return np.asarray(np.abs(a - b) <= SAME * np.maximum(np.abs(a), np.abs(b)))
+
+
+def positions(axis: Array, values: Array) -> Array:
+    """Where each value is on the axis, or −1."""
+    if axis.dtype == object or not len(axis):
+        places = {label: index for index, label in enumerate(axis.tolist())}
+        return np.array([places.get(label, -1) for label in values.tolist()], int)
+    above = np.searchsorted(axis, values).clip(max=len(axis) - 1)
+    below = (above - 1).clip(min=0)
+    nearest = np.where(np.abs(axis[below] - values) < np.abs(axis[above] - values), below, above)
+    return np.where(_same(axis[nearest], values), nearest, -1)
+
+
+def union(old: Axes, new: Axes) -> dict[str, Array]:
+    """Both grids' points. The old ones keep their exact values."""
+    axes = dict(old)
+    for dim, values in new.items():
+        have = old.get(dim, values[:0])
+        both = np.concatenate([have, values[positions(have, values) < 0]])
+        axes[dim] = both if both.dtype == object else np.sort(both)
+    return axes

@@ -1,0 +1,89 @@
+"""A store's folder, on disk or behind an fsspec URL. Only the client ever touches it."""
+
+import json
+import os
+import uuid
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+from zarr.abc.store import Store
+from zarr.storage import FsspecStore, LocalStore
+
+from .grid import StoreError
+
+WORK = ".rmt-dask"  # holds leases and unfinished changes, and is gone when all is well
+
+
+class Location:
+    def __init__(self, target: str | os.PathLike[str], options: Mapping[str, Any] | None) -> None:
+        if not isinstance(target, str | os.PathLike) or not os.fspath(target):
+            raise StoreError(f"store={target!r} is not a place. Give a path or a URL.")
+        self._url = os.fspath(target)
+        self._options = dict(options or {})
+        try:
+            self.fs, self.root = fsspec.url_to_fs(self._url, **self._options)
+        except ImportError as error:
+            raise StoreError(f"{error}. For S3, install this package's 's3' extra.") from None
+        self.is_local = isinstance(self.fs, LocalFileSystem)
+        # A URL may carry a password, which the file system's own path does not.
+        self.name = self._url if self.is_local else self.fs.unstrip_protocol(self.root)
+
+    def path(self, name: str) -> str:
+        return f"{self.root.rstrip('/')}/{name}".rstrip("/")
+
+    def zarr(self, name: str = "") -> Store:
+        if self.is_local:
+            return LocalStore(self.path(name))
+        return FsspecStore.from_url(f"{self._url.rstrip('/')}/{name}", self._options)
+
+    def names(self, folder: str = "") -> list[str]:
+        """What a folder holds now, or nothing if it is not there."""
+        self.fs.invalidate_cache()
+        try:
+            paths = self.fs.ls(self.path(folder), detail=False)
+        except FileNotFoundError:
+            return []
+        inside = (path.rstrip("/") for path in paths if path.rstrip("/") != self.path(folder))
+        return sorted(path.rpartition("/")[2] for path in inside)
+
+    def read(self, name: str) -> Any:
+        """A JSON file's content, or None if it is not there."""
+        try:
+            return json.loads(self.fs.cat_file(self.path(name)))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except ValueError as error:
+            raise StoreError(f"{self.name}/{name} is damaged ({error}). Restore it.") from None
+
+    def write(self, name: str, content: Any) -> None:
+        """Replace a JSON file in one step."""
+        data = json.dumps(content, allow_nan=False).encode()
+        if not self.is_local:
+            self.fs.pipe_file(self.path(name), data)
+            return
+        scratch = Path(self.path(f"{WORK}/{uuid.uuid4().hex}.partial"))
+        for folder in (scratch.parent, Path(self.path(name)).parent):
+            folder.mkdir(parents=True, exist_ok=True)
+        try:
+            scratch.write_bytes(data)
+            scratch.replace(self.path(name))
+        finally:
+            scratch.unlink(missing_ok=True)
+
+    def remove(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            self.fs.rm(self.path(name), recursive=True)
+
+    def move(self, source: str, target: str) -> None:
+        os.replace(self.path(source), self.path(target))
+
+    def sync(self, folder: str) -> None:
+        """Make a local folder's files survive a power cut."""
+        for path in Path(self.path(folder)).rglob("*"):
+            if path.is_file():
+                with path.open("rb+") as file:
+                    os.fsync(file.fileno())

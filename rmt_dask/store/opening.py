@@ -1,0 +1,177 @@
+"""Creating, reopening and extending a store, so that a crash at any write loses nothing."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from . import fingerprint
+from .grid import Axes, Schema, StoreError, union
+from .layout import ROOT, Group
+from .lease import Lease
+from .location import WORK, Location
+
+_CREATING = f"{WORK}/creating"  # while it is there without a root, the folder holds no results
+_STAGE = f"{WORK}/stage/"  # an extended copy, complete once it has a root
+
+
+def existing(place: Location) -> Group | None:
+    """The store that is there, or None if one may be created. Anything else is refused."""
+    if place.read(_STAGE + ROOT) is not None:
+        raise StoreError(
+            f"{place.name} is in the middle of an extension. If that run was interrupted, run "
+            "any sweep into it to recover it."
+        )
+    root = place.read(ROOT)
+    if isinstance(root, dict) and fingerprint.is_ours(root.get("attributes", {})):
+        fingerprint.check_format(place.name, root["attributes"])
+        return Group(place, "", root)
+    vacant = not set(place.names()) - {WORK} and not place.fs.isfile(place.root)
+    if vacant or (root is None and place.read(_CREATING) is not None):
+        return None
+    raise StoreError(
+        f"{place.name} exists and is not an rmt_dask store, so it is left alone. Use another path."
+    )
+
+
+def _relist(place: Location, group: Group) -> None:
+    """Take the arrays' own metadata, since another program may have changed them."""
+    found = {name: place.read(f"{name}/{ROOT}") for name in place.names() if name != WORK}
+    group.members = {name: metadata for name, metadata in found.items() if metadata}
+    group.is_empty = False
+
+
+def matching(place: Location, schema: Schema) -> Group | None:
+    """``existing``, refused unless its cells mean the same as the schema's."""
+    group = existing(place)
+    if group is not None:
+        if not group.members:
+            _relist(place, group)
+        group.attrs["fingerprint"] = fingerprint.merged(place.name, group.attrs, schema.attrs)
+    return group
+
+
+def _create(place: Location, schema: Schema) -> Group:
+    place.write(_CREATING, True)
+    place.remove(ROOT)
+    for name in place.names():
+        if name != WORK and place.read(f"{name}/{ROOT}") is not None:
+            place.remove(name)
+    group = Group(place, "", {"attributes": schema.attrs})
+    group.add_coordinates(schema, schema.axes)
+    group.add_fields(schema, schema.axes, schema.fields)
+    group.commit()
+    return group
+
+
+def _stage(place: Location, old: Group, schema: Schema, axes: Axes) -> None:
+    """Write the whole store on the larger grid, beside the old one."""
+    _relist(place, old)
+    new = Group(place, _STAGE, {"attributes": old.attrs})
+    new.add_coordinates(schema, axes)
+    for name in old.members.keys() - new.members.keys():
+        member = old.members[name]
+        if not set(member.get("dimension_names") or ()) & axes.keys():
+            new.members[name] = member  # not on the grid, so it stays where it is
+            continue
+        field = old.field(name)
+        if not set(field.dims) <= axes.keys() or field.dtype not in ("float64", "int8"):
+            raise StoreError(
+                f"{place.name} has an added array {name!r} that cannot be extended. Move it "
+                "out, or extend into a new store with run(new, reuse=old)."
+            )
+        new.add_fields(schema, axes, {name: field})
+        for here, there in new.by_chunk(name, old.axes):
+            new.put(name, here, old.get(name, there))
+    place.sync(_STAGE)
+    new.commit()
+
+
+def _settle(place: Location) -> None:
+    """Swap in a complete stage, or drop an incomplete one. Safe to interrupt and repeat."""
+    if place.read(_STAGE + ROOT) is not None:
+        place.remove(ROOT)  # so that nobody reads new arrays under the old labels
+        for name in set(place.names(_STAGE)) - {ROOT}:
+            place.remove(name)
+            place.move(_STAGE + name, name)
+        place.move(_STAGE + ROOT, ROOT)
+    place.remove(_STAGE)
+
+
+def _reopen(place: Location, schema: Schema, group: Group, lease: Lease) -> Group:
+    axes = union(group.axes, schema.axes)
+    grown = [dim for dim in axes if len(axes[dim]) > len(group.axes.get(dim, ()))]
+    if grown and not place.is_local:
+        raise StoreError(
+            f"{place.name} lacks some values of {', '.join(grown)}, and a remote store cannot be "
+            "extended in place. Extend into a new URL with run(new, reuse=old)."
+        )
+    if grown:
+        try:
+            _stage(place, group, schema, axes)
+        finally:
+            lease.check()
+            _settle(place)
+        group = Group(place, "", place.read(ROOT))
+    added = {name: field for name, field in schema.fields.items() if name not in group.members}
+    group.add_fields(schema, axes, added)
+    return group
+
+
+def _copy(old: Group, new: Group, statuses: set[str]) -> None:
+    """Fill the new store's holes from the old one, statuses last."""
+    shared = (old.members.keys() & new.members.keys()) - old.axes.keys()
+    for name in sorted(shared, key=lambda name: name in statuses):
+        for here, there in new.by_chunk(name, old.axes):
+            have = new.get(name, here)
+            holes = have == 0 if name in statuses else np.isnan(have)
+            if holes.any():
+                new.put(name, here, np.where(holes, old.get(name, there), have))
+
+
+def _joined(schema: Schema, old: Group) -> Schema:
+    """The schema with everything that ``old`` holds."""
+    axes = union(old.axes, schema.axes)
+    known = schema.coordinates(axes)
+    fields = {
+        name: old.field(name)
+        for name, member in old.members.items()
+        if name not in known and set(member.get("dimension_names") or [None]) <= axes.keys()
+    }
+    attrs = {**old.attrs, **schema.attrs, "fingerprint": old.attrs["fingerprint"]}
+    return Schema(axes, fields | {**schema.fields}, schema.coordinates, attrs)
+
+
+@contextmanager
+def writing(
+    place: Location,
+    schema: Schema,
+    say: Callable[[str], None],
+    *,
+    overwrite: bool = False,
+    reuse: Location | None = None,
+) -> Iterator[tuple[Group, Lease]]:
+    """The store, leased and grown to cover the schema, with the cells of ``reuse`` copied in."""
+    source = reuse and matching(reuse, schema)
+    if reuse and (source is None or (reuse.fs, reuse.root) == (place.fs, place.root)):
+        raise StoreError(f"reuse={reuse.name!r} must be an existing store, and not the new one.")
+    schema = _joined(schema, source) if source else schema
+    if place.read(_STAGE + ROOT) is None:
+        existing(place)  # before a lease is put into someone else's folder
+    lease = Lease(place)
+    try:
+        lease.acquire(say)
+        _settle(place)
+        old = existing(place) if overwrite else matching(place, schema)
+        if old is None or overwrite:
+            group = _create(place, schema)
+        else:
+            group = _reopen(place, schema, old, lease)
+            group.commit()
+        place.remove(_CREATING)
+        if source:
+            group.is_empty = False
+            _copy(source, group, {k for k, f in schema.fields.items() if f.dtype == "int8"})
+        yield group, lease
+    finally:
+        lease.release()

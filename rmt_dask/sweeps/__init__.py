@@ -1,0 +1,1 @@
+"""Private: axes, result variables, planning, and the task graph that all sweeps share."""
