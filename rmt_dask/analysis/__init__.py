@@ -1,0 +1,1 @@
+"""Private: from surfaces to answers and pictures."""

@@ -1,0 +1,176 @@
+"""Line plots."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator
+
+from ..numerics import checks, kernels
+from . import canvas, reductions
+
+_NAMES = {
+    "train_mse": "train MSE",
+    "test_mse": "test MSE",
+    "loo_mse": "leave-one-out MSE",
+    "misclassification": "error rate",
+}
+_STYLES: dict[str, Any] = {"train_mse": ("--", "s"), "loo_mse": (":", "^")}
+_DOUBT: dict[str, Any] = {"marker": "x", "linestyle": "", "color": "black", "markersize": 6}
+
+
+def _along(table: xr.Dataset, ds: xr.Dataset, x: str | None) -> tuple[xr.Dataset, str]:
+    """The table and its x axis. Axes that follow T in a fixed ratio are folded into it."""
+    if (doubts := canvas.doubtful(ds)) is not None:
+        table = table.assign(doubt=doubts)
+    there = table[next(iter(table.data_vars))].notnull()
+    for dim in ("n", "p"):
+        if x in (None, "T") and there.sizes.get(dim, 1) > 1 and there.sizes.get("T", 1) > 1:
+            used = there.any([d for d in there.dims if d not in (dim, "T")])
+            if (used.sum(dim) <= 1).all():
+                table, x = table.isel({dim: used.argmax(dim)}), "T"
+                there = table[next(iter(table.data_vars))].notnull()
+    if x is None:
+        x = str(next(iter([*canvas.varying(table), *table.dims]), "gamma"))
+    return table, reductions.axis(table, "x", x)
+
+
+def _line(ax: Axes, one: xr.Dataset, x: str, name: str, colour: Any, style: str) -> None:
+    values = one[name].where(np.isfinite(one[name]))
+    one, values = one.isel({x: one[name].notnull()}), values.isel({x: one[name].notnull()})
+    if canvas.is_number(one[x]) and len(values) > 1:
+        ax.plot(one[x].values, values, style, color=colour, linewidth=1.5)
+    else:
+        ax.plot(one[x].values.tolist(), values, "_", color=colour, markersize=18)
+    if "doubt" in one and one.doubt.any():
+        ax.plot(one[x].values[one.doubt.values].tolist(), values[one.doubt.values], **_DOUBT)
+
+
+def _finish(ax: Axes, table: xr.Dataset, x: str, ylabel: str, handles: list[Line2D]) -> Axes:
+    if "doubt" in table and table.doubt.any():
+        handles.append(Line2D([], [], label="theory in doubt", **_DOUBT))
+    canvas.log_x(ax, table[x])
+    heights = np.concatenate([np.asarray(line.get_ydata(), float) for line in ax.lines])
+    if len(heights := heights[heights > 0]):
+        ax.set_yscale("log")
+        middle = np.median(heights)  # an interpolating fit's zero would flatten everything else
+        low, high = max(heights.min(), middle / 1e3), min(heights.max(), middle * 1e3)
+        ax.set_ylim(low / 1.15, high * 1.15)
+        if high < 100 * low:
+            ax.yaxis.set_minor_locator(LogLocator(subs=(2, 3, 5) if high > 4 * low else "auto"))
+            for setter in (ax.yaxis.set_major_formatter, ax.yaxis.set_minor_formatter):
+                setter(FuncFormatter(lambda value, _: f"{value:g}"))
+    ax.set_ylabel(ylabel)
+    canvas.title(ax, table)
+    _legend(ax, handles)
+    return ax
+
+
+def _legend(ax: Axes, handles: list[Line2D]) -> None:
+    named = [handle for handle in handles if handle.get_label()[:1] not in ("", "_")]  # type: ignore[index]
+    ax.grid(alpha=0.2)
+    if named:
+        ax.legend(
+            handles=named, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1), frameon=False
+        )
+
+
+def errors(
+    ds: xr.Dataset, x: str | None, metric: str | Sequence[str] | None, ax: Axes | None
+) -> Axes:
+    table = reductions.summary(ds)
+    have = [m for m in _NAMES if f"{m}_theory" in table or f"{m}_mean" in table]
+    if not have:
+        raise ValueError("The dataset has no errors to plot. For a spectrum use plot_spectrum.")
+    metrics = [m for m in ("test_mse", "train_mse") if m in have] or have[:1]
+    if metric is not None:
+        metrics = [checks.choice("metric", m, have) for m in np.ravel(metric).tolist()]
+    wanted = [f"{m}_{part}" for m in metrics for part in ("theory", "mean", "stderr")]
+    table, x = _along(table[[name for name in wanted if name in table]], ds, x)
+    curves, handles, exact = list(canvas.series(table, x)), [], "kernel" in ds.coords
+    ax = canvas.axes(ax)
+    for one, label, colour in curves:
+        handles.append(Line2D([], [], color=colour, label=label))
+        for m in metrics:
+            style, marker = _STYLES.get(m, ("-", "o"))
+            if (line := f"{m}_mean" if exact else f"{m}_theory") in one:
+                _line(ax, one, x, line, colour, style)
+            if f"{m}_mean" in one and (not exact or one[f"{m}_stderr"].notnull().any()):
+                points = one[x].values.tolist(), one[f"{m}_mean"], one[f"{m}_stderr"].fillna(0)
+                ax.errorbar(*points, fmt=marker, color=colour, markersize=4, mfc="white")
+    for m in metrics:
+        style, marker = _STYLES.get(m, ("-", "o"))
+        if exact or f"{m}_theory" in table:
+            label = _NAMES[m] + ("" if exact else ", theory")
+            handles.append(Line2D([], [], color="grey", linestyle=style, label=label))
+        if not exact and f"{m}_mean" in table:
+            look: dict[str, Any] = {"color": "grey", "ls": "", "marker": marker, "mfc": "white"}
+            handles.append(Line2D([], [], label=f"{_NAMES[m]}, simulated", **look))
+    return _finish(ax, table, x, _NAMES[metrics[0]] if len(metrics) == 1 else "error", handles)
+
+
+def bias_variance(ds: xr.Dataset, x: str | None, ax: Axes | None) -> Axes:
+    terms = {"test MSE": reductions.ensemble(ds, 1)}
+    terms |= {"bias": ds.test_bias_theory, "variance": ds.test_variance_theory}
+    table = xr.Dataset({name: reductions.over_seeds(v.compute()) for name, v in terms.items()})
+    table, x = _along(table, ds, x)
+    curves, styles = list(canvas.series(table, x)), dict(zip(terms, ("-", "--", ":"), strict=True))
+    ax = canvas.axes(ax)
+    for one, _, colour in curves:
+        for name, style in styles.items():
+            _line(ax, one, x, name, colour, style)
+    handles = [Line2D([], [], color=colour, label=label) for _, label, colour in curves]
+    handles += [
+        Line2D([], [], color="grey", ls=style, label=name) for name, style in styles.items()
+    ]
+    return _finish(ax, table, x, "predicted error", handles)
+
+
+def spectrum(ds: xr.Dataset, ax: Axes | None) -> Axes:
+    names = [n for n in ("density_theory", "zero_mass_theory", "cdf_empirical") if n in ds]
+    if "eigenvalue" not in ds.dims or not names:
+        raise ValueError("The dataset has no spectrum to plot. Run a SpectrumSweep.")
+    table = ds[names].compute().isel(eigenvalue=ds.eigenvalue > 0).map(reductions.over_seeds)
+    curves, handles, support = list(canvas.series(table, "eigenvalue")), [], []
+    ax, x = canvas.axes(ax), table.eigenvalue.values
+    for one, label, colour in curves:
+        if "cdf_empirical" in one:
+            step = 2 if len(x) > 200 else 1
+            heights = np.diff(one.cdf_empirical[::step]) / np.diff(np.log10(x[::step]))
+            ax.stairs(heights, x[::step], fill=True, color=colour, alpha=0.3)
+            support += list(x[::step][1:][heights > 0])
+        if "density_theory" in one:
+            density = one.density_theory.values * x * np.log(10)
+            ax.plot(x, density, color=colour, linewidth=1.5)
+            support += list(x[density > 1e-3 * np.nanmax(density)])
+        if "zero_mass_theory" in one and one.zero_mass_theory > 0:
+            label = f"{label} ({one.zero_mass_theory.item():.0%} at zero)".strip()
+        handles.append(Line2D([], [], color=colour, label=label))
+    canvas.log_x(ax, table.eigenvalue)
+    if support:
+        ax.set_xlim(min(support) / 2, max(support) * 2)
+    ax.set_ylabel("share of eigenvalues per decade")
+    canvas.title(ax, table)
+    _legend(ax, handles)
+    return ax
+
+
+def kernel_shapes(ds: xr.Dataset, centres: Iterable[float], given: Any, ax: Axes | None) -> Axes:
+    if given is None:
+        given = ds["kernel" if "kernel" in ds.coords else "sigma"].values
+    chosen = [kernels.kernel(one) for one in np.ravel(np.array(given, object))]
+    points = np.array([checks.real("centres", c) for c in np.ravel(np.array(centres)).tolist()])
+    line = np.linspace(points.min() - 2.5, points.max() + 2.5, 401)
+    ax, handles = canvas.axes(ax), []
+    for kernel, colour in zip(chosen, canvas.colours(len(chosen)), strict=True):
+        shapes = kernel.matrix(line[:, None], points[:, None])
+        ax.plot(line, shapes / (np.abs(shapes).max() or 1), color=colour, linewidth=1.5)
+        handles.append(Line2D([], [], color=colour, label=kernel.label))
+    for centre in points:
+        ax.axvline(centre, color="grey", linestyle=":")
+    ax.set(xlabel="x", ylabel="k(x, centre), over its largest size")
+    _legend(ax, [*handles, Line2D([], [], color="grey", linestyle=":", label="centre")])
+    return ax

@@ -1,0 +1,1 @@
+"""Private: scenario files and commands."""

@@ -1,0 +1,37 @@
+"""The offline demonstration."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+from ..datasets import digits
+from ..sweeps.kinds import Sweep
+
+
+def sweep() -> Sweep:
+    gammas = np.logspace(-4, 2, 19)
+    return Sweep(digits(), ["linear", "erf", "relu"], gammas, n=512, T=1024, seed=range(5))
+
+
+def figure_path(store: str) -> Path:
+    """A name beside the store that no file has yet."""
+    stem = Path(store).name.removesuffix(".zarr")
+    folder = Path() if "://" in store else Path(store).parent
+    names = (f"{stem}-{i}.png" if i > 1 else f"{stem}.png" for i in itertools.count(1))
+    return next(folder / name for name in names if not (folder / name).exists())
+
+
+def table(results: xr.Dataset) -> Iterator[str]:
+    best = results.rmt.best("gamma").rmt.summary().squeeze()
+    yield "Ten classes of 8×8 digits, T = 1024, n = 512, each activation at its best ridge:\n"
+    yield f"{'sigma':<8}{'gamma':>8}{'theory MSE':>12}{'simulated MSE':>20}{'error rate':>12}"
+    for label in best.sigma.values:
+        row = best.sel(sigma=label)
+        simulated = f"{row.test_mse_mean:.4f} ± {row.test_mse_stderr:.4f}"
+        yield (
+            f"{label:<8}{row.gamma:>8.2g}{row.test_mse_theory:>12.4f}{simulated:>20}"
+            f"{row.misclassification_mean:>12.1%}"
+        )

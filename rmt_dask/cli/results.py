@@ -1,0 +1,105 @@
+"""Opening, selecting, describing and exporting stored results."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, TextIO
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..analysis import reductions
+from ..numerics import kernels
+from ..store import opening
+from ..store.grid import Status
+from ..store.location import Location
+
+
+def inner_stores(path: str) -> list[str]:
+    """The stores of a scenario with several sweeps, if ``path`` is their folder."""
+    place = Location(path, None)
+    inside = [name for name in place.names() if name.endswith(".zarr")]
+    return [] if place.read("zarr.json") else [f"{path.rstrip('/')}/{name}" for name in inside]
+
+
+def open_store(path: str) -> xr.Dataset:
+    if inside := inner_stores(path):
+        raise ValueError(f"{path} is a folder of stores. Name one of: {', '.join(inside)}.")
+    if opening.existing(Location(path, None)) is None:
+        raise ValueError(f"There is no store at {path}. Check the path, or run a sweep into it.")
+    ds: xr.Dataset = xr.open_zarr(path, chunks=None)
+    return ds
+
+
+def _index(dim: str, values: Any, text: str) -> list[int]:
+    if values.dtype.kind not in "iuf":
+        if text not in values.tolist():
+            with suppress(ValueError):  # then the list of labels below is the better message
+                text = kernels.kernel(text).label
+        return [reductions.nearest_index(dim, values, text)]
+    try:
+        ends = [float(end) for end in text.split(":", 1)]
+    except ValueError:
+        raise ValueError(f"--sel {dim}={text} is not a number, or a range such as 1:10.") from None
+    if len(ends) == 2:
+        found = np.flatnonzero((values >= ends[0] * (1 - 1e-9)) & (values <= ends[1] * (1 + 1e-9)))
+    else:  # three digits are enough to name a ridge
+        found = np.abs(values - ends[0]).argmin(keepdims=True)
+        found = found[np.isclose(values[found], ends[0], 5e-3 * (values.dtype.kind == "f"), 0)]
+    if not len(found):
+        raise ValueError(f"--sel {dim}={text} matches none of its values: {_listing(values, 30)}.")
+    return list(found.tolist())
+
+
+def select(ds: xr.Dataset, selections: Sequence[str]) -> xr.Dataset:
+    index: dict[str, list[int]] = {}
+    for selection in selections:
+        dim, equals, text = (part.strip() for part in selection.partition("="))
+        if not equals:
+            raise ValueError(f"--sel {selection} has no '='. Write it like --sel sigma=relu.")
+        dim = reductions.axis(ds, "--sel axis", dim)
+        index[dim] = sorted({*index.get(dim, []), *_index(dim, ds[dim].values, text)})
+    return ds.isel(index)
+
+
+def _listing(values: Any, most: int) -> str:
+    texts = [f"{v:.4g}" if isinstance(v, float) else str(v) for v in values.tolist()]
+    return ", ".join(texts if len(texts) <= most else [*texts[:3], "...", texts[-1]])
+
+
+def _order(ds: xr.Dataset) -> list[str]:
+    return [str(dim) for dim in max((v.dims for v in ds.data_vars.values()), key=len)]
+
+
+def describe(path: str) -> Iterator[str]:
+    ds = open_store(path)
+    yield f"{path}: {ds.attrs['sweep']} on {ds.attrs['data']}"
+    for dim in _order(ds):
+        yield f"  {dim:<11}{ds.sizes[dim]:>6}  {_listing(ds[dim].values, 8)}"
+    statuses = [str(name) for name, v in ds.data_vars.items() if "flag_meanings" in v.attrs]
+    for name in statuses:
+        counts = np.bincount(ds[name].values.ravel(), minlength=len(Status))
+        done = (counts[Status.EXACT] + counts[Status.ITERATIVE]) / counts.sum()
+        states = ", ".join(f"{counts[s]:,} {s.name.lower()}" for s in Status if counts[s])
+        yield f"{name}: {np.floor(1000 * done) / 10:g}% complete ({states})"
+    yield "variables: " + ", ".join(sorted(set(map(str, ds.data_vars)) - set(statuses)))
+    yield from (ds.attrs[note] for note in ("approximation", "left_missing") if note in ds.attrs)
+    yield from (f"failed: {reason}" for reason in ds.attrs.get("failures", []))
+
+
+def _inert(label: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    risky = label.lstrip()[:1] in tuple("=+-@＝＋－＠") or label[:1] in ("\t", "\r", "\n")
+    return f"'{label}" if risky else label
+
+
+def export(ds: xr.Dataset, file: TextIO) -> None:
+    """One row for each cell, and one column for each axis and variable. Missing is empty."""
+    dims = _order(ds)
+    for index in range(ds.sizes[dims[0]]):
+        frame = ds.isel({dims[0]: [index]}).to_dataframe(dims).reset_index()
+        for column in frame:
+            if not pd.api.types.is_numeric_dtype(frame[column]):
+                frame[column] = frame[column].map(_inert)
+        header = [_inert(str(name)) for name in frame] if index == 0 else False
+        frame.to_csv(file, index=False, header=header, lineterminator="\n")

@@ -1,0 +1,239 @@
+"""Scenario files: TOML that describes sweeps. They are data, and nothing in them is evaluated."""
+
+import inspect
+import re
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import xarray as xr
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from .. import datasets
+from ..numerics import checks
+from ..numerics.lanczos import IterativeOptions
+from ..sweeps import axes
+from ..sweeps.base import BaseSweep
+from ..sweeps.kinds import KernelSweep, SpectrumSweep, Sweep
+
+_SOURCES: dict[str, Callable[..., datasets.Data]] = {
+    "file": datasets.from_file,
+    "digits": datasets.digits,
+    "mnist": datasets.mnist,
+    "fashion_mnist": datasets.fashion_mnist,
+    "gaussian_mixture": datasets.gaussian_mixture,
+    "teacher": datasets.teacher,
+}
+_KINDS = {"features": Sweep, "kernel": KernelSweep, "spectrum": SpectrumSweep}
+_WHOLE, _REAL = ("n", "p", "T", "seed", "data_seed"), ("gamma", "ridge", "eigenvalue")
+_RATIOS = {"n_over_T": "n", "p_over_T": "p"}
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, table: Any) -> Any:
+        for name in table if isinstance(table, dict) else ():
+            checks.choice("the key", name, cls.model_fields)
+        return table
+
+    def given(self, *without: str) -> dict[str, Any]:
+        return {k: getattr(self, k) for k in sorted(self.model_fields_set) if k not in without}
+
+
+class _Range(_Table):
+    log: list[float] | None = Field(None, min_length=2, max_length=2)
+    linear: list[float] | None = Field(None, min_length=2, max_length=2)
+    range: list[int] | None = Field(None, min_length=2, max_length=3)
+    num: int | None = Field(None, ge=1)
+
+    def values(self, name: str) -> Any:
+        if self.model_fields_set not in ({"log", "num"}, {"linear", "num"}, {"range"}):
+            raise ValueError(
+                f"{name} is not a range. Write {{ log = [first, last], num = 9 }}, the same with "
+                "linear, or { range = [start, stop] }."
+            )
+        if self.range:
+            checks.whole(f"{name}: the step", [*self.range, 1][2])
+            return range(*self.range)
+        axes.check_size({name: self.num or 0})
+        first, last = (
+            checks.real(name, end, 0, strict=bool(self.log))
+            for end in self.log or self.linear or ()
+        )
+        points = np.linspace(first, last, self.num or 0)
+        if self.log:  # as np.logspace gives them, so that Python users can select the same values
+            points = np.logspace(np.log10(first), np.log10(last), len(points))
+        return points.round() if name in _WHOLE else points
+
+
+class _Data(_Table):
+    source: str
+    path: str | None = None
+    test_path: str | None = None
+    target: str | list[str] | None = None
+    features: str | list[str] | None = None
+    exclude: str | list[str] | None = None
+    sep: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    skiprows: int | None = None
+    function: str | None = None
+    noise: float | None = None
+    outputs: int | None = None
+    preset: str | None = None
+    means: list[list[float]] | None = None
+    covariances: list[float | list[float] | list[list[float]]] | None = None
+    proportions: list[float] | None = None
+    flip: float | None = None
+    classes: list[int | str] | None = None
+    test_size: int | float | None = None
+    task: str | None = None
+    data_seed: int | Literal["none"] | None = None
+    preprocess: str | None = None
+    reduce: str | None = None
+
+    def build(self, folder: Path) -> datasets.Data:
+        make, options = (
+            _SOURCES[checks.choice("source", self.source, _SOURCES)],
+            self.given("source"),
+        )
+        for name in options.keys() & {"path", "test_path"}:
+            options[name] = folder / Path(options[name]).expanduser()
+        if self.data_seed == "none":
+            options["data_seed"] = None
+        return make(**_accepted(make, f"source={self.source!r}", options))
+
+
+class _Iterative(_Table):
+    tolerance: float | None = None
+    probes: int | None = None
+    seed: int | None = None
+    max_steps: int | None = None
+
+
+class _Sweep(_Table):
+    """Numeric axes are left to the sweep's own checks, whose messages say more."""
+
+    kind: str = "features"
+    data: _Data | None = None
+    sigma: str | list[str] | None = None
+    kernel: str | list[str] | None = None
+    gamma: Any = None
+    ridge: Any = None
+    eigenvalue: Any = None
+    n: Any = None
+    p: Any = None
+    T: Any = None
+    seed: Any = None
+    data_seed: Any = None
+    n_over_T: Any = None
+    p_over_T: Any = None
+    weights: str | None = None
+    theory: bool | None = None
+    variables: list[str] | None = None
+    method: str | None = None
+    iterative: _Iterative | None = None
+
+    def build(self, data: datasets.Data) -> BaseSweep:
+        kind, options = _KINDS[checks.choice("kind", self.kind, _KINDS)], self.given("kind", "data")
+        for name in options.keys() & {*_WHOLE, *_REAL, *_RATIOS}:
+            if isinstance(options[name], dict):
+                options[name] = _Range.model_validate(options[name]).values(name)
+        if self.iterative:
+            options["iterative"] = IterativeOptions(**self.iterative.given())
+        sizes = {}
+        for name in options.keys() & _RATIOS:
+            dim, T = _RATIOS[name], options.get("T", data.T)
+            if dim in options:
+                raise ValueError(f"{name} and {dim} are both given. Leave one out.")
+            T = axes.wholes("T", axes.listed("T", T))
+            ratios = [
+                checks.real(name, r, 0, strict=True) for r in axes.listed(name, options.pop(name))
+            ]
+            axes.check_size({dim: len(T) * len(ratios)})
+            sizes[dim] = xr.DataArray(np.outer(T, ratios).round().clip(1), {"T": T}, ("T", "ratio"))
+            options[dim] = sizes[dim].values.ravel()
+        sweep: BaseSweep = kind(**_accepted(kind, f"kind={self.kind!r}", {"data": data} | options))
+        for dim, size in sizes.items():
+            sweep = sweep.where((sweep.grid[dim] == size).any("ratio"))
+        return sweep
+
+
+class _Scenario(_Table):
+    description: str = ""
+    data: _Data | None = None
+    sweep: _Sweep | None = None
+    sweeps: dict[str, _Sweep] = Field(default_factory=dict)
+
+
+def _accepted(make: Callable[..., Any], what: str, options: dict[str, Any]) -> dict[str, Any]:
+    parameters = inspect.signature(make).parameters
+    for name in options.keys() - parameters.keys():
+        raise ValueError(f"{what} takes no key {name!r}. {checks.suggest(name, parameters)}")
+    for name, parameter in parameters.items():
+        if parameter.default is parameter.empty and name not in options:
+            raise ValueError(f"{what} needs the key {name!r}. Add it.")
+    return options
+
+
+def _explain(error: ValueError) -> str:
+    if not isinstance(error, ValidationError):
+        return str(error)
+    first = error.errors()[0]
+    place = ".".join(
+        str(key) for key in first["loc"] if not re.search(r"\[|^(str|int|float)$", str(key))
+    )
+    said = first["msg"].removeprefix("Value error, ")
+    got = "" if isinstance(first["input"], dict) else f", not {first['input']!r}"
+    return f"{place}: {said}{got}".removeprefix(": ")
+
+
+def build(content: dict[str, Any], folder: Path, only: str | None = None) -> dict[str, BaseSweep]:
+    """The sweeps by name. A lone ``[sweep]``, or the one chosen by ``only``, has the name ""."""
+    scenario = _Scenario.model_validate(content)
+    if bool(scenario.sweep) == bool(scenario.sweeps):
+        raise ValueError("It needs either one [sweep] table or named [sweeps.NAME] tables.")
+    tables = {"": scenario.sweep} if scenario.sweep else scenario.sweeps
+    if len({name.lower() for name in tables}) < len(tables) or not all(
+        re.fullmatch(r"\w[\w-]*", name) for name in scenario.sweeps
+    ):
+        raise ValueError(
+            "Sweeps' names become folders: use distinct ones of letters, digits, - and _."
+        )
+    if only is not None:
+        tables = {"": scenario.sweeps[checks.choice("--only", only, scenario.sweeps)]}
+    loaded: dict[str, datasets.Data] = {}
+    sweeps = {}
+    for name, table in tables.items():
+        try:
+            if (data := table.data or scenario.data) is None:
+                raise ValueError("There is no [data] table. Add one, with a source.")
+            if (key := data.model_dump_json()) not in loaded:
+                loaded[key] = data.build(folder)
+            sweeps[name] = table.build(loaded[key])
+        except ValueError as error:
+            raise ValueError(f"sweeps.{name}: " * bool(name) + _explain(error)) from None
+    return sweeps
+
+
+def load(path: Path, only: str | None = None) -> tuple[str, dict[str, BaseSweep]]:
+    """The file's text and its sweeps."""
+    try:
+        text = path.read_text("utf-8-sig")
+        return text, build(tomllib.loads(text), path.resolve().parent, only)
+    except UnicodeError:
+        raise ValueError(
+            f"{path.name} is not UTF-8 text. Save it with the encoding UTF-8."
+        ) from None
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(
+            f"{path.name} is not valid TOML: {error}. It must be UTF-8, with text in straight "
+            "quotes, decimal points, and / in paths."
+        ) from None
+    except ValueError as error:
+        raise ValueError(f"{path.name}: {_explain(error)}") from None

@@ -1,0 +1,1 @@
+"""Private: scikit-learn estimators on the numerics that sweeps use."""

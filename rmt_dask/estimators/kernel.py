@@ -1,0 +1,67 @@
+"""Kernel ridge regression as an estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import validate_data
+
+from ..numerics import checks, kernels
+from ..numerics.activations import Activation
+from ..numerics.kernel_ridge import KernelFit
+from ..numerics.kernels import Kernel
+from ..numerics.problem import Array, spans
+from .transformers import seen_input
+
+
+class KernelRidgeRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
+    """``dual_coef_`` = (K + ridge·I)⁻¹y, beside an unpenalised intercept if ``fit_intercept``.
+
+    ``ridge="auto"`` minimises the exact leave-one-out error, and ``ridge_`` has its choice.
+    The thin-plate spline always has its affine term.
+
+    >>> KernelRidgeRegressor("linear", ridge=0).fit([[0], [1]], [1, 3]).predict([[2]]).round(9)
+    array([5.])
+    """
+
+    def __init__(
+        self,
+        kernel: str | Activation | Kernel = "relu",
+        ridge: float | str = "auto",
+        *,
+        fit_intercept: bool = True,
+    ) -> None:
+        self.kernel = kernel
+        self.ridge = ridge
+        self.fit_intercept = fit_intercept
+
+    def fit(self, X: Any, y: Any) -> Self:
+        X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, multi_output=True)
+        kernel, auto = kernels.kernel(self.kernel), self.ridge == "auto"
+        Y = np.asarray(y, np.float64).reshape(len(X), -1)
+        if auto:
+            spread = X[:: -(-len(X) // 256)]
+            ridges = (np.abs(kernel.matrix(spread)).max() or 1) * len(X) * np.logspace(-11, 1, 73)
+        else:
+            ridges = np.array([checks.real("ridge", self.ridge, 0)])
+        fit = KernelFit(kernel, X, Y, ridges, spectral=auto, intercept=self.fit_intercept)
+        centred = np.abs(X.mean(axis=0)).max() < 1e-10 * np.abs(X).max()
+        best = int(np.argmin(fit.leave_one_out(centred))) if auto else 0
+        self._kernel, self._affine, self.X_fit_ = kernel, fit.affine, X.copy()
+        self.ridge_, shape = float(ridges[best]), (-1, *y.shape[1:])
+        # Predictions leave out the part in K's null space, which could only add rounding error.
+        self._duals = fit.duals[:, best].reshape(shape).copy()
+        self.dual_coef_ = self._duals + fit.inert.reshape(shape) / (self.ridge_ or np.inf)
+        self._trend = (fit.trend[:, best] if fit.affine else 0 * Y[:1]).reshape(shape)
+        self.intercept_ = self._affine_part(0 * X[:1])[0]
+        return self
+
+    def _affine_part(self, X: Array) -> Array:
+        return np.asarray((self._affine.design(X) if self._affine else X[:, :1]) @ self._trend)
+
+    def predict(self, X: Any) -> Array:
+        X = seen_input(self, X)
+        parts = [
+            self._kernel.matrix(X[s], self.X_fit_) @ self._duals for s in spans(0, len(X), 2048)
+        ]
+        return np.asarray(np.concatenate(parts) + self._affine_part(X))
