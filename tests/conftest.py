@@ -1,0 +1,53 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from hypothesis import HealthCheck, settings
+
+import rmt_dask as rmt
+
+os.environ["MPLBACKEND"] = "Agg"
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def mnist_folder():
+    folder = Path(os.environ.get("RMT_DASK_DATA", "missing")) / "mnist"
+    if not folder.is_dir():
+        pytest.skip("MNIST is not here: put its four IDX files in $RMT_DASK_DATA/mnist/")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def published(mnist_folder):
+    return rmt.datasets.mnist(classes=(7, 9), test_size=1024, preprocess="separate")
+
+
+@pytest.fixture(scope="session")
+def digits():
+    return rmt.datasets.digits(test_size=200)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def client():
+    """Two worker processes. Not the default client, so other tests stay on threads."""
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": "2GiB"}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Client(cluster, set_as_default=False) as connected,
+    ):
+        yield connected

@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+import xarray as xr
+from numpy.testing import assert_allclose
+from oracles import run
+
+import rmt_dask as rmt
+
+DATA = rmt.datasets.gaussian_mixture(flip=0.1, test_size=400)
+THEORY = {"sigma": "relu", "gamma": [1e-2, 1], "n": [200, 4000], "p": 40, "T": 1200, "seed": ()}
+
+
+def iterative(**settings):
+    return {"method": "iterative", "iterative": rmt.IterativeOptions(**settings)}
+
+
+@pytest.fixture(scope="module")
+def dense():
+    return run(rmt.Sweep(DATA, **THEORY))
+
+
+def test_theory_is_within_its_standard_error(dense):
+    runs = [run(rmt.Sweep(DATA, **THEORY, **iterative(seed=s, probes=32))) for s in range(10)]
+    runs = xr.concat(runs, "probe_seed")
+    assert (runs.theory_status == 3).all()
+    ratio = runs.test_mse_theory_stderr.mean("probe_seed") / runs.test_mse_theory.std("probe_seed")
+    assert ((ratio > 0.5) & (ratio < 2)).all()
+    assert (
+        abs(runs.test_mse_theory - dense.test_mse_theory) < 5 * runs.test_mse_theory_stderr
+    ).all()
+    for name in ("train_mse_theory", "test_mse_theory", "dof", "effective_ridge", "delta"):
+        assert_allclose(runs[name].mean("probe_seed"), dense[name], rtol=0.01, err_msg=name)
+
+
+def test_auto_switches_and_a_dense_run_fills_in_the_rest(dense, tmp_path, client):
+    sweep = rmt.Sweep(DATA, **THEORY)
+    assert [route.route for route in sweep.plan("50MB").routes] == ["iterative"]
+    first = run(sweep, tmp_path, memory_limit="50MB", client=client)
+    assert first.loo_mse_theory.isnull().all()
+    assert "loo_mse_theory" in xr.open_zarr(tmp_path).attrs["left_missing"]
+    assert sweep.plan("50MB", store=tmp_path).cells_left == 0
+    xr.testing.assert_allclose(sweep.to_dataset("50MB").compute(), first, rtol=1e-7)
+    second = run(sweep, tmp_path)
+    assert_allclose(second.loo_mse_theory, dense.loo_mse_theory)
+    xr.testing.assert_equal(second.test_mse_theory, first.test_mse_theory)
+    assert (second.theory_status == 3).all()
+
+
+@pytest.mark.parametrize("limit", [None, "40MB"])
+def test_kernel_ridge_matches_the_dense_route(limit):
+    axes = ["relu", "linear", "laplacian", "thin_plate"], [0, 0.1, 10], 40, 900
+    exact = run(rmt.KernelSweep(DATA, *axes))
+    found = run(rmt.KernelSweep(DATA, *axes, method="iterative"), memory_limit=limit)
+    for name in ("train_mse", "test_mse", "misclassification"):
+        assert_allclose(found[name], exact[name], rtol=1e-5, atol=1e-12)
+    assert_allclose(found.dof, exact.dof, rtol=0.1)
+    assert (found.status == 3).all() and found.loo_mse.isnull().all()
+
+
+def test_simulation_matches_the_dense_route(digits):
+    axes = {"sigma": "relu", "gamma": [1e-3, 1], "n": [300, 1500], "T": 1100, "seed": 2}
+    exact = run(rmt.Sweep(digits, **axes, theory=False))
+    found = run(rmt.Sweep(digits, **axes, theory=False, method="iterative"), memory_limit="40MB")
+    for name in ("train_mse_empirical", "test_mse_empirical"):
+        assert_allclose(found[name], exact[name], rtol=1e-5)
+    assert (found.empirical_status == 3).all()
+
+
+def test_unconverged_cells_are_marked_and_hold_no_number(tmp_path):
+    axes = DATA, "laplacian", [1e-6, 1e7], 40, 900
+    with pytest.raises(rmt.SweepError, match=r"not converged .* max_steps=2"):
+        run(rmt.KernelSweep(*axes, **iterative(max_steps=2, probes=4)), tmp_path)
+    stored = xr.open_zarr(tmp_path).squeeze()
+    assert stored.status.values.tolist() == [4, 3]
+    assert stored.test_mse.isnull().values.tolist() == [True, False]
+    assert run(rmt.KernelSweep(*axes), tmp_path).status.values.ravel().tolist() == [1, 3]
+
+
+def test_the_result_does_not_depend_on_the_tiles():
+    sweep = rmt.Sweep(DATA, **THEORY | {"gamma": 1, "T": 700}, method="iterative")
+    whole, tiled = run(sweep), run(sweep, memory_limit="25MB")
+    assert_allclose(tiled.test_mse_theory, whole.test_mse_theory, rtol=1e-8)
+    assert np.isfinite(whole.test_mse_theory_stderr).all()

@@ -1,0 +1,210 @@
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from oracles import Counted, run
+
+import rmt_dask as rmt
+from rmt_dask.datasets import from_arrays, teacher
+from rmt_dask.store import layout
+from rmt_dask.sweeps import engine
+
+DATA = teacher(test_size=10)
+BASE = {"sigma": "erf", "gamma": [0.1, 1], "n": [10, 30], "p": 4, "T": 12, "seed": [0, 1]}
+
+
+def sweep(data=DATA, **changes):
+    return rmt.Sweep(data, **BASE | changes)
+
+
+def opened(store):
+    return xr.open_zarr(store).load()
+
+
+def files(store):
+    return {path: path.read_bytes() for path in Path(store).rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "s.zarr"
+
+
+@pytest.fixture
+def ran(monkeypatch):
+    """The jobs of the latest run."""
+    jobs, original = [], engine.run
+
+    def spy(work, given, *rest):
+        jobs[:] = [(j.method.family.name, j.boxes[0].cells.seed) for j in given]
+        original(work, given, *rest)
+
+    monkeypatch.setattr(engine, "run", spy)
+    return jobs
+
+
+def test_plain_xarray_reads_what_run_returns(store):
+    gammas = np.logspace(-4, 2, 25)
+    results = run(sweep(gamma=gammas), store)
+    xr.testing.assert_identical(opened(store), results)
+    xr.testing.assert_equal(xr.open_zarr(store, consolidated=False).load(), results)
+    assert [opened(store).sel(gamma=g).gamma for g in gammas] == list(gammas)
+
+
+def test_zeros_read_back_as_zeros(store):
+    run(sweep(from_arrays(np.eye(20), np.zeros(20)), seed=0), store)
+    assert opened(store).seed.item() == 0
+    assert (opened(store).test_mse_empirical == 0).all()
+
+
+def test_a_rerun_does_no_work_and_a_new_seed_only_its_own(store, ran):
+    counted = Counted()
+    run(sweep(sigma=counted.activation), store)
+    before, counted.shapes = files(store), []
+    run(sweep(sigma=counted.activation, gamma=[1, np.nextafter(0.1, 0)]), store)
+    assert (ran, counted.shapes, files(store)) == ([], [], before)
+    more = sweep(sigma=counted.activation, seed=[0, 1, 7])
+    assert more.plan(store=store).cells_left == 4
+    run(more, store)
+    assert (ran, counted.shapes) == ([("simulation", 7)], [(12, 30), (10, 30)])
+
+
+def test_extension_keeps_old_cells_and_points_out_holes(store):
+    old = run(sweep(), store)
+    (store / "notes.txt").write_text("mine")
+    label = "leaky_relu(slope=0.1)"
+    with pytest.warns(UserWarning, match="missing cells .* mean over seeds"):
+        sweep(sigma=label, n=20, gamma=[5, 0.01], seed=3).run(store, progress=False)
+    new = opened(store)
+    assert new.sigma.values.tolist() == ["erf", label]
+    assert new.sel(n=slice(10, 30)).n.values.tolist() == [10, 20, 30]
+    xr.testing.assert_equal(new.sel(old.indexes), old)
+    assert (new.test_mse_empirical.notnull() == new.empirical_status).all()
+    assert (store / "notes.txt").read_text() == "mine"
+
+
+def test_seeds_and_variables_are_added_later(store, ran):
+    first = run(sweep(seed=(), variables=["test_mse_theory"]), store)
+    xr.testing.assert_allclose(run(sweep(), store), run(sweep()))
+    xr.testing.assert_allclose(opened(store), run(sweep()))
+    xr.testing.assert_equal(opened(store).test_mse_theory, first.test_mse_theory)
+
+
+CHOICES = {
+    "sigma": ["erf", "relu", "leaky_relu(slope=0.1)"],
+    "gamma": [1e-3, 0.1, 1],
+    "n": [5, 12, 30],
+    "p": [3, 4],
+    "T": [12, 20],
+    "seed": [0, 1, 9],
+}
+EVERYTHING = run(sweep(**CHOICES))
+GRIDS = st.fixed_dictionaries(
+    {
+        dim: st.lists(st.sampled_from(values), min_size=1, max_size=2)
+        for dim, values in CHOICES.items()
+    }
+)
+
+
+@settings(max_examples=8)
+@given(st.lists(GRIDS, min_size=2, max_size=3))
+def test_any_sequence_of_sweeps_stores_the_right_cells(grids):
+    with tempfile.TemporaryDirectory() as store, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(layout, "_CHUNK_CELLS", 24)
+        for grid in grids:
+            run(sweep(**grid), store)
+        stored = opened(store)
+    asked = xr.zeros_like(stored.empirical_status)
+    for grid in grids:
+        asked.loc[{dim: sorted(set(values)) for dim, values in grid.items()}] = 1
+    xr.testing.assert_equal(stored.empirical_status, asked)
+    for name, values in stored.data_vars.items():
+        wanted = asked.any([dim for dim in asked.dims if dim not in values.dims])
+        expected = EVERYTHING[name].sel({dim: values[dim].values for dim in values.dims})
+        np.testing.assert_allclose(values.where(wanted), expected.where(wanted.variable), 1e-9)
+        assert "status" in name or (values.notnull() == wanted).all()
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        (lambda: sweep(teacher(noise=0.2, test_size=10)), "data.noise is 0.1 in the store and 0.2"),
+        (lambda: sweep(teacher(test_size=11)), "data.test_size"),
+        (lambda: sweep(teacher(test_size=10, preprocess="center")), "data.preprocess"),
+        (lambda: sweep(data_seed=[0]), "data.data_seed"),
+        (lambda: sweep(weights="uniform", theory=False), "weights is 'gaussian'"),
+        (lambda: sweep(sigma=rmt.Activation("mine", np.sin)), "function mine gives other values"),
+        (lambda: rmt.KernelSweep(DATA, "linear", 1, 4, 12), "sweep is 'Sweep'"),
+    ],
+)
+def test_a_mismatch_is_refused_by_name(other, message, store):
+    run(sweep(sigma=rmt.Activation("mine", np.tanh)), store)
+    before = files(store)
+    with pytest.raises(rmt.StoreError, match=message):
+        run(other(), store)
+    assert files(store) == before
+    xr.testing.assert_equal(run(other(), store, overwrite=True), opened(store))
+
+
+def test_the_content_of_the_data_counts_and_not_its_place(store, rng):
+    X = rng.normal(size=(20, 4))
+    run(sweep(from_arrays(X, range(20))), store)
+    assert sweep(from_arrays(np.asfortranarray(X), range(20))).plan(store=store).cells_left == 0
+    X[17, 2] += 1e-9
+    with pytest.raises(rmt.StoreError, match=r"content of data\.X differs"):
+        run(sweep(from_arrays(X, range(20))), store)
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_other_peoples_files_are_never_touched(overwrite, tmp_path):
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "folder" / "thesis.tex").write_text("years of work")
+    xr.Dataset({"a": ("x", [1.0])}).to_zarr(tmp_path / "theirs.zarr", consolidated=False)
+    before = files(tmp_path)
+    for name in ("folder", "folder/thesis.tex", "theirs.zarr"):
+        with pytest.raises(rmt.StoreError, match="not an rmt_dask store"):
+            run(sweep(), tmp_path / name, overwrite=overwrite)
+    assert files(tmp_path) == before
+
+
+def test_failed_cells_are_marked_and_tried_again(store):
+    broken = [True]
+
+    def flaky(t):
+        if broken and len(t) > 1:
+            raise ArithmeticError("out of luck")
+        return np.tanh(t)
+
+    both = sweep(sigma=[rmt.Activation("flaky", flaky), "erf"])
+    with pytest.raises(rmt.SweepError, match=r"3 parts(.|\n)*sigma=flaky.*out of luck"):
+        run(both, store)
+    stored = opened(store)
+    assert (stored.empirical_status == xr.DataArray([2, 1], dims="sigma")).all()
+    assert stored.test_mse_theory.sel(sigma="flaky").isnull().all()
+    assert "ArithmeticError: out of luck" in stored.attrs["failures"][0]
+    broken.clear()
+    run(both, store)
+    assert (opened(store).theory_status == 1).all()
+    assert opened(store).attrs["failures"] == []
+
+
+def test_reuse_copies_cells_and_leaves_the_old_store_alone(store, tmp_path, ran):
+    old = run(sweep(), store)
+    before = files(store)
+    run(sweep(seed=[1, 2]), tmp_path / "new.zarr", reuse=store)
+    assert (ran, files(store)) == ([("simulation", 2)], before)
+    xr.testing.assert_equal(opened(tmp_path / "new.zarr").sel(seed=[0, 1]), old)
+
+
+def test_a_copied_store_resumes_and_keeps_its_attributes(store, tmp_path, ran):
+    run(sweep(), store, attrs={"note": "first"})
+    shutil.move(store, tmp_path / "moved")
+    run(sweep(), tmp_path / "moved", attrs={"note": "second"})
+    attrs = opened(tmp_path / "moved").attrs
+    assert (ran, attrs["note"], attrs["note_history"]) == ([], "second", ["first"])
