@@ -6,18 +6,25 @@ from typing import Any
 
 import numpy as np
 
+from ..numerics import lapack
 from ..numerics.problem import Array
 
 
 def _gram(blocks: Iterable[Array]) -> Array:
-    blocks = iter(blocks)
-    block = next(blocks)
-    total: Array = block.T @ block
-    del block
+    """Only the lower triangle is filled."""
+    total = np.zeros(0)
     for block in blocks:
-        total += block.T @ block
+        if not total.size:
+            total = np.zeros((block.shape[1],) * 2, order="F")
+        lapack.add_gram(total, block)
         del block  # or it would live on while the next is made
     return total
+
+
+def mirrored(lower: Array) -> Array:
+    full = np.tril(lower, -1)
+    full += lower.T
+    return full
 
 
 def _root(blocks: Iterable[Array]) -> Array:
@@ -36,8 +43,9 @@ class Summary:
     name: str
     of: Callable[[Iterable[Array]], Array]  # from blocks of rows
     merge: Callable[[Array, Array], Array]
+    rows: int  # in a block that is large enough to be efficient
 
 
-GRAM = Summary("gram", _gram, np.add)
+GRAM = Summary("gram", _gram, np.add, 512)
 # R of a QR factorisation costs several times as much, but does not square the condition number.
-ROOT = Summary("qr", _root, _merge_roots)
+ROOT = Summary("qr", _root, _merge_roots, 4096)

@@ -55,9 +55,9 @@ def joined(runner: Runner, parts: Sequence[Part]) -> Delayed:
     return runner.keep([task("join-samples", join, *runner.ship([p.value for p in parts]))])[0]
 
 
-def features(X: Array, sigma: Sigma, network: Network, units: slice, extra: int = 0) -> Array:
-    """Features, drawing W a strip at a time, with ``extra`` columns left free at the end."""
-    F = np.empty((len(X), units.stop - units.start + extra))
+def features(X: Array, sigma: Sigma, network: Network, units: slice) -> Array:
+    """Features, drawing W a strip at a time."""
+    F = np.empty((len(X), units.stop - units.start))
     for strip in spans(units.start, units.stop, 512):
         columns = slice(strip.start - units.start, strip.stop - units.start)
         F[:, columns] = sigma.features(X, network, strip)

@@ -16,8 +16,9 @@ from dask.delayed import Delayed
 from ..numerics import ridge
 from ..numerics.activations import Sigma
 from ..numerics.problem import Array, Targets, predict, spans
+from ..numerics.simulation import Projector
 from ..numerics.weights import Network
-from .gram import GRAM, ROOT, Summary
+from .gram import GRAM, ROOT, Summary, mirrored
 from .parts import Blocks, Layout, Part, Rows, features, joined
 from .runner import Runner
 from .tasks import Allowance, task
@@ -33,31 +34,33 @@ class Model:
     network: Network
     tile: int
 
+    def _activate(self, projections: Array, units: slice) -> Array:
+        return self.sigma.activate(projections, self.network, units, overwrite=True)
+
+    def _weights(self, units: slice, size: int, p: int) -> Iterator[tuple[slice, Array]]:
+        for strip in spans(units.start, units.stop, min(self.tile, size)):
+            yield strip, self.network.weights(strip, p)
+
     def wide_summary(self, summary: Summary, units: slice, train: Rows) -> Array:
-        tiles = spans(units.start, units.stop, self.tile)
-        return summary.of(features(train[0], self.sigma, self.network, t).T for t in tiles)
+        project, strips = Projector(train[0]), self._weights(units, summary.rows, train[0].shape[1])
+        return summary.of(self._activate(project(W), strip).T for strip, W in strips)
 
     def wide_predictions(self, units: slice, train: Rows, test: Rows, *fits: Fit) -> Array:
         duals = np.concatenate([duals for duals, _ in fits], axis=1)
         total = np.zeros((len(test[0]), *duals.shape[1:]))
-        for strip in spans(units.start, units.stop, min(self.tile, 512)):
-            W = self.network.weights(strip, train[0].shape[1])
-            beta = predict(self.sigma.activate(train[0] @ W.T, self.network, strip).T, duals)
+        project, project_test = Projector(train[0]), Projector(test[0])
+        for strip, W in self._weights(units, 512, train[0].shape[1]):
+            beta = predict(self._activate(project(W), strip).T, duals)
             for rows in spans(0, len(total), max(len(duals), 512)):
-                F = self.sigma.activate(test[0][rows] @ W.T, self.network, strip)
-                total[rows] += predict(F, beta)
+                total[rows] += predict(self._activate(project_test(W, rows), strip), beta)
         return total
 
     def tall_summary(self, summary: Summary, n: int, rows: Rows) -> Array:
-        """Of the matrix [F, Y]."""
-        X, Y = rows
-
-        def block(some: slice) -> Array:
-            both = features(X[some], self.sigma, self.network, slice(0, n), Y.shape[1])
-            both[:, n:] = Y[some]
-            return both
-
-        return summary.of(map(block, spans(0, len(X), self.tile)))
+        """Of the matrix [F, Y]. W, which is narrow here, is drawn once for the task."""
+        (X, Y), units = rows, slice(0, n)
+        project, W = Projector(X), self.network.weights(units, X.shape[1])
+        blocks = spans(0, len(X), min(self.tile, summary.rows))
+        return summary.of(np.hstack([self._activate(project(W, s), units), Y[s]]) for s in blocks)
 
     def tall_losses(self, targets: Targets, rows: Rows, *fits: Fit) -> Array:
         """(2, widths, penalties)."""
@@ -75,7 +78,7 @@ def _squares(values: Array) -> Array:
 
 
 def _wide_gram_fit(penalties: Array, gram: Array, train: Rows) -> Fit:
-    duals, safe = ridge.solve_gram(gram, train[1], penalties)
+    duals, safe = ridge.solve_gram(mirrored(gram), train[1], penalties)
     return duals, np.where(safe, penalties**2 * _squares(duals), np.nan)
 
 
@@ -86,11 +89,11 @@ def _wide_root_fit(penalties: Array, n: int, R: Array, train: Rows) -> Fit:
     return ridge.filtered(U, r, U.T @ Y), _squares(Y[:, None] - fitted)
 
 
-def _tall_gram_fit(penalties: Array, n: int, d: int, gram: Array) -> Fit:
-    moment = gram[:n, -d:]
-    beta, safe = ridge.solve_gram(gram[:n, :n], moment, penalties)
-    explained = np.einsum("ikd,ikd->k", beta, 2 * moment[:, None] - predict(gram[:n, :n], beta))
-    return beta, np.where(safe, (gram.diagonal()[-d:].sum() - explained).clip(0), np.nan)
+def _tall_gram_fit(penalties: Array, n: int, d: int, lower: Array) -> Fit:
+    gram, moment = mirrored(lower[:n, :n]), lower[-d:, :n].T
+    beta, safe = ridge.solve_gram(gram, moment, penalties)
+    explained = np.einsum("ikd,ikd->k", beta, 2 * moment[:, None] - predict(gram, beta))
+    return beta, np.where(safe, (lower.diagonal()[-d:].sum() - explained).clip(0), np.nan)
 
 
 def _tall_root_fit(penalties: Array, n: int, d: int, T: int, R: Array) -> Fit:
@@ -151,7 +154,7 @@ class Solver:
     def _strips(self, start: int, stop: int) -> list[slice]:
         """Equal tasks of a few tiles each, as many for every lane."""
         lanes = len(self._lanes)
-        count = lanes * -(-(stop - start) // (4 * self._layout.tile * lanes))
+        count = lanes * -(-(stop - start) // (2 * self._layout.tile * lanes))
         return spans(start, stop, -(-(stop - start) // count))
 
     def wide(self, blocks: Blocks, gammas: Array, widths: Array) -> Array:

@@ -62,7 +62,7 @@ def _laplacian_fourier(t: Array, network: Network, units: slice, length: float) 
 
 
 FAMILIES = {
-    "relu": _Family(lambda t: np.maximum(t, 0), expected.leaky_relu),
+    "relu": _Family(partial(np.maximum, 0.0), expected.leaky_relu),
     "linear": _Family(lambda t: t, kernel=expected.linear, any_law=True),
     "erf": _Family(special.erf, expected.erf),
     "cos": _Family(np.cos, expected.cos),
@@ -139,16 +139,22 @@ class Sigma:
         """σ(scale·t), for an elementwise activation."""
         return self._family.function(self.scale * t, **self.parameters)
 
-    def activate(self, projections: Array, network: Network, units: slice) -> Array:
-        """The features from XWᵀ, which is left as it is."""
+    def activate(
+        self, projections: Array, network: Network, units: slice, *, overwrite: bool = False
+    ) -> Array:
+        """The features from XWᵀ, which is left as it is unless ``overwrite``."""
         t = projections if self.scale == 1 else self.scale * projections
         if self.bias:
             t = t + self.bias * network.per_unit(Stream.BIASES, units)
+        function = self._family.function
+        if overwrite and isinstance(getattr(function, "func", function), np.ufunc):
+            return function(t, out=t)  # fresh memory would cost more than the function does
         extra = () if self.is_elementwise else (network, units)
-        return self._family.function(t, *extra, **self.parameters)
+        return function(t, *extra, **self.parameters)
 
     def features(self, X: Array, network: Network, units: slice) -> Array:
-        return self.activate(X @ network.weights(units, X.shape[1]).T, network, units)
+        projections = X @ network.weights(units, X.shape[1]).T
+        return self.activate(projections, network, units, overwrite=True)
 
     def expected(self, pairs: Pairs, law: WeightLaw) -> Array:
         """Φ. Unless ``is_exact_for(law)``, it is that of Gaussian weights."""

@@ -72,6 +72,15 @@ def solve_lower(L: Array, B: Array, *, transpose: bool = False) -> Array:
     return X
 
 
+def add_gram(total: Array, block: Array) -> None:
+    """Add blockᵀ·block to the lower triangle of ``total``. The block may be in either order."""
+    rows, size = block.shape
+    if block.flags.f_contiguous:
+        _call("dsyrk", b"L", b"T", size, rows, 1.0, block, 1.0, total)
+    else:
+        _call("dsyrk", b"L", b"N", size, rows, 1.0, np.ascontiguousarray(block).T, 1.0, total)
+
+
 class Band:
     """A = Q B Qᵀ with B banded, after which (A + shift·I)⁻¹ costs almost nothing for each shift.
 

@@ -16,10 +16,22 @@ def mean_losses(design: Array, coefficients: Array, Y: Array, targets: Targets) 
     return losses / len(Y)
 
 
+class Projector:
+    """XWᵀ for many W, without the columns of X that are zero, such as an image's margins."""
+
+    def __init__(self, X: Array) -> None:
+        used = X.any(axis=0)
+        self._used = used if used.mean() < 0.95 else slice(None)
+        self._X = X if isinstance(self._used, slice) else X.compress(used, axis=1)
+
+    def __call__(self, W: Array, rows: slice = slice(None)) -> Array:
+        return np.asarray(self._X[rows] @ W.T[self._used])
+
+
 def project(problem: Problem, network: Network, n: int) -> tuple[Array, Array]:
     """XWᵀ and X̂Wᵀ, which all activations share."""
     W = network.weights(slice(0, n), problem.X.shape[1])
-    return problem.X @ W.T, problem.X_test @ W.T
+    return Projector(problem.X)(W), Projector(problem.X_test)(W)
 
 
 def simulate(

@@ -162,21 +162,21 @@ def blockwise(on: Machine, size: Size, gammas: Array, widths: Array) -> Route | 
         if wide:
             tested = min(size.tested, 8 * tile)
             held = 2 * (T + tested) * (size.p + d)
-            task = tile * T + strip * (3 * max(T, strip) + size.p) + 4 * tested * columns
+            task = held / 2 + strip * (3 * max(T, strip) + 2 * size.p) + 4 * tested * columns
         else:
-            held, task = 0, tile * (n + 3 * strip + 3 * per_width) + 512 * size.p
+            held, task = 0, tile * (n + 3 * strip + 3 * per_width) + 2 * n * (size.p + strip)
         summing = lanes * (4 * side**2 + task + size.rows(tile))
         if squares > 3:
-            summing += lanes * (4 * side**2 + 3 * tile * side)
+            summing += lanes * (4 * side**2 + 4 * tile * side)
         totals = (1 + (squares > 3)) * side**2
         return held + totals + max(summing, squares * side**2) + 4 * side * columns
 
     # Whether γ is too small for a Gram matrix shows only later. Plan for it where it is likely.
     layout, squares = None, 9
     if gammas[0] < 1e-10 * n:
-        layout = _search(on, 2048 if wide else 4096, partial(need, squares=9))
+        layout = _search(on, 4096, partial(need, squares=9))
     if layout is None:
-        layout, squares = _search(on, 2048 if wide else 4096, need), 3
+        layout, squares = _search(on, 4096, need), 3
     if layout is None:
         return need(1, 16)
     tile, careful = layout.tile, need(layout.lanes, layout.tile, 9)
@@ -190,7 +190,7 @@ def blockwise(on: Machine, size: Size, gammas: Array, widths: Array) -> Route | 
     )
     flops = n * T * side + 2 * n * ((1 + wide) * T + size.tested) * (size.p + 200)
     flops += 2 * side**3 * len(widths)
-    tasks = 4 * math.ceil(max(n, T) / tile / (4 if wide else 1))
+    tasks = 4 * math.ceil(max(n, T) / tile / (2 if wide else 1))
     memory = 8 * (careful if layout.can_factor else need(layout.lanes, tile, squares))
     return Route(
         "blockwise-wide" if wide else "blockwise-tall", layout, memory, flops / _FLOPS, tasks
