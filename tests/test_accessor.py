@@ -39,6 +39,7 @@ def test_error_bars_include_the_draw_of_the_data(digits):
     assert_allclose(results.rmt.summary().test_mse_stderr, stats.sem(means))
 
 
+@pytest.mark.filterwarnings("ignore:The theory is in doubt")
 def test_best_skips_missing_cells(results):
     best = results.rmt.best(over=["gamma", "sigma"])
     assert_allclose(best.test_mse_theory, results.test_mse_theory.min(["gamma", "sigma"]))
@@ -98,3 +99,14 @@ def test_spectrum_and_kernel_shapes(digits):
     assert heights @ np.diff(np.log10(edges)) == pytest.approx(0.5)
     x, shape = spectrum.rmt.plot_kernels([1], "gaussian").lines[0].get_data()
     assert_allclose(shape, np.exp(-((x - 1) ** 2) / 2))
+
+
+def test_a_diagonal_is_drawn_against_its_longest_axis(digits):
+    sweep = rmt.Sweep(digits, "relu", np.logspace(0, 2, 20), [20, 40], T=[40, 80], seed=0)
+    ax = run(sweep.where(sweep.grid.n_over_T == 0.5)).rmt.plot_errors()
+    assert ax.get_xlabel() == "ridge γ" and legend(ax)[:2] == ["T = 40", "T = 80"]
+
+
+def test_best_says_when_it_rests_on_doubtful_theory(results):
+    with pytest.warns(rmt.TheoryWarning, match="best cells"):
+        results.sel(n=3, gamma=[1e-4]).rmt.best()

@@ -136,3 +136,12 @@ def test_work_that_cannot_fit_is_refused_at_once(tmp_path):
     assert not list(tmp_path.iterdir())
     with pytest.raises(ValueError, match="memory_limit='lots'"):
         sweep.plan("lots")
+
+
+@pytest.mark.parametrize("limit", range(3500, 4600, 100))
+def test_widths_that_fit_alone_are_never_refused_together(limit):
+    def routes(widths):
+        axes = teacher(outputs=10), "relu", np.logspace(0, 2, 25), widths, 100, 8000, 0
+        return {r.route for r in rmt.Sweep(*axes, theory=False).plan(limit * 10**6).routes}
+
+    assert routes([50_000, 60_000, 70_000, 80_000]) == routes(80_000)

@@ -166,3 +166,25 @@ def test_every_scenario_runs_small(path, request):
         assert sum(int((status == 1).sum()) for status in statuses) == sweep.plan().cells
         draw = results.rmt.plot_spectrum if "eigenvalue" in results else results.rmt.plot_errors
         assert draw(ax=Figure().add_subplot()).lines
+
+
+def test_one_named_sweep_goes_to_its_own_store():
+    named = (
+        SMALL.replace("[sweep]", "[sweeps.a]") + '[sweeps.b]\nkind="kernel"\nkernel="relu"\nridge=1'
+    )
+    Path("study/s.toml").write_text(named)
+    assert cli("run study/s.toml -o out --only b").stdout == "Finished out/b.zarr\n"
+    cli("run study/s.toml -o out")
+    assert cli("info out").stdout.count("100% complete") == 3
+    assert (
+        pd.read_csv(io.StringIO(cli("export out/b.zarr --summary").stdout)).test_mse_count.dtype
+        == int
+    )
+
+
+def test_an_interrupted_export_keeps_the_old_file(digits, monkeypatch):
+    run(rmt.Sweep(digits, "relu", 1, 5, T=9), "f.zarr")
+    Path("old.csv").write_text("precious")
+    monkeypatch.setattr("rmt_dask.cli.results.export", lambda ds, file: file.write("x") / 0)
+    cli("export f.zarr -o old.csv --overwrite", code=1)
+    assert Path("old.csv").read_text() == "precious"

@@ -118,7 +118,8 @@ def test_the_task_is_inferred(y, classes):
 
 def test_the_columns_of_a_test_frame_are_matched_by_name(rng):
     frame = pd.DataFrame(rng.normal(size=(9, 2)), columns=["a", "b"])
-    data = from_arrays(frame, range(9), frame[["b", "a"]], range(9), data_seed=None)
+    data = from_arrays(frame, frame, frame[["b", "a"]], frame[["b", "a"]], data_seed=None)
+    assert_allclose(data.load().y, data.load().y_test)
     assert_allclose(data.load().X, data.load().X_test)
 
 

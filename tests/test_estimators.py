@@ -138,3 +138,17 @@ def test_many_samples_are_judged_on_a_hold_out(digits):
     assert held.sigma == exact.sigma == "relu"
     assert held.error == pytest.approx(exact.error, rel=0.15)
     assert "on 300 samples" in str(held)
+
+
+@pytest.mark.parametrize("make", [rmt.RandomFeatureRegressor, rmt.KernelRidgeRegressor])
+def test_auto_copes_with_unequal_scales_and_one_dimension(make, rng):
+    A = rng.normal(size=(300, 2)) * [1e5, 1]
+    assert make("linear").fit(A, A[:, 1]).score(A, A[:, 1]) > 0.999
+    x = rng.uniform(0, 5, (100, 1))
+    assert make().fit(x, np.sin(2 * x[:, 0])).score(x, np.sin(2 * x[:, 0])) > 0.95
+
+
+@pytest.mark.parametrize("kernel", ["thin_plate", "gaussian(length=1e6)"])
+def test_a_kernel_that_the_affine_term_explains_is_valid(kernel):
+    hot, target = np.eye(3)[np.arange(30) % 3], np.arange(30.0)
+    assert_allclose(rmt.KernelRidgeRegressor(kernel, 1).fit(hot, target).predict(hot).mean(), 14.5)

@@ -81,6 +81,10 @@ def test_other_differences_name_the_option_that_reads_them(content, message, opt
         (CLEAN.partition("\n")[2], {}, "Add a header"),
         ("a;y\n1;2,5\n2;3,5\n3;4\n", {"sep": ";", "target": "y"}, "column 'y': '2,5'"),
         ("id,a,kind\n1,5,x\n2,6,y\n3,7,x\n", {}, "exclude='id'"),
+        ('a,kind,note\n1,x,"big\n2,y,\n3,x,\n', {"exclude": "note"}, "row 2: a quote opens"),
+        ("a,Unnamed: 0.1,kind\n1,5,x\n2,6,y\n", {}, "saved row index"),
+        (CLEAN + "1,2,#DIV/0!\n", {}, "row 6, column 'kind': .* missing"),
+        ("a,kind\n1,3 kg\n2,4 kg\n3,9 kg\n", {}, "numbers as text"),
         ("a,kind\n", {}, "no rows"),
         ("", {}, "no header"),
     ],
@@ -113,6 +117,8 @@ def test_binary_formats(tmp_path):
     xr.Dataset(labelled, {"row": range(4)}).to_zarr(tmp_path / "t.zarr", consolidated=False)
     for name in ("t.parquet", "t.npz", "t.zarr"):
         assert read(tmp_path / name) == (X, KINDS)
+    frame.set_index("size").to_parquet(tmp_path / "t.parquet")
+    assert read(tmp_path / "t.parquet") == (X, KINDS)
     group = zarr.open_group(tmp_path / "plain.zarr")
     group["X"], group["y"] = np.array(X), np.arange(4)
     assert_array_equal(read(tmp_path / "plain.zarr", "y")[0], X)

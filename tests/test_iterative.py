@@ -53,14 +53,14 @@ def test_kernel_ridge_matches_the_dense_route(limit):
     found = run(rmt.KernelSweep(DATA, *axes, method="iterative"), memory_limit=limit)
     for name in ("train_mse", "test_mse", "misclassification"):
         assert_allclose(found[name], exact[name], rtol=1e-5, atol=1e-12)
-    assert_allclose(found.dof, exact.dof, rtol=0.1)
+    assert (abs(found.dof - exact.dof) < 4 * np.sqrt(2 * exact.dof / 32)).all()  # 32 probes
     assert (found.status == 3).all() and found.loo_mse.isnull().all()
 
 
 def test_simulation_matches_the_dense_route(digits):
     axes = {"sigma": "relu", "gamma": [1e-3, 1], "n": [300, 1500], "T": 1100, "seed": 2}
     exact = run(rmt.Sweep(digits, **axes, theory=False))
-    found = run(rmt.Sweep(digits, **axes, theory=False, method="iterative"), memory_limit="40MB")
+    found = run(rmt.Sweep(digits, **axes, theory=False, method="iterative"), memory_limit="90MB")
     for name in ("train_mse_empirical", "test_mse_empirical"):
         assert_allclose(found[name], exact[name], rtol=1e-5)
     assert (found.empirical_status == 3).all()
@@ -73,7 +73,8 @@ def test_unconverged_cells_are_marked_and_hold_no_number(tmp_path):
     stored = xr.open_zarr(tmp_path).squeeze()
     assert stored.status.values.tolist() == [4, 3]
     assert stored.test_mse.isnull().values.tolist() == [True, False]
-    assert run(rmt.KernelSweep(*axes), tmp_path).status.values.ravel().tolist() == [1, 3]
+    with pytest.warns(UserWarning, match="keep their values"):
+        assert run(rmt.KernelSweep(*axes), tmp_path).status.values.ravel().tolist() == [1, 3]
 
 
 def test_the_result_does_not_depend_on_the_tiles():
@@ -81,3 +82,16 @@ def test_the_result_does_not_depend_on_the_tiles():
     whole, tiled = run(sweep), run(sweep, memory_limit="25MB")
     assert_allclose(tiled.test_mse_theory, whole.test_mse_theory, rtol=1e-8)
     assert np.isfinite(whole.test_mse_theory_stderr).all()
+
+
+def test_an_estimate_never_passes_for_exact(tmp_path):
+    def sweep(**options):
+        return rmt.Sweep(DATA, "relu", 1, 50, 40, 200, (), **options)
+
+    rough, other = tmp_path / "rough.zarr", tmp_path / "other.zarr"
+    run(sweep(variables="test_mse_theory", **iterative(probes=4)), rough)
+    run(sweep(variables="delta"), other)
+    assert_allclose(run(sweep(), other, reuse=rough).test_mse_theory, run(sweep()).test_mse_theory)
+    with pytest.warns(UserWarning, match="probes=4.* keep their values"):
+        assert run(sweep(method="dense"), rough).test_mse_theory_stderr.isnull().all()
+    assert sweep().plan(store=rough).cells_left == 0

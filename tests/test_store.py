@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
+import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracles import Counted, run
@@ -208,3 +209,67 @@ def test_a_copied_store_resumes_and_keeps_its_attributes(store, tmp_path, ran):
     run(sweep(), tmp_path / "moved", attrs={"note": "second"})
     attrs = opened(tmp_path / "moved").attrs
     assert (ran, attrs["note"], attrs["note_history"]) == ([], "second", ["first"])
+
+
+def test_a_variable_appended_with_xarray_is_kept(store):
+    first = run(sweep(), store)
+    (2 * opened(store).dof).rename("twice").to_zarr(store, mode="a", consolidated=False)
+    run(sweep(n=[10, 20, 30]), store)
+    np.testing.assert_array_equal(opened(store).twice.sel(n=[10, 30]), 2 * first.dof)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda ds: ds.transpose("sigma", "n", ...),
+        lambda ds: ds.sortby("n", ascending=False),
+        lambda ds: ds.mean("seed", keep_attrs=True),
+        lambda ds: ds.sel(n=10),
+    ],
+)
+def test_a_rearranged_copy_is_refused(change, store):
+    change(run(sweep())).to_zarr(store, consolidated=False)
+    with pytest.raises(rmt.StoreError, match="was rearranged"):
+        run(sweep(), store)
+
+
+def test_a_url_is_never_a_pattern(ran):
+    run(sweep(), "memory://patterns/x1.zarr")
+    run(sweep(), "memory://patterns/x[1].zarr")
+    run(sweep(), "memory://patterns/x1.zarr")
+    assert ran == []
+
+
+def test_changes_behind_the_same_data_object_are_noticed(store, tmp_path, rng):
+    X = zarr.create_array(tmp_path / "X.zarr", data=rng.normal(size=(20, 4)))
+    job = sweep(from_arrays(X, range(20)))
+    run(job, store)
+    X[3, 3] = 0
+    with pytest.raises(rmt.StoreError, match="content"):
+        run(job, store)
+
+
+def test_a_changed_mixture_is_refused_at_a_new_p(store):
+    def data(gap):
+        return rmt.datasets.gaussian_mixture(means=lambda p: [np.zeros(p), np.full(p, gap)])
+
+    run(sweep(data(1)), store)
+    with pytest.raises(rmt.StoreError, match=r"data\.classes"):
+        run(sweep(data(2), p=5), store)
+
+
+def test_float32_values_and_variables_with_holes(store):
+    run(sweep(), store)
+    with pytest.warns(UserWarning, match="4 missing cells"):
+        part = sweep(gamma=np.float32([0.1, 1]), seed=[0, 1, 2], variables="test_mse_empirical")
+        part.run(store, progress=False)
+    assert opened(store).gamma.values.tolist() == [0.1, 1]
+    with pytest.raises(rmt.StoreError, match="not an existing store"):
+        run(sweep(), reuse=store / "typo")
+
+
+def test_data_that_fail_at_one_size_fail_only_there():
+    data = teacher(lambda t: t * (np.nan if len(t) == 13 else 1), test_size=10)
+    with pytest.raises(rmt.SweepError, match="not finite") as caught:
+        run(sweep(data, T=[12, 13, 14]))
+    assert (caught.value.results.theory_status == xr.DataArray([1, 2, 1], dims="T")).all()

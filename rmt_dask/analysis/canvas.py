@@ -8,7 +8,6 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from ..numerics.theory import DOUBTFUL_DISPERSION
 from .reductions import SEEDS
 
 # The colour-blind-safe palette of Okabe and Ito, without its pale yellow.
@@ -35,7 +34,7 @@ def is_number(values: xr.DataArray) -> bool:
 
 
 def varying(ds: xr.Dataset | xr.DataArray) -> list[str]:
-    """The axes with several values, the ridge first, and then by length."""
+    """The axes with several values, numbers before labels, and longest first."""
     dims = [str(dim) for dim, size in ds.sizes.items() if size > 1 and dim not in SEEDS]
     return sorted(dims, key=lambda dim: (not is_number(ds[dim]), -ds.sizes[dim]))
 
@@ -83,10 +82,3 @@ def log_x(ax: Axes, values: xr.DataArray) -> None:
         ax.set_xscale("log")
     elif is_number(values) and values.max() > 0:
         ax.set_xscale("symlog", linthresh=float(values.where(values > 0).min()))
-
-
-def doubtful(ds: xr.Dataset) -> xr.DataArray | None:
-    if "dispersion" not in ds:
-        return None
-    marks: xr.DataArray = ds.dispersion.compute() > DOUBTFUL_DISPERSION
-    return marks.any("data_seed") if "data_seed" in marks.dims else marks

@@ -23,18 +23,28 @@ _DOUBT: dict[str, Any] = {"marker": "x", "linestyle": "", "color": "black", "mar
 
 
 def _along(table: xr.Dataset, ds: xr.Dataset, x: str | None) -> tuple[xr.Dataset, str]:
-    """The table and its x axis. Axes that follow T in a fixed ratio are folded into it."""
-    if (doubts := canvas.doubtful(ds)) is not None:
+    """The table and its x axis: by default the one with the most values there.
+
+    An axis that follows T in a fixed ratio is folded into T.
+    """
+
+    def there(*dims: str) -> xr.DataArray:
+        filled = table[next(iter(table.data_vars))].notnull()
+        return filled.any([dim for dim in filled.dims if dim not in dims])
+
+    if (doubts := reductions.doubtful(ds)) is not None:
         table = table.assign(doubt=doubts)
-    there = table[next(iter(table.data_vars))].notnull()
     for dim in ("n", "p"):
-        if x in (None, "T") and there.sizes.get(dim, 1) > 1 and there.sizes.get("T", 1) > 1:
-            used = there.any([d for d in there.dims if d not in (dim, "T")])
-            if (used.sum(dim) <= 1).all():
-                table, x = table.isel({dim: used.argmax(dim)}), "T"
-                there = table[next(iter(table.data_vars))].notnull()
+        if x != dim and dim in table.dims and "T" in table.dims:
+            used = there(dim, "T")
+            if there(dim).sum() > 1 and (used.sum(dim) <= 1).all():
+                table = table.isel({dim: used.argmax(dim)})
     if x is None:
-        x = str(next(iter([*canvas.varying(table), *table.dims]), "gamma"))
+        dims = sorted(
+            canvas.varying(table),
+            key=lambda d: (not canvas.is_number(table[d]), -int(there(d).sum())),
+        )
+        x = str(next(iter([*dims, *table.dims]), "gamma"))
     return table, reductions.axis(table, "x", x)
 
 

@@ -27,8 +27,9 @@ def _mark_threshold(ax: Axes, grid: xr.DataArray, centres: dict[str, Array]) -> 
     if "n" not in grid.coords or "T" not in grid.coords or not centres.keys() & {"n", "T"}:
         return
     gap = np.log(grid["n"] / grid["T"]).broadcast_like(grid).transpose(*grid.dims)  # type: ignore[attr-defined]
-    if min(grid.shape) > 1 and gap.min() < 0 < gap.max():
-        ax.contour(*centres.values(), gap, [0], colors="white", linestyles="--", linewidths=1.2)
+    if min(grid.shape) > 1 and gap.min() <= 0 <= gap.max() and gap.min() < gap.max():
+        level = np.clip(0, gap.min().item() + 1e-6, gap.max().item() - 1e-6)  # visible on an edge
+        ax.contour(*centres.values(), gap, [level], colors="white", linestyles="--", linewidths=1.2)
         ax.plot([], [], "--", color="grey", label="n = T")
 
 
@@ -63,8 +64,13 @@ def draw(ds: xr.Dataset, x: str | None, y: str | None, name: str | None, ax: Axe
     ax.figure.colorbar(mesh, ax=ax, label=str(grid.name), extend=extend)
     ax.set(**({"xscale": "log"} if x_log else {}), **({"yscale": "log"} if y_log else {}))
     _mark_threshold(ax, grid, {x: xs, y: ys})
-    doubts = canvas.doubtful(ds)
-    if doubts is not None and "empirical" not in str(grid.name) and doubts.any():
+    doubts = reductions.doubtful(ds)
+    if (
+        doubts is not None
+        and "gamma" in grid.coords
+        and "empirical" not in str(grid.name)
+        and doubts.any()
+    ):
         rows, columns = np.nonzero(doubts.isel(rest).transpose(y, x).values)
         ax.plot(xs[columns], ys[rows], "x", color="black", markersize=4, label="theory in doubt")
     row, column = np.unravel_index(np.nanargmin(grid.values), grid.shape)

@@ -17,7 +17,7 @@ from ..estimators.features import RandomFeatureClassifier, RandomFeatureRegresso
 from ..estimators.transformers import Preprocessor
 from ..numerics import activations, checks
 from ..numerics.activations import Activation
-from ..numerics.theory import DOUBTFUL_DISPERSION
+from ..numerics.cautions import DOUBTFUL_DISPERSION
 from ..sweeps import axes
 from ..sweeps.kinds import KernelSweep, Sweep
 from ..sweeps.routes import MemoryRefusal
@@ -46,8 +46,9 @@ class Recommendation:
 
     @property
     def beats_constant(self) -> bool:
-        """Whether the best network improves on the mean by more than 1%, which chance can do."""
-        return self.best_error < 0.99 * self.constant_error
+        """Whether the best network beats the mean by more than a search finds in pure noise."""
+        chance = min(0.01 + 12 / self.surface["T"].item(), 0.5)
+        return bool(self.best_error < (1 - chance) * self.constant_error)
 
     def estimator(self, seed: int = 0) -> Pipeline:
         """An unfitted pipeline, preprocessing included, to fit on raw data."""
@@ -66,7 +67,7 @@ class Recommendation:
         if passed:
             lines.append(f"Passed over {passed:,} cells where the theory cannot be trusted.")
         if not self.beats_constant:
-            lines.append("No network beats the constant predictor on these data.")
+            lines.append("No network beats the constant predictor by more than chance.")
         return "\n".join(lines)
 
 
@@ -140,7 +141,9 @@ def recommend(
     ``gamma`` and ``n`` replace the default candidates.
     """
     recipe, tolerance = recipe_of(data), checks.real("tolerance", tolerance, 0)
-    p, T = recipe.size("p", p), checks.whole("T", recipe.size("T", T), 5)
+    p, T = recipe.size("p", p), recipe.size("T", T)
+    if T < 5:
+        raise ValueError(f"T={T} training samples are too few to judge a model. Give 5 or more.")
     given: dict[str, str | Activation] = {}
     for one in (sigmas := axes.listed("sigma", sigma)):
         given[activations.activation(one).label] = one
@@ -180,5 +183,5 @@ def recommend(
         _pipeline(recipe, p, given[label], cell, weights),
     )
     if not found.beats_constant:
-        warnings.warn("No network beats the constant predictor on these data.", stacklevel=2)
+        warnings.warn("No network beats the constant predictor by more than chance.", stacklevel=2)
     return found

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from ..numerics import checks
+from ..numerics.cautions import DOUBTFUL_DISPERSION, caution
 
 METRICS = ("train_mse", "test_mse", "misclassification", "cdf", "loo_mse")
 SEEDS = ("seed", "data_seed")
@@ -23,9 +24,16 @@ def over_seeds(values: xr.DataArray) -> xr.DataArray:
     return values
 
 
+def doubtful(ds: xr.Dataset) -> xr.DataArray | None:
+    if "dispersion" not in ds:
+        return None
+    marks: xr.DataArray = ds.dispersion.compute() > DOUBTFUL_DISPERSION
+    return marks.any("data_seed") if "data_seed" in marks.dims else marks
+
+
 def _statistics(values: xr.DataArray) -> dict[str, xr.DataArray]:
     """Networks on the same data are not independent, so several data seeds are the samples."""
-    count = values.notnull().sum([dim for dim in SEEDS if dim in values.dims])
+    count = values.notnull().astype(int).sum([dim for dim in SEEDS if dim in values.dims])
     mean, unit = over_seeds(values), "data_seed" if values.sizes.get("data_seed", 1) > 1 else "seed"
     others = [dim for dim in SEEDS if dim in values.dims and dim != unit]
     samples, dims = values.mean(others), [unit] if unit in values.dims else []
@@ -52,6 +60,10 @@ def summary(ds: xr.Dataset) -> xr.Dataset:
             found[f"{metric}_{key}"] = values.drop_attrs(deep=False)
     if not found:
         raise ValueError(f"The dataset has none of the errors {', '.join(METRICS)} to summarise.")
+    if "dispersion" in ds:
+        found["dispersion"] = ds.dispersion.compute().max(
+            [d for d in SEEDS if d in ds.dispersion.dims]
+        )
     return xr.Dataset(found, attrs=ds.attrs).drop_vars(SEEDS, errors="ignore")
 
 
@@ -71,11 +83,13 @@ def main_error(ds: xr.Dataset, name: str, given: str | None) -> xr.DataArray:
 def best(ds: xr.Dataset, over: str | Iterable[str] | None, by: str | None) -> xr.Dataset:
     score = main_error(ds, "by", by)
     if over is None:
-        over = "gamma" if "gamma" in ds.dims else "ridge"
+        over = "gamma" if "gamma" in ds.coords else "ridge"
     dims = [axis(score, "over", dim) for dim in ([over] if isinstance(over, str) else over)]
     there = score.notnull().any(dims)
     index: Any = score.clip(max=np.finfo(float).max).fillna(np.inf).argmin(dims)
     chosen = ds.compute().isel({dim: place.variable for dim, place in index.items()})
+    if "theory" in str(score.name) and (doubts := doubtful(chosen)) is not None and doubts.any():
+        caution(f"The theory is in doubt at {int(doubts.sum())} of the best cells.")
     if there.all():
         return chosen
     # Where no cell is there, say so rather than point at the first one.

@@ -56,12 +56,14 @@ def _stack(*pieces: Array) -> Array:
 
 
 class Runner(abc.ABC):
+    is_local = False
+
     def __init__(self) -> None:
         self.watcher = Watcher()
         self.stop = threading.Event()
 
     def check_stop(self) -> None:
-        if self.stop.is_set():
+        if self.stop.is_set() or not threading.main_thread().is_alive():
             raise CancelledError("The sweep was cancelled.")
 
     @abc.abstractmethod
@@ -139,6 +141,8 @@ class Runner(abc.ABC):
 
 class ThreadRunner(Runner):
     """Dask's threaded scheduler."""
+
+    is_local = True
 
     def resources(self) -> Resources:
         return local_resources()

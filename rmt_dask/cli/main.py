@@ -2,6 +2,7 @@
 
 import re
 import sys
+import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -92,8 +93,18 @@ def _within(store: str, name: str) -> str:
 
 
 def _check_free(path: Path, overwrite: bool) -> None:
+    if path.is_dir() or not path.parent.is_dir():
+        raise OSError(f"{path} cannot be written. Name a file in a folder that exists.")
     if path.exists() and not overwrite:
         raise FileExistsError(f"{path} exists. Choose another name, or pass --overwrite.")
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    """A scratch file that takes the place of ``path`` only once it is complete."""
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        yield Path(folder) / path.name
+        (Path(folder) / path.name).replace(path)
 
 
 def _save_figure(draw: Callable[..., Any], path: Path) -> None:
@@ -101,7 +112,8 @@ def _save_figure(draw: Callable[..., Any], path: Path) -> None:
 
     figure = Figure(figsize=(8, 4.8), layout="constrained")
     draw(ax=figure.add_subplot())
-    figure.savefig(path, dpi=130, format=path.suffix[1:] or "png")
+    with _replacing(path) as scratch:
+        figure.savefig(scratch, dpi=130, format=path.suffix[1:] or "png")
 
 
 @main.command()
@@ -244,10 +256,13 @@ def export(
     from . import results
 
     ds = results.select(results.open_store(store), sel)
-    if output:
-        _check_free(output, overwrite)
-    with click.open_file(output or "-", "w", "utf-8", atomic=bool(output)) as file:
-        results.export(ds.rmt.summary() if summary else ds, file)  # type: ignore[arg-type]
+    ds = ds.rmt.summary() if summary else ds
+    if output is None:
+        results.export(ds, sys.stdout)
+        return
+    _check_free(output, overwrite)
+    with _replacing(output) as scratch, scratch.open("w", encoding="utf-8") as file:
+        results.export(ds, file)
 
 
 @main.command()

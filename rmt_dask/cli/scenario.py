@@ -194,7 +194,7 @@ def _explain(error: ValueError) -> str:
 
 
 def build(content: dict[str, Any], folder: Path, only: str | None = None) -> dict[str, BaseSweep]:
-    """The sweeps by name. A lone ``[sweep]``, or the one chosen by ``only``, has the name ""."""
+    """The sweeps by name. A lone ``[sweep]`` has the name ""."""
     scenario = _Scenario.model_validate(content)
     if bool(scenario.sweep) == bool(scenario.sweeps):
         raise ValueError("It needs either one [sweep] table or named [sweeps.NAME] tables.")
@@ -206,7 +206,7 @@ def build(content: dict[str, Any], folder: Path, only: str | None = None) -> dic
             "Sweeps' names become folders: use distinct ones of letters, digits, - and _."
         )
     if only is not None:
-        tables = {"": scenario.sweeps[checks.choice("--only", only, scenario.sweeps)]}
+        tables = {only: scenario.sweeps[checks.choice("--only", only, scenario.sweeps)]}
     loaded: dict[str, datasets.Data] = {}
     sweeps = {}
     for name, table in tables.items():

@@ -59,6 +59,8 @@ def _targets(name: str, y: Any, rows: int) -> Array:
         )
     if values.dtype == object:
         values = pd.DataFrame(values).infer_objects().to_numpy()
+    if values.dtype.kind in "mMc":
+        raise ValueError(f"{name} has dtype {values.dtype}. Give real numbers, or class labels.")
     checks.finite(name, values)
     return values
 
@@ -146,6 +148,15 @@ def _codes(values: Array, labels: tuple[Any, ...], chosen: bool) -> Array:
     return codes
 
 
+def _aligned(name: str, train: Any, test: Any) -> Any:
+    """A test frame with its columns in the training frame's order."""
+    if not (isinstance(train, pd.DataFrame) and isinstance(test, pd.DataFrame)):
+        return test
+    if odd := sorted(set(train.columns) ^ set(test.columns), key=str):
+        raise ValueError(f"{name} and {name}_test differ in the columns {odd}. Give both the same.")
+    return test if test.columns.equals(train.columns) else test[train.columns]
+
+
 def from_arrays(
     X: Any,
     y: Any,
@@ -168,11 +179,9 @@ def from_arrays(
     """
     if (X_test is None) != (y_test is None):
         raise ValueError("Only one of X_test and y_test is given. Give both, or neither.")
-    if isinstance(X, pd.DataFrame) and isinstance(X_test, pd.DataFrame):
-        if set(X.columns) != set(X_test.columns):
-            odd = sorted(set(X.columns) ^ set(X_test.columns), key=str)
-            raise ValueError(f"X and X_test differ in the columns {odd}. Give both the same ones.")
-        X_test = X_test if X_test.columns.equals(X.columns) else X_test[X.columns]
+    X_test, y_test = _aligned("X", X, X_test), _aligned("y", y, y_test)
+    if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
+        y = y.iloc[:, 0]  # which keeps a categorical type in view
     sides = [(X, y)] if X_test is None else [(X, y), (X_test, y_test)]
     source = table(sides, task, classes, test_size, copy=True)
     return Data(Recipe("arrays", source, preprocess, reduce, data_seed))

@@ -6,12 +6,34 @@ from dataclasses import dataclass
 
 from ..numerics import checks
 
-_INDEX = re.compile(r"(unnamed: ?\d+|column \d+|__index_level_\d+__|level_\d+|\.\.\.\d+)")
+_INDEX = re.compile(r"unnamed: ?[\d.]+|column \d+|__index_level_\d+__|level_\d+|\.\.\.\d+")
+_MISSING = re.compile(r"|na|n/a|nan|null|none|\?|-|<na>|#[a-z/0]+[!?]|#n/a")
+_WITH_UNIT = re.compile(r"[-+]?[\d.,]+\s*(\D+)")
+NUMBER_LIKE = re.compile(r"[^\w]*\d[\d\s.,'’]*(e[-+]?\d+)?[^\w]*", re.IGNORECASE)
 
 
 def key(name: object) -> str:
     """Spaces around a name and its letter case do not count."""
     return " ".join(str(name).split()).casefold()
+
+
+def is_missing(text: str) -> bool:
+    """Empty, a usual marker, or a spreadsheet's error value."""
+    return bool(_MISSING.fullmatch(key(text)))
+
+
+def check_labels(file: str, labels: Sequence[str]) -> None:
+    """Refuse text that is more likely a fault than a set of classes, if no task says otherwise."""
+    cure = "Mend that or, if these really are the classes, use task='classification'."
+    seen: dict[str, str] = {}
+    for label in labels:
+        if is_missing(label):
+            raise ValueError(f"The target of {file} has the missing value {label!r}. {cure}")
+        if seen.setdefault(key(label), label) != label:
+            raise ValueError(f"{file} has the classes {seen[key(label)]!r} and {label!r}. {cure}")
+    units = {match and match[1] for match in map(_WITH_UNIT.fullmatch, labels)}
+    if all(map(NUMBER_LIKE.fullmatch, labels)) or (len(units) == 1 and None not in units):
+        raise ValueError(f"The target of {file} holds numbers as text, like {labels[0]!r}. {cure}")
 
 
 def names(given: str | Sequence[str] | None) -> list[str]:
@@ -49,17 +71,17 @@ class Choice:
                 "different columns, and at least one of each."
             )
         for name in [] if self.features else rest:
-            if _INDEX.fullmatch(key(name)) and name == header[0] and not _all_numbered(header):
+            numbered = (
+                key(name).startswith("column")
+                and sum(key(n).startswith("column") for n in header) > 2
+            )
+            if _INDEX.fullmatch(key(name)) and not numbered:
                 raise ValueError(index_message(file, name))
         return features, targets
 
 
-def _all_numbered(header: Sequence[str]) -> bool:
-    return sum(bool(_INDEX.fullmatch(key(name))) for name in header) > len(header) / 2
-
-
 def index_message(file: str, name: str) -> str:
     return (
-        f"The column {name!r} of {file} looks like a saved row index. Leave it out with "
-        f"exclude={name!r}, or keep it by listing it in features."
+        f"The column {name!r} of {file} looks like a saved row index, or has no name. Leave it "
+        f"out with exclude={name!r}, or keep it by listing it in features."
     )

@@ -86,6 +86,8 @@ class Recipe:
         self, runner: Runner, p: int, T: int, call: Callable[..., Any] = operator.call
     ) -> Delayed:
         """``problem`` on a worker, through ``call``. Only the samples in use travel."""
+        if runner.is_local and not self.source.block_bytes:
+            return Allowance().task("prepare", partial(call, self.problem, p, T))
         size = max(2**22 // self.width(p), 1)
         sides = (self.source.parts(*span, p, self.seed, size) for span in self.spans(T))
         joins = (task("join-samples", join, *runner.ship([x.value for x in s])) for s in sides)

@@ -15,10 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from ..numerics.problem import Array
-from ._columns import Choice, key
-
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "<na>"}
-_NUMBER_LIKE = re.compile(r"[^\w]*\d[\d\s.,'’]*(e[-+]?\d+)?[^\w]*", re.IGNORECASE)
+from ._columns import NUMBER_LIKE, Choice, check_labels, is_missing, key
 
 
 @dataclass(frozen=True)
@@ -64,7 +61,7 @@ class Delimited:
                 causes += [f"the separator is {mark!r}: use sep={mark!r}"] * (mark != sep)
                 if causes:
                     raise ValueError(f"In {self._name}, {', and '.join(causes)}.")
-        if sum(bool(_NUMBER_LIKE.fullmatch(cell)) for cell in header) >= max(len(header) - 1, 1):
+        if sum(bool(NUMBER_LIKE.fullmatch(cell)) for cell in header) >= max(len(header) - 1, 1):
             raise ValueError(
                 f"{self._name} starts with numbers. Add a header that names its columns."
             )
@@ -93,7 +90,20 @@ class Delimited:
                 numbers = np.arange(first, first + len(batch) + len(self._blank))
                 numbers = numbers[~np.isin(numbers, self._blank)][: len(batch)]
                 first = numbers[-1] + 1
-                yield numbers, pc.utf8_trim_whitespace(pa.concat_arrays(batch.columns))
+                cells = pa.concat_arrays(batch.columns)
+                self._check_quotes(cells, numbers, columns)
+                yield numbers, pc.utf8_trim_whitespace(cells)
+
+    def _check_quotes(self, cells: Any, rows: Array, columns: int) -> None:
+        """A stray quote makes one cell of the rows that follow it."""
+        breaks = pc.or_(pc.match_substring(cells, "\n"), pc.match_substring(cells, "\r"))
+        for index in np.flatnonzero(breaks).tolist():
+            lines = cells[index].as_py().splitlines()[1:]
+            if not lines or any(line.count(self._dialect.sep) >= columns - 1 for line in lines):
+                raise ValueError(
+                    f"{self._name}, row {rows[index % len(rows)]}: a quote opens a cell that runs "
+                    "on over whole rows. Close or remove the quote."
+                )
 
     def _parse(self, cells: Any) -> Array:
         if self._dialect.decimal == ",":
@@ -118,11 +128,11 @@ class Delimited:
         )
         text, (row, column) = cells[index].as_py(), divmod(index, len(columns))
         where = f"{self._name}, row {rows[row]}, column {columns[column]!r}"
-        if key(text) in _MISSING:
+        if is_missing(text):
             raise ValueError(
                 f"{where}: the value is missing ({text!r}). Fill it in, or remove the row."
             )
-        if _NUMBER_LIKE.fullmatch(text):
+        if NUMBER_LIKE.fullmatch(text):
             other = "," if self._dialect.decimal == "." else "."
             cure = "Save plain numbers, without units, special signs or thousands separators."
             cure = (
@@ -133,8 +143,8 @@ class Delimited:
 
     def _target(self, cells: Any, rows: Array, columns: Sequence[str], task: str | None) -> Array:
         labels = pc.unique(cells).to_pylist()
-        numeric = any(_NUMBER_LIKE.fullmatch(label) for label in labels)
-        missing = [x for x in labels if not x or (key(x) in _MISSING and task != "classification")]
+        numeric = any(NUMBER_LIKE.fullmatch(label) for label in labels)
+        missing = [x for x in labels if not x or (is_missing(x) and task != "classification")]
         if missing:
             row, column = divmod(pc.index(cells, missing[0]).as_py(), len(columns))
             raise ValueError(
@@ -142,7 +152,7 @@ class Delimited:
                 f"({missing[0]!r}). Remove the row. If it is a class, use task='classification'."
             )
         if task == "classification":
-            numeric = all(re.fullmatch(r"0|-?[1-9]\d{0,14}", label) for label in labels)
+            numeric = all(re.fullmatch(r"(0|-?[1-9]\d{0,14})(\.0)?", label) for label in labels)
         if numeric or task == "regression" or len(columns) > 1:
             cure = "If the target holds class labels, use task='classification'."
             values = self._numbers(cells, rows, columns, cure)
@@ -151,13 +161,8 @@ class Delimited:
                 if (values == values.round()).all() and abs(values).max() < 2**53
                 else values
             )
-        seen: dict[str, str] = {}
-        for label in labels:
-            if seen.setdefault(key(label), label) != label and task != "classification":
-                raise ValueError(
-                    f"{self._name} has the classes {seen[key(label)]!r} and {label!r}. Spell them "
-                    "alike or, if they really differ, use task='classification'."
-                )
+        if task != "classification":
+            check_labels(self._name, labels)
         return np.asarray(cells.to_numpy(zero_copy_only=False))
 
     def _read(self, task: str | None) -> tuple[Array, Array, list[str]]:

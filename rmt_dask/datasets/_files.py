@@ -14,7 +14,7 @@ import pandas as pd
 
 from ..numerics import checks
 from ._arrays import table
-from ._columns import Choice, index_message, key, names
+from ._columns import Choice, check_labels, index_message, key, names
 from ._data import Data, Recipe
 from ._delimited import Delimited, Dialect
 
@@ -58,7 +58,7 @@ def _from_columns(file: str, columns: Mapping[str, Any], choice: Choice) -> _Rea
     return stack(features), columns[targets[0]] if len(targets) == 1 else stack(targets), features
 
 
-def _zarr_columns(path: Path) -> dict[str, Any]:
+def _zarr_columns(path: Path, choice: Choice) -> dict[str, Any]:
     import xarray as xr
     import zarr
 
@@ -69,21 +69,24 @@ def _zarr_columns(path: Path) -> dict[str, Any]:
         for array in arrays.values()
     )
     if all(labelled):  # written by xarray, whose packing and fill values must be decoded
-        ds = xr.open_zarr(path.resolve(), consolidated=False).reset_coords()
-        return {name: ds[name].data for name in arrays if name in ds.data_vars}
+        ds = xr.open_zarr(path.resolve(), consolidated=False)
+        named = {key(name) for name in (*choice.targets, *choice.features, *choice.exclude)}
+        return {n: ds[n].data for n in arrays if n in ds.data_vars or key(n) in named}
     return {
         k: da.from_zarr(v) if v.dtype.kind in "biuf" else np.asarray(v) for k, v in arrays.items()
     }
 
 
-def _columns(path: Path, suffix: str) -> Mapping[str, Any]:
+def _columns(path: Path, suffix: str, choice: Choice) -> Mapping[str, Any]:
     try:
         if suffix == ".npz":
             with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
                 return dict(archive)
         if suffix == ".zarr":
-            return _zarr_columns(path)
-        return {str(name): column for name, column in pd.read_parquet(path).items()}
+            return _zarr_columns(path, choice)
+        frame = pd.read_parquet(path)
+        frame = frame.reset_index([name for name in frame.index.names if name is not None])
+        return {str(name): column for name, column in frame.items()}
     except (ValueError, OSError, zipfile.BadZipFile) as error:
         raise ValueError(f"{path.name} cannot be read as a {suffix} table: {error}") from None
 
@@ -96,7 +99,11 @@ def _read(given: Any, choice: Choice, task: str | None, dialect: Dialect) -> _Re
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist. Check the path.")
     if suffix not in _TEXT:
-        return _from_columns(path.name, _columns(path, suffix), choice)
+        X, y, columns = _from_columns(path.name, _columns(path, suffix, choice), choice)
+        labels = pd.unique(np.asarray(y).ravel()).tolist() if y.dtype.kind in "OUT" else []
+        if task != "classification" and labels and all(isinstance(x, str) for x in labels):
+            check_labels(path.name, labels)
+        return X, y, columns
     return Delimited(path, replace(dialect, sep=dialect.sep or _TEXT[suffix]), choice).read(task)
 
 
@@ -105,6 +112,7 @@ def _dialect(sep: str | None, decimal: str, encoding: str, skiprows: int) -> Dia
     if sep is not None and not (isinstance(sep, str) and len(sep.encode()) == 1):
         raise ValueError(f"sep={sep!r} is not one character. Give one, such as ';' or '\\t'.")
     try:
+        "text".encode(encoding)  # some codecs, such as base64, are not for text
         encoding = codecs.lookup(encoding).name
     except LookupError:
         raise ValueError(f"encoding={encoding!r} is not known. Try 'utf-8' or 'cp1252'.") from None
@@ -150,5 +158,9 @@ def from_file(
     sides = [(X, y)]
     if test_path is not None:
         sides.append(_read(test_path, Choice(choice.targets, columns, []), task, dialect)[:2])
+    if {np.asarray(y).dtype.kind for _, y in sides} == {"O", "i"} and task == "classification":
+        sides = [
+            (X, np.asarray(y).astype(str).ravel()) for X, y in sides
+        ]  # one file's all look whole
     source = table(sides, task, classes, test_size)
     return Data(Recipe(name, source, preprocess, reduce, data_seed))

@@ -105,6 +105,7 @@ def _swapped_covariances(p: int) -> list[Array]:
     return [first, 5 - first]
 
 
+_TRIAL_P = 16
 _PRESETS: dict[str, tuple[Any, Any]] = {
     "mean": (_opposite_means, None),
     "covariance": (None, _swapped_covariances),
@@ -139,7 +140,7 @@ class _Mixture(_Generated):
         ]
         fixed = [x for part in self._given if isinstance(part, list) for x in part if x.ndim]
         self.dimension = len(fixed[0]) if fixed else None
-        count = len(self._classes(self.dimension or 16)[0])
+        count = len(self._classes(self.dimension or _TRIAL_P)[0])
         self.classes, self.outputs = tuple(range(count)), 1 if count == 2 else count
         shares = [1] * count if shares is None else list(shares)
         if len(shares) != count:
@@ -192,11 +193,15 @@ class _Mixture(_Generated):
     def probes(self, p: int) -> dict[str, list[float]]:
         if self._preset or not any(map(callable, self._given)):
             return {}
-        p = self.dimension or p
-        means, roots = self._classes(p)
-        a, b = streams.draw(0, (Stream.PROBES, 0), slice(0, p), 2).T
-        spreads = [a @ (root @ b if root.ndim == 2 else root * b) for root in roots]
-        return {f"data.classes(p={p})": [float(x) for x in (*(a @ m for m in means), *spreads)]}
+        found = {}
+        for size in {self.dimension or p, self.dimension or _TRIAL_P}:  # one that all runs share
+            means, roots = self._classes(size)
+            a, b = streams.draw(0, (Stream.PROBES, 0), slice(0, size), 2).T
+            spreads = [a @ (root @ b if root.ndim == 2 else root * b) for root in roots]
+            found[f"data.classes(p={size})"] = [
+                float(x) for x in (*(a @ m for m in means), *spreads)
+            ]
+        return found
 
 
 def gaussian_mixture(
@@ -214,7 +219,8 @@ def gaussian_mixture(
     """Classes N(μ/√p, C/p), each label changed to another with probability ``flip``.
 
     ``means`` has one μ for each class (default 0). ``covariances`` has one C, as a number, a
-    diagonal or a matrix (default 1). Either may be a function of p; arrays fix the dimension.
+    diagonal or a matrix (default 1). Either may be a function of p, which is also tried at
+    p = 16; arrays fix the dimension.
     The preset ``"mean"`` (the default) has opposite means of norm 1.5, and ``"covariance"`` has
     diag(I, 4I) and diag(4I, I).
 

@@ -156,11 +156,16 @@ class Table(Source):
             ("", "_test")[: 1 + self._own_test], self._sides.values(), strict=False
         ):
             arrays |= {f"X{suffix}": side.X, f"y{suffix}": side.y.reshape(len(side.y), -1)}
+        hashes = self._hashes
         for name, values in arrays.items():
-            if name not in self._hashes and (runner or isinstance(values, np.ndarray)):
-                self._hashes[name] = content_hash(name, values, runner)
+            if isinstance(values, np.ndarray) and name not in hashes:
+                hashes[name] = content_hash(name, values)
+        # The files behind a Dask array can change between runs, so it is read each time.
+        lazy = {
+            k: content_hash(k, v, runner) for k, v in arrays.items() if runner and k not in hashes
+        }
         classes = self.classes and [str(label) for label in self.classes]
-        return {**self._hashes, "classes": classes, "balanced": self._balance}
+        return {**hashes, **lazy, "classes": classes, "balanced": self._balance}
 
     def trimmed(self, T: int, seed: int | None) -> Source:
         if self.block_bytes:

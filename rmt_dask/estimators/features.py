@@ -32,7 +32,8 @@ def _cross_validated(F: Array, Y: Array, T: int, centred: bool) -> float:
     if not len(s):
         return float(T)
     u = U.T @ Y
-    penalties = np.sum(s**2) * np.logspace(-9, 2, 67)
+    penalties = np.sum(s**2) * np.logspace(-30, 2, 193)
+    penalties = penalties[penalties > 1e-4 * s[-1] ** 2]  # smaller ones change nothing
     shrunk = penalties / (s[:, None] ** 2 + penalties)
     residual = np.sum(u**2, axis=1) @ shrunk**2 + np.sum((Y - U @ u) ** 2)
     free = max(T - centred - len(s), 0) + shrunk.sum(axis=0)
@@ -45,7 +46,7 @@ class _RandomFeatureRidge(BaseEstimator):
 
     def __init__(
         self,
-        sigma: str | Activation = "relu",
+        sigma: str | Activation = "relu(bias=1)",
         n: int = 512,
         gamma: float | str = "auto",
         *,

@@ -26,7 +26,7 @@ class KernelRidgeRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def __init__(
         self,
-        kernel: str | Activation | Kernel = "relu",
+        kernel: str | Activation | Kernel = "relu(bias=1)",
         ridge: float | str = "auto",
         *,
         fit_intercept: bool = True,
@@ -41,7 +41,7 @@ class KernelRidgeRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         Y = np.asarray(y, np.float64).reshape(len(X), -1)
         if auto:
             spread = X[:: -(-len(X) // 256)]
-            ridges = (np.abs(kernel.matrix(spread)).max() or 1) * len(X) * np.logspace(-11, 1, 73)
+            ridges = (np.abs(kernel.matrix(spread)).max() or 1) * len(X) * np.logspace(-16, 1, 103)
         else:
             ridges = np.array([checks.real("ridge", self.ridge, 0)])
         fit = KernelFit(kernel, X, Y, ridges, spectral=auto, intercept=self.fit_intercept)

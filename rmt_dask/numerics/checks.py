@@ -37,7 +37,8 @@ def real(name: str, value: Any, minimum: float = -math.inf, *, strict: bool = Fa
     """A finite float of at least ``minimum``, or above it if ``strict``."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise ValueError(f"{name}={shown(value)} is not a number. Give a number.")
-    number = float(value) + 0.0  # turns -0.0 into 0.0
+    # A float32 0.1 means 0.1, and adding zero turns -0.0 into 0.0.
+    number = float(str(value) if isinstance(value, np.float32 | np.float16) else value) + 0.0
     if not math.isfinite(number):
         raise ValueError(f"{name}={shown(value)} is not finite. Give a finite number.")
     if number < minimum or (strict and number == minimum):
@@ -53,10 +54,8 @@ def whole(name: str, value: Any, minimum: int = 1) -> int:
     if not math.isclose(number, nearest, rel_tol=1e-12):
         raise ValueError(f"{name}={shown(value)} is not a whole number. Round it, to {nearest}.")
     if not minimum <= nearest < 2**63:
-        raise ValueError(
-            f"{name}={shown(value)} is out of range. "
-            f"Give a whole number of {minimum} or more, below 2**63."
-        )
+        bound = f"of {minimum} or more" if nearest < minimum else "below 2**63"
+        raise ValueError(f"{name}={shown(value)} is out of range. Give a whole number {bound}.")
     return nearest
 
 

@@ -17,9 +17,12 @@ class Eigen(NamedTuple):
     null: Array
 
 
-def null_count(values: Array, size: int, label: str) -> int:
-    """How many of the ascending eigenvalues are zero to rounding. Refuses clearly negative ones."""
-    largest = np.abs(values).max(initial=0)
+def null_count(values: Array, size: int, label: str, scale: float = 0.0) -> int:
+    """How many of the ascending eigenvalues are zero to rounding. Refuses clearly negative ones.
+
+    ``scale`` is the norm of the matrix that these were projected from, if any.
+    """
+    largest = np.abs(values).max(initial=scale)
     if len(values) and values[0] < -1e-6 * largest:
         raise ValueError(
             f"The kernel {label!r} is not positive semi-definite on these data: its eigenvalues "

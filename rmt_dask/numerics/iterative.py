@@ -3,14 +3,14 @@
 Traces are estimated with random ±1 probes that ride in the same Krylov block as the targets.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from . import effective_ridge, streams
 from .effective_ridge import FixedPoint
-from .lanczos import IterativeOptions, Product, Ritz, lanczos
+from .lanczos import IterativeOptions, Lanczos, Product, Ritz, converge
 from .pairs import squared_norms
 from .problem import Array, Targets, spans
 from .theory import train_and_variance
@@ -30,9 +30,8 @@ class System(NamedTuple):
     targets: Targets
     max_size: int  # of the Krylov basis
 
-    def run(self, extra: Array, options: IterativeOptions) -> Iterator[Ritz]:
-        start = np.hstack([self.Y, extra])
-        return lanczos(self.train, start, options.max_steps, self.max_size, self.label)
+    def lanczos(self, extra: Array, options: IterativeOptions) -> Lanczos:
+        return Lanczos(self.train, np.hstack([self.Y, extra]), options.max_steps, self.max_size)
 
     def losses(
         self, ritz: Ritz, shifts: Array, trend: Callable[[Array], Array] | None = None
@@ -49,9 +48,8 @@ class System(NamedTuple):
         return np.asarray(losses / rows)
 
 
-def _probes(rows: int, options: IterativeOptions, which: int) -> Array:
-    key = (streams.Stream.PROBES, which)
-    return streams.draw(options.seed, key, slice(0, rows), options.probes, streams.signs)
+def _probes(rows: int, count: int, seed: int, which: int) -> Array:
+    return streams.draw(seed, (streams.Stream.PROBES, which), slice(0, rows), count, streams.signs)
 
 
 def kernel_ridge(
@@ -65,12 +63,13 @@ def kernel_ridge(
     The probes estimate ``dof``. They also widen the block, which cuts the number of steps.
     """
     T, d = system.Y.shape
-    for ritz in system.run(_probes(T, options, 1), options):
-        converged = ritz.residuals(slice(0, d), ridges) <= options.tolerance
-        if converged.all():
-            break
+    count = -(-options.probes // 2)
+    lanczos = system.lanczos(_probes(T, count, options.seed, 1), options)
+    ritz, converged = converge(
+        lanczos, system.label, [slice(0, d)], lambda _: ridges, options.tolerance
+    )
     test, wrong = system.losses(ritz, ridges, trend)
-    weights = squared_norms(ritz.coordinates[:, d:]) / options.probes
+    weights = squared_norms(ritz.coordinates[:, d:]) / count
     errors = {
         "train_mse": ritz.unfitted(slice(0, d), ridges) / T,
         "test_mse": test,
@@ -80,6 +79,10 @@ def kernel_ridge(
     return errors, converged
 
 
+def _groups(forms: Array) -> int:
+    return min(_GROUPS, len(forms))
+
+
 class _Estimate(NamedTuple):
     point: FixedPoint
     train: Array
@@ -87,13 +90,13 @@ class _Estimate(NamedTuple):
 
 
 def _estimate(
-    ritz: Ritz, T: int, penalty: Array, n: Array, forms: Array, chosen: Array
+    ritz: Ritz, system: System, penalty: Array, n: Array, forms: Array, left_out: int = -1
 ) -> _Estimate:
-    """The theory from the ``chosen`` probes. ``forms`` holds ẑᵀΦ(X̂, X̂)ẑ for every test probe."""
-    d = ritz.coordinates.shape[1] - 2 * len(forms)
-    squares = ritz.coordinates**2
-    weights = squares[:, d + chosen].mean(axis=1)
-    reach = squares[:, d + len(forms) + chosen].mean(axis=1)
+    """The theory without one group of probes. ``forms`` has ẑᵀΦ(X̂, X̂)ẑ for each test probe."""
+    (T, d), squares = system.Y.shape, ritz.coordinates**2
+    own, tested = squares[:, d : -len(forms)], squares[:, -len(forms) :]
+    kept, chosen = (np.arange(x.shape[1]) % _groups(forms) != left_out for x in (own, tested))
+    weights, reach = own[:, kept].mean(axis=1), tested[:, chosen].mean(axis=1)
     point = effective_ridge.solve(ritz.values, penalty, n, weights)
     fit, load, g = np.empty((3, len(n)))
     for some in spans(0, len(n), 256):
@@ -114,20 +117,23 @@ def theory(
 
     ``back`` multiplies by Φ(X, X̂) and ``test`` by Φ(X̂, X̂).
     """
-    (T, d), count = system.Y.shape, options.probes
-    Z = _probes(len(system.Y_test), options, 2) / np.sqrt(len(system.Y_test))
-    forms, everyone = np.einsum("ij,ij->j", Z, test(Z)), np.arange(count)
-    for ritz in system.run(np.hstack([_probes(T, options, 1), back(Z)]), options):
-        whole = _estimate(ritz, T, gamma * T, n, forms, everyone)
-        converged = _settled(ritz, d, count, whole.point.kappa, 1000 * options.tolerance)
-        if converged.all():
-            break
+    (T, d), rows, count = system.Y.shape, len(system.Y_test), options.probes
+    Z = _probes(rows, -(-count // 2), options.seed, 2) / np.sqrt(rows)  # these add less noise
+    forms = np.einsum("ij,ij->j", Z, test(Z))
+    ritz, converged = converge(
+        system.lanczos(np.hstack([_probes(T, count, options.seed, 1), back(Z)]), options),
+        system.label,
+        [slice(0, d), slice(d, d + count)],
+        lambda ritz: _estimate(ritz, system, gamma * T, n, forms).point.kappa,
+        4000 * options.tolerance,  # the errors are quadratic forms, second order in the residual
+    )
+    whole = _estimate(ritz, system, gamma * T, n, forms)
     kappa = whole.point.kappa
     step = 1e-3 * (kappa + ritz.values.min(initial=np.inf).clip(max=1))
     bias, nearby = system.losses(ritz, np.r_[kappa, kappa + step])[0].reshape(2, -1)
     replicas = []
-    for group in np.array_split(everyone, min(_GROUPS, count)):
-        part = _estimate(ritz, T, gamma * T, n, forms, np.setdiff1d(everyone, group))
+    for group in range(_groups(forms)):
+        part = _estimate(ritz, system, gamma * T, n, forms, group)
         replicas.append(part.variance + (nearby - bias) / step * (part.point.kappa - kappa))
     peak = np.isinf(replicas).any(axis=0)
     spread = np.where(peak, 0, replicas).std(axis=0) * np.sqrt(len(replicas) - 1)
@@ -138,15 +144,3 @@ def theory(
         "stderr": np.where(peak, np.inf, spread),
     }
     return values | whole.point._asdict(), converged
-
-
-def _settled(ritz: Ritz, d: int, count: int, kappa: Array, tolerance: float) -> Array:
-    """Residuals fall as the shift grows, so a few shifts decide for all the cells."""
-    trials = np.unique(np.quantile(kappa, np.linspace(0, 1, 33), method="lower"))
-    if len(kappa) <= 64:
-        trials = np.unique(kappa)
-    good = ritz.residuals(slice(0, d), trials) <= tolerance / 4  # the bias is first order in it
-    good &= ritz.residuals(slice(d, d + count), trials) <= tolerance
-    good = np.logical_and.accumulate(good[::-1])[::-1]
-    settled: Array = kappa >= trials[good].min(initial=np.inf)
-    return settled

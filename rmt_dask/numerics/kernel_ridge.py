@@ -77,7 +77,7 @@ class KernelFit:
         free = np.linalg.qr(affine.basis, mode="complete")[0][:, terms:]
         values, vectors = np.linalg.eigh(free.T @ K @ free)
         vectors = free @ vectors
-        zeros = null_count(values, len(K), self._kernel.label)
+        zeros = null_count(values, len(K), self._kernel.label, float(np.linalg.norm(K)))
         self._eigen = Eigen(values[zeros:], vectors[:, zeros:], vectors[:, :zeros])
         self._solve_spectral()
         self.trend = affine.coefficients(self._Y, K @ affine.basis, self.duals)

@@ -56,7 +56,7 @@ def _arguments(said: str, label: str, order: list[str]) -> dict[str, object]:
         named = [*zip(order[:1], call.args, strict=False)]
         named += [(str(keyword.arg), keyword.value) for keyword in call.keywords]
         given = {key: ast.literal_eval(node) for key, node in named}
-    except (SyntaxError, ValueError):
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         raise malformed from None
     if len(given) != len(call.args) + len(call.keywords):
         raise malformed

@@ -25,9 +25,6 @@ from .ridge import filtered
 from .smooth import Smooth
 from .weights import Network
 
-# Below this the theory has stayed within a few percent of simulation; from 0.5 up it can be far off.
-DOUBTFUL_DISPERSION = 0.4
-
 
 class Factored(NamedTuple):
     """What all γ and n share."""

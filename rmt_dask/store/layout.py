@@ -15,6 +15,8 @@ from .grid import Array, Axes, Field, Schema, positions
 from .location import Location
 
 ROOT = "zarr.json"
+# xarray wipes the root's attributes when a user appends a variable. It leaves this copy alone.
+SPARE_ATTRS = "T/rmt-dask.json"
 _CHUNK_CELLS = 2**14  # small enough to read one curve fast, large enough to keep files few
 Index = tuple[Array, ...]
 
@@ -74,7 +76,9 @@ class Group:
     def field(self, name: str) -> Field:
         member = self.members[name]
         dtype = "object" if member["data_type"] == "string" else member["data_type"]
-        return Field(tuple(member["dimension_names"]), member.get("attributes", {}), dtype)
+        return Field(
+            tuple(member.get("dimension_names") or ()), member.get("attributes", {}), dtype
+        )
 
     @cached_property
     def axes(self) -> dict[str, Array]:
@@ -103,6 +107,7 @@ class Group:
     def commit(self) -> None:
         listing = {"kind": "inline", "must_understand": False, "metadata": self.members}
         root = {"zarr_format": 3, "node_type": "group", "attributes": self.attrs}
+        self._place.write(self._folder + SPARE_ATTRS, self.attrs)
         self._place.write(self._folder + ROOT, root | {"consolidated_metadata": listing})
 
     def by_chunk(self, name: str, axes: Axes) -> Iterator[tuple[Index, Index]]:

@@ -76,7 +76,12 @@ class Location:
 
     def remove(self, name: str) -> None:
         with suppress(FileNotFoundError):
-            self.fs.rm(self.path(name), recursive=True)
+            if self.is_local:
+                self.fs.rm(self.path(name), recursive=True)
+                return
+            self.fs.invalidate_cache()
+            for path in self.fs.find(self.path(name)):  # rm would take [ ] * ? as a pattern
+                self.fs.rm_file(path)
 
     def move(self, source: str, target: str) -> None:
         os.replace(self.path(source), self.path(target))

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import numpy as np
 
 from . import fingerprint
-from .grid import Axes, Schema, StoreError, union
-from .layout import ROOT, Group
+from .grid import Axes, Schema, Status, StoreError, distinct, is_done, union
+from .layout import ROOT, SPARE_ATTRS, Group
 from .lease import Lease
 from .location import WORK, Location
 
@@ -23,6 +23,8 @@ def existing(place: Location) -> Group | None:
             "any sweep into it to recover it."
         )
     root = place.read(ROOT)
+    if isinstance(root, dict) and not fingerprint.is_ours(root.get("attributes", {})):
+        root["attributes"] = (place.read(SPARE_ATTRS) or {}) | root.get("attributes", {})
     if isinstance(root, dict) and fingerprint.is_ours(root.get("attributes", {})):
         fingerprint.check_format(place.name, root["attributes"])
         return Group(place, "", root)
@@ -41,6 +43,25 @@ def _relist(place: Location, group: Group) -> None:
     group.is_empty = False
 
 
+def _check_layout(name: str, group: Group, schema: Schema) -> None:
+    """Our attributes survive a trip through xarray, which may have rearranged the arrays."""
+    wanted = {key: f for key, (f, _) in schema.coordinates(schema.axes).items()} | {**schema.fields}
+    odd = [
+        key
+        for key in wanted.keys() & group.members.keys()
+        if (group.field(key).dims, group.field(key).dtype) != (wanted[key].dims, wanted[key].dtype)
+        or {"scale_factor", "add_offset"} & group.field(key).attrs.keys()
+    ]
+    odd += [dim for dim in schema.axes if dim not in group.members and dim != "seed"]
+    if not odd:
+        odd += [dim for dim, v in group.axes.items() if v.tolist() != distinct(v).tolist()]
+    if odd:
+        raise StoreError(
+            f"{name} was rearranged after a sweep wrote it: {min(odd)!r} has other dimensions, "
+            "order or type. Run into the original store, or a new one."
+        )
+
+
 def matching(place: Location, schema: Schema) -> Group | None:
     """``existing``, refused unless its cells mean the same as the schema's."""
     group = existing(place)
@@ -48,6 +69,13 @@ def matching(place: Location, schema: Schema) -> Group | None:
         if not group.members:
             _relist(place, group)
         group.attrs["fingerprint"] = fingerprint.merged(place.name, group.attrs, schema.attrs)
+        _check_layout(place.name, group, schema)
+    return group
+
+
+def reusable(place: Location, schema: Schema) -> Group:
+    if (group := matching(place, schema)) is None:
+        raise StoreError(f"reuse={place.name!r} is not an existing store. Check the path.")
     return group
 
 
@@ -125,6 +153,11 @@ def _copy(old: Group, new: Group, statuses: set[str]) -> None:
         for here, there in new.by_chunk(name, old.axes):
             have = new.get(name, here)
             holes = have == 0 if name in statuses else np.isnan(have)
+            for key in statuses - {name}:
+                if key in shared and new.field(key).dims == new.field(name).dims:
+                    # An estimate must not join a cell that is marked exact.
+                    rough = old.get(key, there) != Status.EXACT
+                    holes &= ~(rough & is_done(new.get(key, here)))
             if holes.any():
                 new.put(name, here, np.where(holes, old.get(name, there), have))
 
@@ -152,9 +185,9 @@ def writing(
     reuse: Location | None = None,
 ) -> Iterator[tuple[Group, Lease]]:
     """The store, leased and grown to cover the schema, with the cells of ``reuse`` copied in."""
-    source = reuse and matching(reuse, schema)
-    if reuse and (source is None or (reuse.fs, reuse.root) == (place.fs, place.root)):
-        raise StoreError(f"reuse={reuse.name!r} must be an existing store, and not the new one.")
+    source = reusable(reuse, schema) if reuse else None
+    if reuse and (reuse.fs, reuse.root) == (place.fs, place.root):
+        raise StoreError(f"reuse={reuse.name!r} is the new store itself. Leave it out.")
     schema = _joined(schema, source) if source else schema
     if place.read(_STAGE + ROOT) is None:
         existing(place)  # before a lease is put into someone else's folder

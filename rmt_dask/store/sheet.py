@@ -25,12 +25,13 @@ class Piece:
     status: Array
     values: Mapping[str, Array] = field(default_factory=dict)
     reason: str | None = None
+    of_method: tuple[str, ...] = ()  # values that would misdescribe an earlier estimate
     notes: Mapping[str, str] = field(default_factory=dict)  # attributes for the store
 
 
 class Sheet:
     def __init__(self, schema: Schema, group: Group | None = None) -> None:
-        self.schema, self.from_store = schema, group is not None
+        self.schema, self.stored_attrs = schema, dict(group.attrs) if group else {}
         self.arrays = {
             name: group.read(name, f, schema.axes)
             if group
@@ -58,7 +59,9 @@ class Sheet:
             have = self.arrays[name][np.ix_(*(box[dim] for dim in dims))]
             # A crash can leave values without their status, perhaps from a rougher method.
             stale = ~finished.any(spare) & ~np.isclose(have, new, rtol=1e-7, atol=0)
-            self._set(name, box, good.any(spare) & (np.isnan(have) | stale), new)
+            barred = (old == Status.ITERATIVE) & (piece.status == Status.EXACT)
+            fresh = (good & ~(barred & (name in piece.of_method))).any(spare)
+            self._set(name, box, fresh & (np.isnan(have) | stale), new)
         if piece.status_name:
             news = (piece.status > 0) & (~finished | (piece.status == Status.ITERATIVE))
             self._set(piece.status_name, box, news & (piece.status != old), piece.status)

@@ -50,9 +50,11 @@ def listed(name: str, given: Any) -> list[Any]:
     if hasattr(given, "__array__"):
         given = np.asarray(given)
         check_size({name: given.size})
-        if given.dtype.kind == "f" and given.itemsize < 8:
-            return list(np.atleast_1d(given.astype(float)).tolist())
-        return list(np.atleast_1d(given).tolist())
+        return list(
+            np.ravel(given)
+            if given.ndim < 2 and given.dtype.kind == "f"
+            else np.atleast_1d(given).tolist()
+        )
     if isinstance(given, str | bytes) or not isinstance(given, Iterable):
         return [given]
     values = list(itertools.islice(given, MAX_LENGTH + 1))

@@ -38,7 +38,8 @@ class Box:
                 status[lost], reason = Status.FAILED, f"{name} came out as NaN; rescale the data"
         bad = int(((status > 0) & ~is_done(status)).sum())
         said = f"{family.name} at {self.where} ({bad} cells): {reason}" if bad else None
-        return Piece(self.index, family.status, status, values, said)
+        of_method = tuple(v.name for v in family.variables if v.of_method)
+        return Piece(self.index, family.status, status, values, said, of_method)
 
 
 def failure(error: BaseException) -> Outcome:
@@ -196,11 +197,14 @@ class Cutter:
         if self.sheet is None:
             return {v.name: asked for v in family.variables}
         arrays = self.sheet.arrays
-        open_ = ~is_done(at(arrays[family.status])) if family.status else False
-        return {
-            v.name: asked & (open_ | np.isnan(at(arrays[v.name], v.without)))
-            for v in family.variables
-        }
+        status = at(arrays[family.status]) if family.status else np.array(Status.EXACT)
+        needs = {}
+        for v in family.variables:
+            absent = np.isnan(at(arrays[v.name], v.without))
+            if v.of_method and self.method.solver != "iterative":
+                absent &= status != Status.ITERATIVE
+            needs[v.name] = asked & (absent | ~is_done(status))
+        return needs
 
     def _routed(self, p: int, T: int, wanted: Array) -> Routed:
         """Each route with a mask over the last inner axis."""

@@ -1,7 +1,7 @@
 """How each family of variables is routed and computed."""
 
 import abc
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -174,16 +174,21 @@ class Simulation(_Simulated):
         def in_blocks(some: Array) -> Route | float:
             return routes.blockwise(on, size, gammas, some)
 
-        stages = (in_memory, np.inf), (in_blocks, size.T), (in_blocks, np.inf)
-        for attempt, widest in stages if self.solver != "iterative" else ():
-            candidates = left[(widths[left] <= widest)]
-            if attempt is in_blocks and widest > size.T:
-                candidates = candidates[widths[candidates] > size.T]
+        def take(attempt: Callable[[Array], object], candidates: Array) -> Array:
+            """Route the longest run of the narrowest candidates that fits, and return the rest."""
             for count in range(len(candidates), 0, -1):
                 if isinstance(route := attempt(widths[candidates[:count]]), Route):
                     routed.append((candidates[:count], route))
-                    left = np.setdiff1d(left, candidates[:count])
-                    break
+                    return candidates[count:]
+            return candidates
+
+        if self.solver != "iterative":
+            left, rest = take(in_memory, left), []
+            for side in (left[widths[left] <= size.T], left[widths[left] > size.T]):
+                while len(remaining := take(in_blocks, side)) < len(side):
+                    side = remaining
+                rest.append(side)
+            left = np.concatenate(rest)
         for index in left[:, None]:
             n = int(widths[index[0]])
             what = f"Simulating n={n}"

@@ -74,7 +74,7 @@ class SweepFuture:
         self._runner, self._progress = runner, progress
         self._future: concurrent.futures.Future[xr.Dataset] = concurrent.futures.Future()
         self._display: Any = None
-        self._shown = 0.0
+        self._shown, self._cancelling = 0.0, False
         progress.changed = self._refresh
         self._thread = threading.Thread(target=self._work, args=(run,), name="rmt-dask-sweep")
         self._thread.start()
@@ -83,6 +83,8 @@ class SweepFuture:
         try:
             self._future.set_result(run())
         except BaseException as error:
+            if not self._cancelling:  # the process may be ending, with nobody left to ask
+                _LOG.warning("A submitted sweep stopped before its end: %s", error)
             self._future.set_exception(error)
         self._shown = 0.0
         self._refresh()
@@ -96,6 +98,7 @@ class SweepFuture:
 
     def cancel(self) -> bool:
         """Stop the sweep, and wait until the store is free. Finished cells stay in it."""
+        self._cancelling = True
         self._runner.stop.set()
         self._thread.join()
         return self.cancelled()

@@ -211,7 +211,7 @@ def iterative(
     on: Machine, size: Size, options: IterativeOptions, what: str, n: int | None = None
 ) -> Route:
     """Products with a T × T kernel matrix or, given n, with the T × n features."""
-    T, block = size.T, size.outputs + 2 * options.probes
+    T, block = size.T, size.outputs + 3 * options.probes // 2
     length = max(T, size.tested, n or 0)
 
     def need(lanes: int, tile: int) -> float:

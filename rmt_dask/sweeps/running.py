@@ -12,10 +12,9 @@ from dask.utils import format_bytes
 from distributed.system import MEMORY_LIMIT
 
 from ..blocks.runner import Runner
-from ..numerics.cautions import TheoryWarning
-from ..numerics.theory import DOUBTFUL_DISPERSION
+from ..numerics.cautions import DOUBTFUL_DISPERSION, TheoryWarning
 from ..store import opening
-from ..store.grid import Array, Schema, is_done
+from ..store.grid import Array, Schema, Status, is_done
 from ..store.layout import Group
 from ..store.location import Location
 from ..store.sheet import REASONS, Piece, Sheet, Writer
@@ -48,8 +47,8 @@ class Destination:
 
     def stored(self, schema: Schema) -> Sheet | None:
         """The cells that are there already. Reads only."""
-        groups = (opening.matching(p, schema) for p in (self.place, self.reuse) if p is not None)
-        group = next((group for group in groups if group), None)
+        reused = opening.reusable(self.reuse, schema) if self.reuse else None
+        group = (opening.matching(self.place, schema) if self.place else None) or reused
         return Sheet(schema, group) if group else None
 
 
@@ -86,24 +85,34 @@ def _annotate(group: Group, schema: Schema, extra: Mapping[str, Any]) -> None:
 
 def _review(group: Group, sheet: Sheet, name: str) -> None:
     """Forget reasons whose failures are mended, and point out holes beyond this run's grid."""
-    names = [k for k, member in group.members.items() if "flag_meanings" in member["attributes"]]
+    names = [
+        k for k, member in group.members.items() if "flag_meanings" in member.get("attributes", {})
+    ]
     whole = all(
         len(values) == len(sheet.schema.axes.get(dim, ())) for dim, values in group.axes.items()
     )
     holes = failed = 0
+
+    def stored(key: str) -> Array:
+        if whole and key in sheet.arrays:
+            return sheet.arrays[key]
+        return group.read(key, group.field(key), group.axes)
+
     for key in names:
-        field = group.field(key)
-        inside = sheet.arrays.get(key)
-        status = inside if whole and inside is not None else group.read(key, field, group.axes)
+        status, inside = stored(key), sheet.arrays.get(key, np.ones(0))
         failed += int(((status > 0) & ~is_done(status)).sum())
-        holes += int((status == 0).sum()) - (0 if inside is None else int((inside == 0).sum()))
+        lacking = status == Status.MISSING
+        for other in set(group.members) - set(names):
+            if group.field(other).dims == group.field(key).dims:
+                lacking |= (status == Status.EXACT) & np.isnan(stored(other))
+        holes += int(lacking.sum()) - int((inside == Status.MISSING).sum())
     if not failed and group.attrs.get("failures"):
         group.attrs["failures"] = []
         group.commit()
     if holes:
         warnings.warn(
-            f"{name} has {holes:,} missing cells that this run did not ask for. They are NaN with "
-            "status 0, and a mean over seeds skips them. Run the whole grid to fill them.",
+            f"{name} has {holes:,} missing cells that this run did not ask for. They are NaN, "
+            "and a mean over seeds skips them. Run the whole grid to fill them.",
             stacklevel=2,
         )
 
@@ -128,7 +137,7 @@ def _sink(schema: Schema, to: Destination, runner: Runner) -> Iterator[tuple[She
         _review(group, sheet, to.place.name)
 
 
-def _left_missing(work: Work, jobs: Sequence[Job]) -> dict[str, str]:
+def _iterative_notes(work: Work, jobs: Sequence[Job]) -> dict[str, str]:
     iterated = {job.method.family.name for job in jobs if job.route.name == "iterative"}
     names = [
         v.name for key in sorted(iterated) for v in work.families[key].variables if not v.iterative
@@ -137,7 +146,21 @@ def _left_missing(work: Work, jobs: Sequence[Job]) -> dict[str, str]:
         f"Missing where the status is iterative: {', '.join(names)}. That takes the full "
         "eigendecomposition, which a run with method='dense' and enough memory adds."
     )
-    return {"left_missing": reason} if names else {}
+    notes = {"left_missing": reason} if names else {}
+    return notes | ({"iterative": repr(work.methods[0].options)} if iterated else {})
+
+
+def _warn_of_estimates(work: Work, sheet: Sheet) -> None:
+    """Stored cells never change, even for a run that asks for better ones."""
+    method, before = work.methods[0], sheet.stored_attrs.get("iterative")
+    if before and (method.solver == "dense" or before != repr(method.options)):
+        statuses = (sheet.arrays[f.status] for f in work.families.values() if f.status)
+        if count := sum(int((status == Status.ITERATIVE).sum()) for status in statuses):
+            warnings.warn(
+                f"{count:,} cells are in the store already, from {before}, and keep their "
+                "values. For better ones, use another store.",
+                stacklevel=5,
+            )
 
 
 def execute(
@@ -158,7 +181,8 @@ def execute(
                 raise
             jobs = work.jobs(on, have)
         sheet, put = stack.enter_context(_sink(schema, to, runner))
-        if sheet.from_store:
+        if sheet.stored_attrs:
+            _warn_of_estimates(work, sheet)
             jobs = work.jobs(on, sheet)
 
         def deliver(job: Job, pieces: list[Piece]) -> None:
@@ -167,7 +191,7 @@ def execute(
                 failures.extend([piece.reason] if piece.reason else [])
             progress.finish(job.method.family.name, job.seconds)
 
-        notes = _left_missing(work, jobs)
+        notes = _iterative_notes(work, jobs)
         if notes:
             put(Piece({}, None, np.zeros((), np.int8), notes=notes))
         progress.start(sum(job.seconds for job in jobs))

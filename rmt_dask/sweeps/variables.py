@@ -16,6 +16,7 @@ class Variable:
     bundle: str = "errors"
     for_classes: bool = False
     iterative: bool = True  # whether the iterative method can give it
+    of_method: bool = False  # whether it describes the method rather than the model
     without: str | None = None  # a dimension of its family that it lacks
 
 
@@ -69,7 +70,11 @@ THEORY = Family(
         Variable("test_mse_theory", f"predicted squared error, {_TEST} and over W"),
         Variable("test_bias_theory", f"squared error, noise included, of the mean over W, {_TEST}"),
         Variable("test_variance_theory", f"variance of the prediction over W, {_TEST}"),
-        Variable("test_mse_theory_stderr", "standard error of test_mse_theory over the probes"),
+        Variable(
+            "test_mse_theory_stderr",
+            "standard error of test_mse_theory over the probes",
+            of_method=True,
+        ),
         Variable("delta", "fixed point δ = tr(ΦQ̄)/T, of the mean over W", "fixed-point"),
         Variable("effective_ridge", "kernel ridge κ of the mean network over W", "fixed-point"),
         Variable("dof", "degrees of freedom tr Φ(Φ + κ)⁻¹ of the mean over W", "fixed-point"),

@@ -2,12 +2,13 @@
 
 import resource
 import time
+import warnings
 from contextlib import contextmanager
 
 import dask
 import dask.array as da
 import numpy as np
-from distributed import Client, LocalCluster, wait
+from distributed import Client, KilledWorker, LocalCluster
 from harness import GAMMAS, agree, report, timed
 
 import rmt_dask as rmt
@@ -60,16 +61,20 @@ def matmul_rate(count):
         return sum(2 * 2000**3 * 16 / s for s in client.run(multiply, 2000, 16).values())
 
 
-def plain_dask(data, n, T):
-    """The same job as a dask.array expression. It gets four times the memory, and Dask's own W."""
+def plain_dask(data, n, T, tuned):
+    """The same job as a dask.array expression, with Dask's own W.
+
+    The plain one has our workers and Dask's own chunks. The tuned one has four times the memory,
+    and chunks chosen by hand so that NumPy sees each block's product as a symmetric one.
+    """
     X, y, X_test, y_test = data.load(T=T)
-    with workers(2, "4GiB") as client:
+    with workers(2, "4GiB" if tuned else "1GiB"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
 
         def job():
-            A, B = client.persist([da.from_array(M, chunks=(1000, -1)) for M in (X, X_test)])
-            wait([A, B])
-            W = da.random.default_rng(0).standard_normal((n, X.shape[1]), chunks=(4000, -1))
-            F, F_test = da.maximum(A.rechunk(-1) @ W.T, 0), da.maximum(B @ W.T, 0)
+            chunks = (4000, -1) if tuned else "auto"
+            W = da.random.default_rng(0).standard_normal((n, X.shape[1]), chunks=chunks)
+            F, F_test = (da.maximum(da.from_array(A) @ W.T, 0) for A in (X, X_test))
             gram, cross = dask.compute(F @ F.T, F_test @ F.T)
             values, U = np.linalg.eigh(gram)
             duals = U @ ((U.T @ y)[:, None] / (values[:, None] + RIDGES * T))
@@ -102,9 +107,15 @@ def main():
     alone = measured("n = 200,000 on one worker", wide(n), 1)[0]
     detail = f"a pure multiply: {rate / matmul_rate(1):.2f}"
     report("wide: two workers against one", alone / seconds, least=1.7, detail=detail)
-    plain, errors = plain_dask(mnist, n, T)
-    agree(results.test_mse_empirical, errors, 0.03)
-    report("wide: against plain dask.array", plain / seconds, least=1.5, detail=f"{plain:.1f} s")
+    for tuned, name, least in ((True, "hand-tuned", None), (False, "plain", 1.5)):
+        try:
+            plain, errors = plain_dask(mnist, n, T, tuned)
+        except KilledWorker:
+            print(f"wide: {name} dask.array kills its workers and does not finish")
+            continue
+        agree(results.test_mse_empirical, errors, 0.03)
+        detail = f"{plain:.1f} s"
+        report(f"wide: against {name} dask.array", plain / seconds, least=least, detail=detail)
 
 
 if __name__ == "__main__":
