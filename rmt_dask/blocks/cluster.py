@@ -108,7 +108,7 @@ class ClusterRunner(Runner):
         with self._connected():
             for index, one in enumerate(tasks):  # one at a time, since each may hold data
                 place = {"workers": [lanes[index]], "allow_other_workers": True} if lanes else {}
-                kept.append(self._client.persist(one, **place))
+                kept.append(self._client.persist(one, fifo_timeout="0s", **place))
         for future in futures_of(kept):
             self._futures.add(future)
             future.add_done_callback(lambda _: self._changed.set())

@@ -46,6 +46,6 @@ class Summary:
     rows: int  # in a block that is large enough to be efficient
 
 
-GRAM = Summary("gram", _gram, np.add, 512)
+GRAM = Summary("gram", _gram, np.add, 1024)
 # R of a QR factorisation costs several times as much, but does not square the condition number.
 ROOT = Summary("qr", _root, _merge_roots, 4096)

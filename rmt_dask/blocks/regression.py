@@ -21,7 +21,7 @@ from ..numerics.weights import Network
 from .gram import GRAM, ROOT, Summary, mirrored
 from .parts import Blocks, Layout, Part, Rows, features, joined
 from .runner import Runner
-from .tasks import Allowance, task
+from .tasks import Allowance, Step, task
 
 Fit = tuple[Array, Array]  # solutions (m, penalties, d), and their summed squared residuals
 
@@ -49,7 +49,7 @@ class Model:
         duals = np.concatenate([duals for duals, _ in fits], axis=1)
         total = np.zeros((len(test[0]), *duals.shape[1:]))
         project, project_test = Projector(train[0]), Projector(test[0])
-        for strip, W in self._weights(units, 512, train[0].shape[1]):
+        for strip, W in self._weights(units, 1024, train[0].shape[1]):
             beta = predict(self._activate(project(W), strip).T, duals)
             for rows in spans(0, len(total), max(len(duals), 512)):
                 total[rows] += predict(self._activate(project_test(W, rows), strip), beta)
@@ -117,7 +117,7 @@ def _score(targets: Targets, predictions: Array, test: Rows) -> Array:
 
 class Solver:
     def __init__(self, runner: Runner, layout: Layout, sigma: Sigma, network: Network) -> None:
-        self._runner, self._layout, self._task = runner, layout, layout.allowance.task
+        self._runner, self._layout, self._step = runner, layout, layout.allowance.step
         self._model = Model(sigma, network, layout.tile)
         self._lanes = runner.lanes(layout.lanes)
         self._sums: dict[Summary, tuple[int, Delayed]] = {}
@@ -125,12 +125,12 @@ class Solver:
         self._alone = Allowance(layout.lanes * layout.allowance.threads, 1.0)
 
     def _reduce(
-        self, doing: str, parts: Sequence[Delayed], merge: Callable[..., Array], share: float
+        self, doing: str, parts: Sequence[Step], merge: Callable[..., Array], share: float
     ) -> Delayed:
         return self._runner.reduce(doing, parts, merge, self._lanes, share=share)
 
     def _prefix(
-        self, summary: Summary, stop: int, of: Callable[[int], list[Delayed]], length: int
+        self, summary: Summary, stop: int, of: Callable[[int], list[Step]], length: int
     ) -> Delayed:
         """The summary up to ``stop``, continued from the last. ``of(start)`` gives the parts."""
         start, total = self._sums.get(summary, (0, None))
@@ -139,7 +139,7 @@ class Solver:
                 summary.name, of(start), summary.merge, 0.6 * (stop - start) / length
             )
             if total is not None:
-                [more] = self._runner.keep([self._task("sum-gram", summary.merge, total, more)])
+                [more] = self._runner.keep([task("sum-gram", summary.merge, total, more)])
             self._sums[summary] = stop, more
         return self._sums[summary][1]
 
@@ -163,10 +163,10 @@ class Solver:
         train, penalties = joined(self._runner, blocks.train[0]), gammas * T
 
         def build(n: int, summary: Summary) -> Delayed:
-            def parts(start: int) -> list[Delayed]:
+            def parts(start: int) -> list[Step]:
                 block = partial(self._model.wide_summary, summary)
                 name = f"feature-{summary.name}"
-                return [self._task(name, partial(block, s), train) for s in self._strips(start, n)]
+                return [self._step(name, partial(block, s), train) for s in self._strips(start, n)]
 
             fit = partial(_wide_gram_fit, penalties)
             if summary is ROOT:
@@ -193,7 +193,7 @@ class Solver:
         self, train: Delayed, test: Delayed, fits: Sequence[Delayed], widths: Array, share: float
     ) -> Delayed:
         parts = [
-            self._task("predict", partial(self._model.wide_predictions, s), train, test, *fits[j:])
+            self._step("predict", partial(self._model.wide_predictions, s), train, test, *fits[j:])
             for j, (start, stop) in enumerate(zip([0, *widths], widths, strict=False))
             for s in self._strips(start, stop)
         ]
@@ -205,11 +205,11 @@ class Solver:
         sizes = np.cumsum([sum(part.size for part in parts) for parts in blocks.train])
 
         def build(T: int, n: int, summary: Summary) -> Delayed:
-            def parts(start: int) -> list[Delayed]:
+            def parts(start: int) -> list[Step]:
                 block = partial(self._model.tall_summary, summary, widths[-1])
                 new = (blocks.train[i] for i in np.flatnonzero((sizes > start) & (sizes <= T)))
                 name = f"feature-{summary.name}"
-                return [self._task(name, block, part.value) for some in new for part in some]
+                return [self._step(name, block, part.value) for some in new for part in some]
 
             fit = partial(_tall_gram_fit, gammas * T, n, d)
             if summary is ROOT:
@@ -222,7 +222,7 @@ class Solver:
             for batch in spans(0, len(widths), self._layout.columns // (len(gammas) * d)):
                 fitted = [self._fit(partial(build, T, n)) for n in widths[batch]]
                 fits, errors[0, batch] = zip(*fitted, strict=True)
-                parts = [self._task("predict", score, part.value, *fits) for part in blocks.test]
+                parts = [self._step("predict", score, part.value, *fits) for part in blocks.test]
                 [errors[1:, batch]] = self._runner.compute(
                     [self._reduce("errors", parts, np.add, 0)]
                 )

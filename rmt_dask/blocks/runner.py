@@ -17,7 +17,7 @@ from dask.system import CPU_COUNT
 from distributed.system import MEMORY_LIMIT
 
 from ..numerics.problem import Array, spans
-from .tasks import constant, task
+from .tasks import Step, constant, task
 
 MESSAGE_BYTES = 8 * 10**6  # Dask warns about a graph above 10 MB
 Receiver = Callable[[Any], None]
@@ -109,7 +109,7 @@ class Runner(abc.ABC):
     def reduce(
         self,
         doing: str,
-        parts: Sequence[Delayed],
+        parts: Sequence[Step],
         merge: Callable[[Any, Any], Any],
         lanes: Sequence[str],
         *,
@@ -123,9 +123,8 @@ class Runner(abc.ABC):
         name = f"sum-{doing}"
         totals: list[Delayed] = []
         for some in spans(0, len(parts), len(lanes)):
-            wave = list(parts[some])
-            if totals:
-                wave = [task(name, merge, *ab) for ab in zip(totals, wave, strict=False)]
+            turns = itertools.zip_longest(parts[some], totals[: some.stop - some.start])
+            wave = [part.onto(total, merge) for part, total in turns]
             started = self.keep(wave, lanes)
             self.wait(totals)
             totals = started + totals[len(started) :]

@@ -73,9 +73,33 @@ class Allowance:
         finally:
             cautions.redirect.reset(token)
 
+    def step(self, name: str, function: Callable[..., Any], *inputs: Delayed) -> "Step":
+        return Step(self, name, function, inputs)
+
     def task(self, name: str, function: Callable[..., Any], *inputs: Delayed) -> Delayed:
         """A numerical task, which runs under this allowance."""
         return task(name, functools.partial(self.call, function), *inputs)
+
+
+@dataclass(frozen=True)
+class Step:
+    """A numerical task whose result goes into a running total."""
+
+    allowance: Allowance
+    name: str
+    function: Callable[..., Any]
+    inputs: tuple[Delayed, ...]
+
+    def onto(self, total: Delayed | None, merge: Callable[[Any, Any], Any]) -> Delayed:
+        """The merge is part of the task, so that no unmerged results can pile up."""
+        if total is None:
+            return self.allowance.task(self.name, self.function, *self.inputs)
+        both = functools.partial(_fold, merge, self.function)
+        return self.allowance.task(self.name, both, total, *self.inputs)
+
+
+def _fold(merge: Callable[..., Any], function: Callable[..., Any], total: Any, *inputs: Any) -> Any:
+    return merge(total, function(*inputs))
 
 
 def task(name: str, function: Callable[..., Any], *inputs: Delayed) -> Delayed:

@@ -111,7 +111,7 @@ class TiledMatrix:
             kept = self._kept[index : index + 1]
             multiply = partial(group.multiply, mode, size, bool(kept))
             parts.append(
-                self._layout.allowance.task(name, multiply, shared, *(kept or self._needs(group)))
+                self._layout.allowance.step(name, multiply, shared, *(kept or self._needs(group)))
             )
         total = self._runner.reduce(name, parts, np.add, self._lanes, share=0.03)
         return np.array(self._runner.compute([total])[0], order="C")

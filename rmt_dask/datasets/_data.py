@@ -99,7 +99,7 @@ class Recipe:
     ) -> Moments:
         """``moments(*how)`` over the parts."""
         moments = partial(_preprocess.moments, *how)
-        each = [layout.allowance.task("moments", moments, part.value) for part in parts]
+        each = [layout.allowance.step("moments", moments, part.value) for part in parts]
         total = runner.reduce("moments", each, _preprocess.merge, runner.lanes(layout.lanes))
         merged: Moments = runner.compute([total])[0]
         return merged

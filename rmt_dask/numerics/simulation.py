@@ -25,7 +25,8 @@ class Projector:
         self._X = X if isinstance(self._used, slice) else X.compress(used, axis=1)
 
     def __call__(self, W: Array, rows: slice = slice(None)) -> Array:
-        return np.asarray(self._X[rows] @ W.T[self._used])
+        # In Fortran order, where the first n features are contiguous and BLAS is fastest.
+        return np.asarray(W.T[self._used].T @ self._X[rows].T).T
 
 
 def project(problem: Problem, network: Network, n: int) -> tuple[Array, Array]:

@@ -158,11 +158,11 @@ def blockwise(on: Machine, size: Size, gammas: Array, widths: Array) -> Route | 
     columns = min(max(per_width, side // 8), per_width * len(widths))
 
     def need(lanes: int, tile: int, squares: int = 3) -> float:
-        strip = min(tile, 512)
+        strip = min(tile, 1024)
         if wide:
             tested = min(size.tested, 8 * tile)
             held = 2 * (T + tested) * (size.p + d)
-            task = held / 2 + strip * (3 * max(T, strip) + 2 * size.p) + 4 * tested * columns
+            task = held / 2 + strip * (3 * max(T, 512) + 2 * size.p) + 4 * tested * columns
         else:
             held, task = 0, tile * (n + 3 * strip + 3 * per_width) + 2 * n * (size.p + strip)
         summing = lanes * (4 * side**2 + task + size.rows(tile))

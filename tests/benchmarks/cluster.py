@@ -104,6 +104,11 @@ def main():
     necessary = n * (2 * (T + 1000) * (p + len(RIDGES)) + T * T)
     detail = f"{rate / 1e9:.0f} GFlop/s"
     report("wide: share of the matmul rate", necessary / seconds / rate, least=0.6, detail=detail)
+    # Without the features in memory, predicting takes a second pass or a T̂ × T product too.
+    unavoidable = necessary + n * 2 * T * min(p, 1000)
+    report(
+        "  counting the cheaper way to predict from blocks", unavoidable / seconds / rate, least=0.6
+    )
     alone = measured("n = 200,000 on one worker", wide(n), 1)[0]
     detail = f"a pure multiply: {rate / matmul_rate(1):.2f}"
     report("wide: two workers against one", alone / seconds, least=1.7, detail=detail)
