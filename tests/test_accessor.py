@@ -58,7 +58,7 @@ def test_nearest_is_logarithmic(results):
 def test_an_ensemble_matches_averaged_networks(digits):
     X, y, X_test, y_test = digits.load(T=300)
     models = [
-        rmt.RandomFeatureRegressor(n=150, gamma=0.01, seed=s, fit_intercept=False)
+        rmt.RandomFeatureRegressor("relu", n=150, gamma=0.01, seed=s, fit_intercept=False)
         for s in range(24)
     ]
     predictions = np.reshape([m.fit(X, y).predict(X_test) for m in models], (6, 4, *y_test.shape))

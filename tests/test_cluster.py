@@ -53,9 +53,9 @@ def test_separate_processes_survive_lost_workers(cluster, digits, tmp_path, monk
     wide = rmt.Sweep(digits, fatal_once(tmp_path / "b", 12), 0.1, 30_000, **options)
     found = run(wide, client=cluster.client, memory_limit="9MB")
     xr.testing.assert_allclose(found, run(wide), rtol=1e-10)
-    sigma = fatal_once(tmp_path / "c", 40)
+    sigma = fatal_once(tmp_path / "c", 12)
     iterated = rmt.Sweep(digits, sigma, 0.1, 900, method="iterative", **options)
-    found = run(iterated, client=cluster.client, memory_limit="17MB")
+    found = run(iterated, client=cluster.client, memory_limit="22MB")
     xr.testing.assert_allclose(found, run(iterated), rtol=1e-7)
     assert sum(worker.poll() is not None for worker in workers) == 2
 

@@ -36,7 +36,7 @@ def test_scikit_learns_checks(estimator):
 @pytest.mark.parametrize("n", [40, 119, 120, 300])
 def test_they_are_ridge_on_the_sweeps_features(n, intercept):
     F = np.maximum(X @ rmt.random_weights(n, 8, 4).T, 0)
-    options = {"n": n, "gamma": 1e-3, "seed": 4, "fit_intercept": intercept}
+    options = {"sigma": "relu", "n": n, "gamma": 1e-3, "seed": 4, "fit_intercept": intercept}
     for target, ours, theirs in [
         (y, rmt.RandomFeatureRegressor, Ridge),
         (y[:, 0], rmt.RandomFeatureRegressor, Ridge),

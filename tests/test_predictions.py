@@ -113,10 +113,10 @@ def test_gaps_shrink_as_the_sizes_grow():
 
 
 def test_one_draw_closes_in_at_the_stated_rate():
-    sizes, data = np.array([48, 192, 768]), rmt.datasets.teacher("tanh")
-    sweep = rmt.Sweep(data, "relu", 0.05, sizes, sizes, 2 * sizes, range(60))
+    sizes, data = 2 ** np.arange(4, 9), rmt.datasets.teacher("tanh")
+    sweep = rmt.Sweep(data, "relu", 0.05, sizes, sizes, 2 * sizes, range(60), data_seed=range(3))
     results = run(sweep.where((sweep.grid.n_over_T == 0.5) & (sweep.grid.p_over_T == 0.5)))
     for error in ("train_mse", "test_mse"):
         gap = results[f"{error}_empirical"] / results[f"{error}_theory"] - 1
-        spread = (gap**2).mean(["sigma", "gamma", "p", "T", "seed"]) ** 0.5
+        spread = (gap**2).mean(["sigma", "gamma", "p", "T", "seed", "data_seed"]) ** 0.5
         assert np.polyfit(np.log(sizes), np.log(spread), 1)[0] < -0.4

@@ -1,6 +1,7 @@
 """Choosing a table's target and feature columns by name."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,7 +15,7 @@ NUMBER_LIKE = re.compile(r"[^\w]*\d[\d\s.,'’]*(e[-+]?\d+)?[^\w]*", re.IGNORECA
 
 def key(name: object) -> str:
     """Spaces around a name and its letter case do not count."""
-    return " ".join(str(name).split()).casefold()
+    return " ".join(unicodedata.normalize("NFC", str(name)).split()).casefold()
 
 
 def is_missing(text: str) -> bool:

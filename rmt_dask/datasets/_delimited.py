@@ -135,10 +135,8 @@ class Delimited:
         if NUMBER_LIKE.fullmatch(text):
             other = "," if self._dialect.decimal == "." else "."
             cure = "Save plain numbers, without units, special signs or thousands separators."
-            cure = (
-                f"If {other!r} is the decimal mark, use decimal={other!r}. " * (other in text)
-                + cure
-            )
+            if other in text and self._dialect.decimal not in text:
+                cure = f"If {other!r} is the decimal mark, use decimal={other!r}. {cure}"
         raise ValueError(f"{where}: {text!r} is not a finite number. {cure}")
 
     def _target(self, cells: Any, rows: Array, columns: Sequence[str], task: str | None) -> Array:

@@ -18,7 +18,7 @@ def encode(settings: Mapping[str, Any], probes: Mapping[str, list[float]]) -> st
 
 
 def is_ours(attrs: Mapping[str, Any]) -> bool:
-    return "rmt_dask_version" in attrs and "format_version" in attrs
+    return {"rmt_dask_version", "format_version", "fingerprint"} <= attrs.keys()
 
 
 def check_format(name: str, attrs: Mapping[str, Any]) -> None:

@@ -212,15 +212,8 @@ class Cutter:
         key = p, T, *(index.tobytes() for index in hull)
         if key not in self._routes:
             inner = [self.work.axes[d][i] for d, i in zip(self.family.inner, hull, strict=True)]
-            self._routes[key] = [
-                (
-                    np.isin(np.arange(wanted.shape[-1]), hull[-1][some])
-                    if hull
-                    else np.array(True),
-                    route,
-                )
-                for some, route in self.method.routes(self.on, self.work.size(p, T), inner)
-            ]
+            routed = self.method.routes(self.on, self.work.size(p, T), inner)
+            self._routes[key] = [(_mask(wanted, hull, some), route) for some, route in routed]
         return self._routes[key]
 
     def _box(self, point: Mapping[str, int], wanted: Array) -> Box:
@@ -234,6 +227,10 @@ class Cutter:
         )
         where = ", ".join(f"{dim}={axes[dim][point[dim]]}" for dim in self.dims if dim in point)
         return Box(index, np.asarray(wanted[np.ix_(*hull.values())]), cells, where)
+
+
+def _mask(wanted: Array, hull: list[Array], some: Array) -> Array:
+    return np.isin(np.arange(wanted.shape[-1]), hull[-1][some]) if hull else np.array(True)
 
 
 def _hull(wanted: Array) -> list[Array]:

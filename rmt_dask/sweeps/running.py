@@ -1,6 +1,5 @@
 """One run, from the first check to the last write."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -12,13 +11,12 @@ from dask.utils import format_bytes
 from distributed.system import MEMORY_LIMIT
 
 from ..blocks.runner import Runner
-from ..numerics.cautions import DOUBTFUL_DISPERSION, TheoryWarning
 from ..store import opening
-from ..store.grid import Array, Schema, Status, is_done
+from ..store.grid import Array, Schema
 from ..store.layout import Group
 from ..store.location import Location
 from ..store.sheet import REASONS, Piece, Sheet, Writer
-from . import engine, plan, routes
+from . import engine, plan, remarks, routes
 from .jobs import Job, Work
 from .progress import Progress
 
@@ -83,40 +81,6 @@ def _annotate(group: Group, schema: Schema, extra: Mapping[str, Any]) -> None:
         group.commit()
 
 
-def _review(group: Group, sheet: Sheet, name: str) -> None:
-    """Forget reasons whose failures are mended, and point out holes beyond this run's grid."""
-    names = [
-        k for k, member in group.members.items() if "flag_meanings" in member.get("attributes", {})
-    ]
-    whole = all(
-        len(values) == len(sheet.schema.axes.get(dim, ())) for dim, values in group.axes.items()
-    )
-    holes = failed = 0
-
-    def stored(key: str) -> Array:
-        if whole and key in sheet.arrays:
-            return sheet.arrays[key]
-        return group.read(key, group.field(key), group.axes)
-
-    for key in names:
-        status, inside = stored(key), sheet.arrays.get(key, np.ones(0))
-        failed += int(((status > 0) & ~is_done(status)).sum())
-        lacking = status == Status.MISSING
-        for other in set(group.members) - set(names):
-            if group.field(other).dims == group.field(key).dims:
-                lacking |= (status == Status.EXACT) & np.isnan(stored(other))
-        holes += int(lacking.sum()) - int((inside == Status.MISSING).sum())
-    if not failed and group.attrs.get("failures"):
-        group.attrs["failures"] = []
-        group.commit()
-    if holes:
-        warnings.warn(
-            f"{name} has {holes:,} missing cells that this run did not ask for. They are NaN, "
-            "and a mean over seeds skips them. Run the whole grid to fill them.",
-            stacklevel=2,
-        )
-
-
 @contextmanager
 def _sink(schema: Schema, to: Destination, runner: Runner) -> Iterator[tuple[Sheet, Any]]:
     """The cells so far, and a function that takes new ones."""
@@ -134,33 +98,7 @@ def _sink(schema: Schema, to: Destination, runner: Runner) -> Iterator[tuple[She
             yield sheet, writer.put
         finally:
             writer.close()
-        _review(group, sheet, to.place.name)
-
-
-def _iterative_notes(work: Work, jobs: Sequence[Job]) -> dict[str, str]:
-    iterated = {job.method.family.name for job in jobs if job.route.name == "iterative"}
-    names = [
-        v.name for key in sorted(iterated) for v in work.families[key].variables if not v.iterative
-    ]
-    reason = (
-        f"Missing where the status is iterative: {', '.join(names)}. That takes the full "
-        "eigendecomposition, which a run with method='dense' and enough memory adds."
-    )
-    notes = {"left_missing": reason} if names else {}
-    return notes | ({"iterative": repr(work.methods[0].options)} if iterated else {})
-
-
-def _warn_of_estimates(work: Work, sheet: Sheet) -> None:
-    """Stored cells never change, even for a run that asks for better ones."""
-    method, before = work.methods[0], sheet.stored_attrs.get("iterative")
-    if before and (method.solver == "dense" or before != repr(method.options)):
-        statuses = (sheet.arrays[f.status] for f in work.families.values() if f.status)
-        if count := sum(int((status == Status.ITERATIVE).sum()) for status in statuses):
-            warnings.warn(
-                f"{count:,} cells are in the store already, from {before}, and keep their "
-                "values. For better ones, use another store.",
-                stacklevel=5,
-            )
+        remarks.review(group, sheet, to.place.name)
 
 
 def execute(
@@ -171,9 +109,7 @@ def execute(
         stack.callback(progress.close)
         stack.callback(runner.close)
         _check_room(schema)
-        if runner.resources() is None and limit is None:
-            runner.lanes(1)  # without a worker or a limit there is nothing to plan for
-        on = routes.machine(runner.resources(), limit)
+        on = routes.machine(found := runner.resources(), limit)
         try:
             jobs = work.jobs(on, None)
         except routes.MemoryRefusal:  # before the store is touched, unless it has those cells
@@ -182,8 +118,11 @@ def execute(
             jobs = work.jobs(on, have)
         sheet, put = stack.enter_context(_sink(schema, to, runner))
         if sheet.stored_attrs:
-            _warn_of_estimates(work, sheet)
+            remarks.warn_of_estimates(work, sheet)
             jobs = work.jobs(on, sheet)
+        if jobs and found is None:
+            runner.lanes(1)  # waits for a worker, whose threads and memory then shape the plan
+            jobs = work.jobs(on := routes.machine(runner.resources(), limit), sheet)
 
         def deliver(job: Job, pieces: list[Piece]) -> None:
             for piece in pieces:
@@ -191,7 +130,7 @@ def execute(
                 failures.extend([piece.reason] if piece.reason else [])
             progress.finish(job.method.family.name, job.seconds)
 
-        notes = _iterative_notes(work, jobs)
+        notes = remarks.iterative_notes(work, jobs)
         if notes:
             put(Piece({}, None, np.zeros((), np.int8), notes=notes))
         progress.start(sum(job.seconds for job in jobs))
@@ -199,6 +138,7 @@ def execute(
     results = _results(
         work, sheet, {**schema.attrs, **to.attrs, **notes, "failures": failures[-REASONS:]}
     )
+    remarks.warn_of_doubts(results)
     if failures:
         raise SweepError(failures, results)
     return results
@@ -209,23 +149,4 @@ def _results(work: Work, sheet: Sheet, attrs: dict[str, Any]) -> xr.Dataset:
     for name, field in sheet.schema.fields.items():
         arrays[name] = sheet.arrays[name]
         arrays[name][~work.requested(field.dims)] = field.fill
-    results = dataset(sheet.schema, arrays, attrs)
-    if "dispersion" in results and (doubtful := results.dispersion > DOUBTFUL_DISPERSION).any():
-        warnings.warn(_doubts(results.dispersion, doubtful), TheoryWarning, stacklevel=5)
-    return results
-
-
-def _doubts(dispersion: xr.DataArray, doubtful: xr.DataArray) -> str:
-    places = []
-    for label in doubtful["sigma"].values:
-        cells = doubtful.sel(sigma=label)
-        ranges = []
-        for dim in cells.dims if cells.any() else ():
-            hit = cells[dim].values[cells.any([d for d in cells.dims if d != dim]).values]
-            ranges.append(f"{dim}={hit[0]:g}" + (f"..{hit[-1]:g}" if len(hit) > 1 else ""))
-        places += [f"{label} at {', '.join(ranges)}"] if ranges else []
-    return (
-        f"The theory is in doubt in {int(doubtful.sum()):,} cells, where dispersion is above "
-        f"{DOUBTFUL_DISPERSION} (up to {float(dispersion.max()):.2g}): {'; '.join(places)}. "
-        "Trust the simulation there, or raise n or gamma."
-    )
+    return dataset(sheet.schema, arrays, attrs)
