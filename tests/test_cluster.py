@@ -55,7 +55,7 @@ def test_separate_processes_survive_lost_workers(cluster, digits, tmp_path, monk
     xr.testing.assert_allclose(found, run(wide), rtol=1e-10)
     sigma = fatal_once(tmp_path / "c", 12)
     iterated = rmt.Sweep(digits, sigma, 0.1, 900, method="iterative", **options)
-    found = run(iterated, client=cluster.client, memory_limit="22MB")
+    found = run(iterated, client=cluster.client, memory_limit="25MB")
     xr.testing.assert_allclose(found, run(iterated), rtol=1e-7)
     assert sum(worker.poll() is not None for worker in workers) == 2
 

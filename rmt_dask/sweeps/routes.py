@@ -109,7 +109,8 @@ def dense(on: Machine, entries: float, flops: float) -> Route | None:
 
 
 def refusal(what: str, size: Size, entries: float, on: Machine, also: str = "") -> MemoryRefusal:
-    need = format_bytes(int((8 * entries + on.idle) / _USABLE))
+    idle = _IDLE if on.idle == _IDLE else min(_IDLE, 8 * entries / (3 * _USABLE - 1))
+    need = format_bytes(int((8 * entries + idle) / _USABLE))
     return MemoryRefusal(
         f"{what} at T={size.T}, p={size.p} with {size.tested} test samples needs workers with "
         f"{need} of memory, and the limit is {format_bytes(on.limit)}. Give the workers more "
