@@ -1,6 +1,6 @@
 import itertools
 import threading
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 
 import dask
 import numpy as np
@@ -11,6 +11,7 @@ from oracles import Counted, mse, run
 from threadpoolctl import threadpool_info
 
 import rmt_dask as rmt
+from rmt_dask.blocks.tasks import Allowance
 from rmt_dask.numerics import theory
 
 AXES = {
@@ -143,15 +144,24 @@ def test_the_data_seed_axis_redraws_the_data(make):
     close(sweep.to_dataset().compute(), results)
 
 
-def test_tasks_get_one_blas_thread_each_and_the_limit_is_restored(digits):
-    def blas():
-        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+def blas():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
+
+def test_tasks_get_one_blas_thread_each_and_the_limit_is_restored(digits):
     seen, before = set(), blas()
     spy = rmt.Activation("spy", lambda t: (len(t) > 1 and seen.update(blas()), t)[1])
     with dask.config.set(num_workers=2):
         run(rmt.Sweep(digits, spy, 1, 5, T=9, seed=range(4), theory=False))
     assert (seen, blas()) == ({1}, before)
+
+
+def test_any_live_thread_can_set_the_blas_limit():
+    before = blas()
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        for pool in (first, second, first):
+            assert pool.submit(Allowance(threads=1).call, blas).result() == {1}
+            assert blas() == before
 
 
 def test_a_run_shows_its_progress(digits, capsys):

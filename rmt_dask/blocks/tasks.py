@@ -4,6 +4,7 @@ import functools
 import threading
 import uuid
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,29 @@ from dask.delayed import Delayed, delayed
 from threadpoolctl import ThreadpoolController
 
 from ..numerics import cautions, lapack  # noqa: F401  (SciPy's BLAS must be loaded to be limited)
+
+
+_PER_THREAD = ("openmp", "intel", "gnu")  # BLAS builds in which each thread has its own limit
+
+
+def _aside(function: Callable[..., Any], **arguments: Any) -> Any:
+    """Call on a thread that then ends.
+
+    threadpoolctl lets the first live thread that sets a limit keep that right, and silently
+    ignores the others. Our tasks take turns on many threads.
+    """
+    outcome: Future[Any] = Future()
+
+    def call() -> None:
+        try:
+            outcome.set_result(function(**arguments))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    thread = threading.Thread(target=call)
+    thread.start()
+    thread.join()
+    return outcome.result()
 
 
 class _Gate:
@@ -35,7 +59,10 @@ class _Gate:
         with self._changed:
             self._changed.wait_for(has_room)
             if all(allowance.threads < other.threads for other in self._running):
-                self._limits.append(self._blas.limit(limits=allowance.threads))
+                self._limits.append(_aside(self._blas.limit, limits=allowance.threads))
+            for library in self._blas.lib_controllers:
+                if getattr(library, "threading_layer", None) in _PER_THREAD:
+                    library.set_num_threads(allowance.threads)
             self._running.append(allowance)
         try:
             yield
@@ -43,7 +70,7 @@ class _Gate:
             with self._changed:
                 self._running.remove(allowance)
                 while self._limits and not self._running:
-                    self._limits.pop().restore_original_limits()
+                    _aside(self._limits.pop().restore_original_limits)
                 self._changed.notify_all()
 
 
