@@ -15,7 +15,6 @@ from threadpoolctl import ThreadpoolController
 
 from ..numerics import cautions, lapack  # noqa: F401  (SciPy's BLAS must be loaded to be limited)
 
-
 _PER_THREAD = ("openmp", "intel", "gnu")  # BLAS builds in which each thread has its own limit
 
 
