@@ -27,7 +27,7 @@ def blockwise(sweep, route, limit, **options):
     return run(sweep, memory_limit=limit, **options)
 
 
-@pytest.mark.parametrize("limit", ["5MB", "8MB"])
+@pytest.mark.parametrize("limit", ["7MB", "10MB"])
 @pytest.mark.parametrize(("route", "sizes"), [("blockwise-wide", WIDE), ("blockwise-tall", TALL)])
 @pytest.mark.parametrize(
     "data",

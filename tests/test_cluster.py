@@ -114,6 +114,16 @@ def test_tasks_have_readable_names_and_leave_nothing_behind(client, digits):
     eventually(lambda: not any(client.has_what().values()))
 
 
+def test_a_cancelled_blockwise_run_leaves_the_client_usable(client):
+    sweep = rmt.Sweep(rmt.datasets.teacher(), "relu", 1, 10**7, 9, 99, 0, theory=False)
+    future = sweep.submit(client=client, memory_limit="40MB")
+    eventually(lambda: "gram" in repr(future))
+    time.sleep(0.5)
+    assert future.cancel()
+    assert client.submit(abs, -1).result(30) == 1
+    eventually(lambda: not any(client.has_what().values()))
+
+
 def test_a_warning_on_a_worker_reaches_the_client(client, digits):
     sweep = rmt.Sweep(digits, rmt.Activation("jump", lambda t: t > 0.3), 1, 99, T=9, seed=())
     with pytest.warns(rmt.TheoryWarning, match="estimated relative error"):

@@ -4,7 +4,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import distributed
@@ -175,9 +175,9 @@ class ClusterRunner(Runner):
 
     def close(self) -> None:
         super().close()
-        if (futures := list(self._futures)) and self._client.status == "running":
-            with suppress(OSError, distributed.client.ClosedClientError):  # gone with the scheduler
-                self._client.cancel(futures)
+        # Not Client.cancel, which trips the scheduler over intermediate tasks that nobody holds.
+        for future in list(self._futures):
+            future.release()
 
 
 def connect(client: Client | None) -> Runner:

@@ -67,6 +67,8 @@ def _client(workers: int | None, scheduler: str | None, memory: str | None = Non
         if workers:
             local: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
             local |= {"n_workers": workers, "memory_limit": memory or "auto", "silence_logs": 50}
+            # Ctrl-C reaches the workers too. They leave it to us, and print no traceback.
+            local["preload"] = ["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"]
             target = stack.enter_context(LocalCluster(**local))
         try:
             client = stack.enter_context(Client(target, timeout=10)) if target else None
