@@ -1,0 +1,85 @@
+"""What users made with release 0.2 keeps working. tests/data/README.md describes the files."""
+
+import io
+import pickle
+import runpy
+import shutil
+import warnings
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import xarray as xr
+from click.testing import CliRunner
+from numpy.testing import assert_allclose
+from oracles import run
+
+import rmt_dask as rmt
+from rmt_dask.cli.main import main
+
+FOLDER = Path(__file__).parent / "data" / "release-0.2"
+MADE_BY = runpy.run_path(str(FOLDER / "made_by.py"))
+STORES = sorted(path.stem for path in FOLDER.glob("*.zarr"))
+
+
+def sweep_of(name, grown=False):
+    with warnings.catch_warnings(action="ignore"):  # of the other sweeps
+        return MADE_BY["sweeps"](grown)[name]
+
+
+@pytest.fixture
+def pickles():
+    return pickle.loads((FOLDER / "pickles.pkl").read_bytes())
+
+
+def test_there_is_a_store_of_each_kind_of_sweep():
+    kinds = {xr.open_zarr(FOLDER / f"{name}.zarr").attrs["sweep"] for name in STORES}
+    assert kinds == {name for name in rmt.__all__ if name.endswith("Sweep")}
+
+
+@pytest.mark.parametrize("name", STORES)
+def test_a_store_opens_resumes_and_extends(name, tmp_path):
+    store = shutil.copytree(FOLDER / f"{name}.zarr", tmp_path / "s.zarr")
+    released = xr.open_zarr(store).load()
+    assert released.attrs["format_version"] == 2
+    assert all(variable.notnull().all() for variable in released.values())
+    assert sweep_of(name).plan(store=store).cells_left == 0
+    for sweep in (sweep_of(name), sweep_of(name, grown=True)):
+        with warnings.catch_warnings(action="ignore", category=rmt.TheoryWarning):
+            run(sweep, store)
+            fresh = run(sweep)
+        stored = xr.open_zarr(store).load()
+        xr.testing.assert_allclose(stored, fresh, rtol=1e-6)
+        xr.testing.assert_equal(stored.sel(released.indexes), released)
+
+
+@pytest.mark.parametrize("target", ["price", "town"])
+def test_a_saved_model_predicts_what_it_did(target):
+    command = ["predict", str(FOLDER / f"{target}-model"), str(FOLDER / "houses.csv")]
+    result = CliRunner().invoke(main, command, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    released = pd.read_csv(FOLDER / f"{target}-predictions.csv")
+    found = pd.read_csv(io.StringIO(result.stdout))
+    pd.testing.assert_frame_equal(found[released.columns], released, rtol=1e-9)
+
+
+def test_pickled_estimators_predict_what_they_did(pickles):
+    new, on_arrays = pickles["arrays"]
+    frame = MADE_BY["houses"]()[0][:5]
+    assert (len(on_arrays), len(pickles["frames"])) == (12, 3)
+    for models, inputs in ((on_arrays, new), (pickles["frames"], frame)):
+        for model, expected in models:
+            assert_allclose(MADE_BY["outputs"](model, inputs), expected, rtol=1e-6, atol=1e-9)
+
+
+def test_pickled_data_sets_give_the_same_samples_and_can_be_swept(pickles):
+    assert len(pickles["data"]) == 8
+    for data, expected in pickles["data"]:
+        for found, stored in zip(data.load(3, 5), expected, strict=True):
+            assert_allclose(found, stored, atol=1e-12)
+        assert run(rmt.Sweep(data, "relu", 1, 4, 3, 12)).test_mse_empirical.notnull().all()
+    kernel, error = pickles["kernel"]
+    assert_allclose(run(rmt.KernelSweep(kernel, "precomputed", 1)).test_mse.item(), error)
+    series, expected = pickles["series"]
+    for found, stored in zip(series.raw(), expected, strict=True):
+        assert_allclose(found, stored)
