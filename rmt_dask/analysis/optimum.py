@@ -1,13 +1,12 @@
 """The cells where an error is least, and the reasons to distrust that choice."""
 
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ..numerics.cautions import caution
+from ..numerics.cautions import caution, warn
 from ..sweeps import doubt
 from ..sweeps.axes import SEEDS
 from . import reductions, selection
@@ -27,7 +26,7 @@ def _warn(marks: xr.DataArray, what: str, cure: str) -> None:
     if marks.any():
         where = f" ({named})" if (named := doubt.places(marks)) else ""
         count = f"{int(marks.sum()):,} of {marks.size:,}"
-        warnings.warn(f"{count} best cells {what}{where}.\n{cure}", stacklevel=4)
+        warn(f"{count} best cells {what}{where}.\n{cure}")
 
 
 def best(ds: xr.Dataset, over: str | Iterable[str] | None, by: str | None) -> xr.Dataset:

@@ -1,7 +1,6 @@
 """Summaries of results, which may be slices or have missing cells."""
 
 import re
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from ..numerics import checks
+from ..numerics.cautions import warn
 from ..sweeps import doubt
 from ..sweeps.axes import SEEDS, listed
 from .uncertainty import over_seeds, standard_error
@@ -57,7 +57,7 @@ def doubtful(ds: xr.Dataset) -> xr.DataArray:
     if marks is None:
         raise ValueError(lacking)
     if lacking:
-        warnings.warn(lacking, stacklevel=3)
+        warn(lacking)
     return marks
 
 

@@ -1,12 +1,11 @@
 """A classifier's readout with the logistic or the hinge loss, and choosing its penalty."""
 
-import warnings
-
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from ..datasets import _dependence
 from ..numerics import margins, streams
+from ..numerics.cautions import warn
 from ..numerics.losses import Loss
 from ..numerics.problem import Array, signs
 from .inputs import Batch
@@ -59,7 +58,7 @@ def solve(
     found = _fit(loss, axes.Z, y, samples.weights, np.array([gamma]), intercept)
     if not found.converged.all():
         message = f"The {loss.name} fit did not converge at gamma={gamma:g}. Raise it."
-        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        warn(message, ConvergenceWarning)
     beta, offsets = np.split(found.coefficients[:, 0], [axes.Z.shape[1]])
     beta = axes.back @ beta
     return beta, offsets.sum(axis=0) - means @ beta, gamma

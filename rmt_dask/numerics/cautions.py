@@ -1,5 +1,6 @@
 """Warnings about the numbers, which a task on a worker can redirect to its client."""
 
+import sys
 import warnings
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -14,6 +15,8 @@ DOUBTFUL_CORRECTION = 0.025  # as a share of the MSE
 DOUBTFUL_GAIN, DOUBTFUL_SHIFT = 0.6, 0.15
 # A forecast is in doubt above any of these. Without a ridge, the first is reached at n = 2T/3.
 DOUBTFUL_AMPLIFICATION, DOUBTFUL_MISMATCH, DOUBTFUL_STDERR = 3, 0.2, 0.3
+# Packages whose frames lie between a user's line and our warnings: ours, and those that call us.
+_LIBRARIES = {"rmt_dask", "contextlib", "functools", "sklearn", "joblib", "dask", "xarray"}
 
 
 def in_doubt(
@@ -44,5 +47,17 @@ redirect: ContextVar[Callable[[str, type[Warning]], None] | None] = ContextVar(
 )
 
 
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Give a warning that points at the user's own line, however deep it arises."""
+    if send := redirect.get():
+        send(message, category)
+        return
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in _LIBRARIES:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
 def caution(message: str) -> None:
-    (redirect.get() or warnings.warn)(message, TheoryWarning)
+    """Give a ``TheoryWarning``."""
+    warn(message, TheoryWarning)

@@ -1,13 +1,12 @@
 """What a run tells its user about the results: holes, estimates and doubts."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ..numerics.cautions import caution, forecast_in_doubt, in_doubt
+from ..numerics.cautions import caution, forecast_in_doubt, in_doubt, warn
 from ..solvers.base import Job
 from ..store import requests
 from ..store.buffer import IS_EXACT, Buffer
@@ -50,10 +49,9 @@ def review(group: Group, buffer: Buffer, place: Location) -> None:
         group.attrs["failures"] = []
         group.commit()
     if holes:
-        warnings.warn(
+        warn(
             f"{place.name} has {holes:,} missing cells that this run did not ask for. They are "
-            "NaN, and a mean over seeds skips them. Run the whole grid to fill them.",
-            stacklevel=2,
+            "NaN, and a mean over seeds skips them. Run the whole grid to fill them."
         )
 
 
@@ -71,10 +69,9 @@ def _places(jobs: Sequence[Job], *, exact: bool) -> set[tuple[Any, ...]]:
 
 def _warn_of_lost_exactness(before: Sequence[Job], estimated: set[tuple[Any, ...]]) -> None:
     if estimated and (count := len(estimated & _places(before, exact=True))):
-        warnings.warn(
+        warn(
             f"{count:,} cells that were planned as exact become estimates, since the cluster's "
-            "workers at the time lack the memory. To be refused instead, use method='dense'.",
-            stacklevel=6,
+            "workers at the time lack the memory. To be refused instead, use method='dense'."
         )
 
 
@@ -103,10 +100,9 @@ def warn_of_estimates(spec: Specification, buffer: Buffer) -> None:
     statuses = (buffer.arrays[f.status] for f in spec.families if f.status)
     if count := sum(int((status == Status.ITERATIVE).sum()) for status in statuses):
         closed = " They gain no other estimates." * estimates.would_disagree(spec, attrs)
-        warnings.warn(
+        warn(
             f"{count:,} cells are in the store already, from {estimates.sources(attrs)}, and keep "
-            f"their values.{closed} For this sweep's own, use another store.",
-            stacklevel=4,
+            f"their values.{closed} For this sweep's own, use another store."
         )
 
 
@@ -119,11 +115,10 @@ def warn_of_mixing(spec: Specification, jobs: Sequence[Job], buffer: Buffer) -> 
             is_exact = status[np.ix_(*cells.positions.values())] == Status.EXACT
             count += int((is_exact.reshape(cells.wanted.shape) & cells.wanted).sum())
     if count:
-        warnings.warn(
+        warn(
             f"{count:,} exact cells gain estimated variables, which agree with the exact ones only "
             f"roughly.\nTheir status becomes iterative, and NAME{IS_EXACT} marks each exact value. "
-            "To keep them all exact, use method='dense'.",
-            stacklevel=5,
+            "To keep them all exact, use method='dense'."
         )
 
 

@@ -1,7 +1,6 @@
 """``recommend``: search, pick, and confirm the pick with a real network."""
 
 import itertools
-import warnings
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
@@ -12,11 +11,11 @@ import xarray as xr
 from distributed import Client
 
 from ...datasets._data import Data, Recipe, recipe_of
-from ...datasets._report import warn
+from ...datasets._report import DataWarning
 from ...estimators.tables import Model
 from ...models import activations
 from ...numerics import checks
-from ...numerics.cautions import caution
+from ...numerics.cautions import caution, warn
 from ...numerics.held_out import HeldOut
 from ...sweeps import axes
 from ...sweeps.routing import MemoryRefusal
@@ -110,7 +109,7 @@ def _notes(way: Validation, recipe: Recipe, p: int, trial: _Trial) -> tuple[str,
             "they are copies, remove them: they make the error too hopeful."
         )
     for doubt in filter(None, notes):
-        warn(doubt)
+        warn(doubt, DataWarning)
     if not trial.cell.trusted:
         notes.append("The theory does not hold for the pick, so its error is a simulated one.")
     elif not trial.is_confirmed:
@@ -253,5 +252,5 @@ def recommend(
         _dependent=0 if way.method == "forward" else T - way.units,
     )
     if not found.beats_constant:
-        warnings.warn(NO_SKILL, stacklevel=2)
+        warn(NO_SKILL)
     return found
