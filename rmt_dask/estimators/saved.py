@@ -4,12 +4,12 @@ import json
 import os
 import tempfile
 import zipfile
+import zlib
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import TypeAdapter
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -20,6 +20,7 @@ from ..numerics.problem import Array
 from .classifier import RandomFeatureClassifier
 from .features import RandomFeatureRegressor
 from .intervals import Calibration
+from .saved_checks import checked_arrays, checked_description
 from .tables import Model, Quantiles, TableEncoder
 from .transformers import Preprocessor, RandomFeatures
 
@@ -31,7 +32,11 @@ _STEPS = {
     "preprocess": Preprocessor,
     "model": RandomFeatureRegressor | RandomFeatureClassifier,
 }
-_COLUMNS = TypeAdapter(tuple[Column, ...])
+# What JSON, ZIP and NumPy raise on bytes that they cannot read.
+_DAMAGE = (
+    *(ValueError, LookupError, TypeError, RuntimeError, EOFError, FileNotFoundError),
+    *(zipfile.BadZipFile, zlib.error),
+)
 Place = str | os.PathLike[str]
 
 
@@ -151,9 +156,14 @@ def save_model(model: Pipeline, path: Place, *, overwrite: bool = False) -> None
         (new := Path(folder, "new")).mkdir()
         (new / _DESCRIPTION).write_text(text + "\n", "utf-8")
         np.savez(new / _ARRAYS, **arrays)
-        if path.exists():
-            path.rename(Path(folder, "old"))
-        new.rename(path)
+        old = Path(folder, "old")
+        try:
+            if path.exists():
+                path.rename(old)
+            new.rename(path)
+        finally:
+            if old.exists() and not path.exists():  # or it would go with the temporary folder
+                old.rename(path)
 
 
 def _network(described: dict[str, Any], arrays: dict[str, Array], p: int) -> Any:
@@ -166,8 +176,6 @@ def _network(described: dict[str, Any], arrays: dict[str, Array], p: int) -> Any
     network.coef_, network.intercept_ = arrays["coefficients"], arrays["intercept"][()]
     network.gamma_, network._calibration = settings["gamma"], Calibration()
     if classes is not None:
-        if len(network.coef_) != (len(classes) if len(classes) > 2 else 1):
-            raise ValueError("its classes do not match its coefficients")
         network.classes_, network._calibration.slopes = np.array(classes), arrays["slopes"]
     else:
         network._calibration.misses = (
@@ -178,14 +186,13 @@ def _network(described: dict[str, Any], arrays: dict[str, Array], p: int) -> Any
     return network
 
 
-def _restored(described: dict[str, Any], arrays: dict[str, Array]) -> Model:
+def _restored(
+    described: dict[str, Any], columns: tuple[Column, ...] | None, arrays: dict[str, Array]
+) -> Model:
     steps, width = list[tuple[str, Any]](), len(arrays["mean"])
-    if described["columns"] is not None:
-        columns = _COLUMNS.validate_python(described["columns"])
+    if columns is not None:
         encoder = TableEncoder({c.name: c.date_format for c in columns if c.date_format} or None)
         encoder.encoding_ = Encoding(columns)
-        if len(encoder.encoding_.feature_names) != width:
-            raise ValueError("its columns do not match its arrays")
         steps.append(("encode", encoder))
     if "quantiles" in arrays:
         ranks = Quantiles().fit(arrays["quantiles"])
@@ -239,12 +246,10 @@ def load_model(path: Place) -> Pipeline:
         if described["format"] != FORMAT:
             raise ValueError(f"its format is {described['format']!r}")
         if described["format_version"] <= FORMAT_VERSION:
-            with (path / _ARRAYS).open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-                arrays = dict(archive)
-            if not all(np.isfinite(values).all() for values in arrays.values()):
-                raise ValueError("an array is not finite")
-            return _restored(described, arrays)
-    except (ValueError, LookupError, TypeError, OSError, zipfile.BadZipFile) as error:
+            description = checked_description(described)
+            arrays = checked_arrays(path / _ARRAYS, description)
+            return _restored(described, description.columns, arrays)
+    except _DAMAGE as error:
         fault = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"The model at {path} is damaged: {fault}") from None
     raise ValueError(
