@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
-from sklearn.ensemble import BaggingRegressor
+from sklearn.ensemble import BaggingClassifier, BaggingRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.metrics import log_loss
@@ -162,3 +162,30 @@ def test_a_refused_fit_leaves_the_model_as_it_was(model, bad):
     assert_allclose(outputs(model), expected)
     with pytest.raises(NotFittedError):
         outputs(fresh)
+
+
+def test_class_weight_may_name_a_class_that_a_fold_lacks():
+    labels, weights = np.where(X[:, 0] > 0, "hi", "lo"), {"hi": 3, "lo": 1, "rare": 9}
+    ours = rmt.RandomFeatureClassifier("relu", 20, 0.01, class_weight=weights).fit(X, labels)
+    total = 60 + 2 * (labels == "hi").sum()
+    theirs = RidgeClassifier(0.01 * total, class_weight=weights).fit(features(20), labels)
+    assert_allclose(ours.decision_function(X), theirs.decision_function(features(20)), atol=1e-9)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_class_of_weight_zero_keeps_its_output(classes):
+    labels = np.digitize(X[:, 0], np.quantile(X[:, 0], [0.3, 0.6][: classes - 1]))
+    weights = 1.0 * (labels > 0)
+    ours = rmt.RandomFeatureClassifier("relu", 20, 0.01).fit(X, labels, weights)
+    theirs = RidgeClassifier(0.01 * weights.sum()).fit(features(20), labels, weights)
+    assert ours.classes_.tolist() == theirs.classes_.tolist()
+    assert ours.predict(X).tolist() == theirs.predict(features(20)).tolist()
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_bagging_with_a_class_that_some_members_do_not_draw(classes):
+    labels = np.r_[0, np.where(X[1:, 0] > 0, 1, classes - 1)]
+    bag = BaggingClassifier(rmt.RandomFeatureClassifier(n=20), 8, random_state=0).fit(X, labels)
+    assert any(0 not in drawn for drawn in bag.estimators_samples_)
+    assert bag.decision_function(X).shape == ((60,) if classes == 2 else (60, 3))
+    assert bag.predict_proba(X).shape == (60, classes) and bag.score(X, labels) > 0.8

@@ -54,7 +54,7 @@ class RandomFeatureClassifier(ClassifierMixin, RandomFeatureRidge):
     Attributes
     ----------
     classes_ : ndarray of shape (classes,)
-        The labels, sorted.
+        The labels, sorted. They include those whose samples all have weight zero.
     coef_ : ndarray of shape (outputs, n)
         The coefficients of the features. Two classes have one output, and more have one each.
     intercept_ : ndarray of shape (outputs,)
@@ -112,10 +112,12 @@ class RandomFeatureClassifier(ClassifierMixin, RandomFeatureRidge):
         if given == "balanced":
             totals = np.bincount(codes, samples.weights)
             return np.asarray(totals.sum() / np.count_nonzero(totals) / totals[codes])
-        if not isinstance(given, Mapping) or given.keys() - set(labels):
+        # As in scikit-learn, a fold may lack a class that the dict has. But an unknown key beside a
+        # class without one is more likely a misspelling.
+        if not isinstance(given, Mapping) or (given.keys() - labels and labels - given.keys()):
             raise ValueError(
                 f"class_weight={checks.shown(given)} is neither 'balanced' nor a dict with some of "
-                f"the classes {checks.shown(labels)}."
+                f"the classes {checks.shown(labels)}. To name others, name all of those."
             )
         return np.array([checks.real("class_weight", given.get(k, 1), 0) for k in labels])[codes]
 
@@ -123,7 +125,9 @@ class RandomFeatureClassifier(ClassifierMixin, RandomFeatureRidge):
         self, X: Any, y: Any, sample_weight: Any, groups: Any, classes: Any, *, first: bool
     ) -> Self:
         with inputs.all_or_nothing(self):
-            samples = inputs.batch(self, X, y, sample_weight, groups, reset=first)
+            # A class of weight zero is still a class: ensembles leave samples out by their weights,
+            # and need the same outputs from every member.
+            samples = inputs.all_samples(self, X, y, sample_weight, groups, reset=first)
             check_classification_targets(y := samples.y)
             known = np.unique(y if classes is None else classes) if first else self.classes_
             if len(known) < 2:
@@ -133,6 +137,7 @@ class RandomFeatureClassifier(ClassifierMixin, RandomFeatureRidge):
                     f"y or classes has labels other than {known.tolist()}. List all at first."
                 )
             self.classes_: Array = known
+            samples = samples.only(samples.weights > 0)
             if not (factors := self._class_weights(samples)).any():
                 raise ValueError("class_weight is zero for all these samples. Raise some.")
             samples, factors = samples.only(factors > 0), factors[factors > 0]

@@ -16,7 +16,7 @@ from ..numerics.problem import Array
 
 
 class Batch(NamedTuple):
-    """Samples of positive weight. ``groups`` are numbered from 0."""
+    """Samples with their weights. ``groups`` are numbered from 0."""
 
     X: Array
     y: Array
@@ -62,7 +62,9 @@ def _per_row(name: str, values: Any, X: Opened, rows: int) -> Array:
     return found
 
 
-def batch(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Batch:
+def all_samples(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any
+) -> Batch:
     """Checked samples, paired by their row labels. ``options`` are ``validate_data``'s."""
     inputs = _opened(X)
     if y is not None and not sparse.issparse(y):
@@ -81,7 +83,13 @@ def batch(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any, **opt
         raise ValueError("sample_weight has a negative weight, or is all zero. Give positive ones.")
     if groups is not None:
         groups = pd.factorize(_per_row("groups", groups, inputs, len(X)))[0]
-    return Batch(X, y, weights, groups).only(weights > 0)
+    return Batch(X, y, weights, groups)
+
+
+def batch(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Batch:
+    """Those of ``all_samples`` that have a positive weight."""
+    samples = all_samples(estimator, X, y, sample_weight, groups, **options)
+    return samples.only(samples.weights > 0)
 
 
 def seed_of(estimator: Any) -> int:
