@@ -47,6 +47,7 @@ CASES = {
     "disk-extend-extend": (EXTENDING, (sweep([0.003, 0.1, 1]), {})),
     "disk-extend-overwrite": (EXTENDING, (sweep([2, 3]), {"overwrite": True})),
     "disk-overwrite-overwrite": (OVERWRITING, (sweep([2, 3]), {"overwrite": True})),
+    "objects-extend-extend": (EXTENDING, (sweep([0.003, 0.1, 1]), {})),
     "objects-resume-overwrite": (RESUMING, (sweep([2, 3]), {"overwrite": True})),
     "objects-overwrite-overwrite": (OVERWRITING, (sweep([2, 3]), {"overwrite": True})),
 }
@@ -107,10 +108,9 @@ def test_a_writer_suspended_at_each_step_changes_nothing(case, stride, tmp_path,
     assert takeovers >= max(4 // stride, 1)
 
 
-def test_a_power_cut_leaves_the_old_store_or_the_stage_whole(tmp_path, monkeypatch):
+def test_a_power_cut_never_leaves_a_root_without_its_chunks(tmp_path, monkeypatch):
     """Only what was synced counts as being on the disk: a file's bytes, and a folder's entries."""
-    store, stage = tmp_path / "s.zarr", tmp_path / "s.zarr" / ".rmt-dask" / "stage"
-    run(sweep([0.1, 1]), store)
+    store = tmp_path / "s.zarr"
     synced, listed, checks, fsync, replace = set(), {}, [], os.fsync, os.replace
 
     def noting(handle):
@@ -123,21 +123,22 @@ def test_a_power_cut_leaves_the_old_store_or_the_stage_whole(tmp_path, monkeypat
         paths = [
             path for path in folder.rglob("*") if ".rmt-dask" not in path.relative_to(folder).parts
         ]
-        return (folder / "zarr.json").exists() and all(
+        return all(
             path.stat().st_ino in listed.get(path.parent.stat().st_ino, ())
             and (path.is_dir() or path.stat().st_ino in synced)
             for path in paths
         )
 
     def checked(source, target):
-        if Path(source) in (store / "zarr.json", stage):  # the one is about to go
-            checks.append(is_durable(store if Path(source) == stage else stage))
+        if Path(target) == store / "zarr.json":
+            checks.append(is_durable(store))
         replace(source, target)
 
     monkeypatch.setattr(os, "fsync", noting)
     monkeypatch.setattr(os, "replace", checked)
+    run(sweep([0.1, 1]), store)
     run(sweep([0.01, 0.1, 1]), store)
-    assert checks == [True, True]
+    assert len(checks) >= 2 and all(checks)
 
 
 class ServerAway(Exception):

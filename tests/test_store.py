@@ -12,7 +12,7 @@ from oracles import Counted, run
 
 import rmt_dask as rmt
 from rmt_dask.datasets import from_arrays, teacher
-from rmt_dask.store import layout
+from rmt_dask.store import chunks
 from rmt_dask.sweeps.dispatch import Dispatcher
 
 DATA = teacher(test_size=10)
@@ -119,7 +119,7 @@ GRIDS = st.fixed_dictionaries(
 @given(st.lists(GRIDS, min_size=2, max_size=3))
 def test_any_sequence_of_sweeps_stores_the_right_cells(grids):
     with tempfile.TemporaryDirectory() as store, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(layout, "_CHUNK_CELLS", 24)
+        patch.setattr(chunks, "CHUNK_CELLS", 24)
         for grid in grids:
             run(sweep(**grid), store)
         stored = opened(store)

@@ -54,10 +54,10 @@ def test_a_crash_at_every_write_in_turn(extended, tmp_path):
             shutil.copytree(tmp_path / "start", store)
 
         def failing(original, writes=writes, limit=limit):
-            def write(self, name, *rest):
+            def write(self, *arguments):
                 if next(writes) >= limit:
                     raise OSError(28, "No space left on device")
-                return original(self, name, *rest)
+                return original(self, *arguments)
 
             return write
 
@@ -78,12 +78,12 @@ import os, sys, time, numpy as np, rmt_dask as rmt
 from rmt_dask.store import fence, writer
 from test_store_crashes import sweep
 store, moment = sys.argv[1:]
-writer.PAUSE, remove = 0.02, fence._OnDisk.remove
-def fatal(self, name):
-    remove(self, name)
-    if moment == "extension" and name == "dof":
+writer.PAUSE, write = 0.02, fence._OnDisk.write
+def fatal(self, name, data):
+    write(self, name, data)
+    if moment == "extension" and name == "dof/zarr.json":
         os.kill(os.getpid(), 9)
-fence._OnDisk.remove = fatal
+fence._OnDisk.write = fatal
 slow = rmt.Activation("mine", lambda t: (time.sleep(0.05), np.tanh(t))[1])
 sweep(moment == "extension", slow, range(60)).run(store, progress=False)
 """

@@ -38,12 +38,12 @@ def test_create_resume_and_extend_on_s3(options, client, caplog):
     assert whole.plan(store=first, storage_options=options).cells_left == 2
     results = run(whole, first, storage_options=options, client=client)
     xr.testing.assert_identical(xr.open_zarr(first, storage_options=options).load(), results)
-    with pytest.raises(rmt.StoreError, match=r"run\(new, reuse=old\)"):
-        run(sweep([2]), first, storage_options=options)
     run(sweep([2]), second, reuse=first, storage_options=options)
     extended = xr.open_zarr(second, storage_options=options).load()
     xr.testing.assert_equal(extended.sel(seed=[0, 1]), results)
     xr.testing.assert_allclose(extended, run(sweep([0, 1, 2])))
+    run(sweep([2]), first, storage_options=options)
+    xr.testing.assert_equal(xr.open_zarr(first, storage_options=options).load(), extended)
     run(sweep([5]), first, overwrite=True, storage_options=options)
     assert xr.open_zarr(first, storage_options=options).seed.item() == 5
     fs = s3fs.S3FileSystem(**options)

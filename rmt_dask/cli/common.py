@@ -11,6 +11,8 @@ from typing import Any, TextIO
 
 import click
 
+from ..store.transient import retry
+
 force = click.option("--overwrite", is_flag=True, help="Replace the output if it is there.")
 
 
@@ -41,7 +43,7 @@ def replacing(path: Path) -> Iterator[Path]:
     """A scratch file that takes the place of ``path`` only once it is complete."""
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         yield Path(folder) / path.name
-        (Path(folder) / path.name).replace(path)
+        retry((Path(folder) / path.name).replace, path)
 
 
 def save_figure(draw: Callable[[], Any], path: Path) -> None:

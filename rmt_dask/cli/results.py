@@ -1,5 +1,7 @@
 """Opening, selecting, describing and exporting stored results."""
 
+import csv
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, TextIO
@@ -14,7 +16,7 @@ from ..models import kernels
 from ..models.population import Law
 from ..models.weights import weight_law
 from ..numerics import checks
-from ..store import lease, live, opening, requests
+from ..store import lease, live, reading, requests
 from ..store.grid import Status, distinct, positions
 from ..store.location import Location
 from ..sweeps import doubt, estimates
@@ -22,6 +24,8 @@ from ..sweeps.axes import SEEDS, TWINS
 from .common import inert
 
 _THREE_DIGITS = 5e-3  # are enough to name a ridge
+# The csv module leaves these bare, though a spreadsheet may start a new row or cell at them.
+_SPLITS_A_CELL = re.compile(r"[\r;\t]")
 _SPELLERS: dict[str, Callable[[str], Any]] = {"population": Law, "weights": weight_law}
 
 
@@ -33,11 +37,12 @@ def inner_stores(path: str) -> list[str]:
 
 
 def open_store(path: str) -> xr.Dataset:
+    """Open a snapshot of the store, which no run can change while it is drawn or exported."""
     if inside := inner_stores(path):
         raise ValueError(f"{path} is a folder of stores. Name one of: {', '.join(inside)}.")
-    if opening.existing(Location(path, None)) is None:
+    if (group := reading.snapshot(Location(path, None))) is None:
         raise ValueError(f"There is no store at {path}. Check the path, or run a sweep into it.")
-    ds: xr.Dataset = xr.open_zarr(path, chunks=None)
+    ds: xr.Dataset = xr.open_zarr(group.store, chunks=None, zarr_format=3)
     return ds
 
 
@@ -187,6 +192,11 @@ def with_doubts(ds: xr.Dataset) -> xr.Dataset:
 def export(ds: xr.Dataset, file: TextIO) -> None:
     """One row for each cell, and one column for each axis and variable. Missing is empty."""
     dims = _order(ds)
+    texts = [str(name) for name in ds.variables]
+    for variable in ds.variables.values():
+        if variable.dtype.kind not in "biufc":
+            texts += map(str, variable.values.ravel())
+    quoting = csv.QUOTE_NONNUMERIC if any(map(_SPLITS_A_CELL.search, texts)) else csv.QUOTE_MINIMAL
     for index in range(ds.sizes[dims[0]]):
         frame = ds.isel({dims[0]: [index]}).to_dataframe(dims).reset_index()
         # A selection along a derived coordinate has gaps, which are no cells.
@@ -196,4 +206,4 @@ def export(ds: xr.Dataset, file: TextIO) -> None:
             if not pd.api.types.is_numeric_dtype(frame[column]):
                 frame[column] = frame[column].map(inert)
         header = [inert(str(name)) for name in frame] if index == 0 else False
-        frame.to_csv(file, index=False, header=header, lineterminator="\n")
+        frame.to_csv(file, index=False, header=header, lineterminator="\n", quoting=quoting)

@@ -5,12 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .grid import Array, Field, Schema, Status, is_done
+from .grid import IS_EXACT, OUTDATED, Array, Field, Schema, Status, is_done
 from .layout import Group
-
-# A cell with any estimate has the status ITERATIVE. A field NAME_is_exact then marks those of its
-# values that are exact all the same. A store has one only once that has happened.
-IS_EXACT = "_is_exact"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,7 +91,7 @@ class Buffer:
         dims, group = self.schema.fields[name].dims, self._group
         stored = {key: group.field(key) for key in group.members} if group else {}
         for key, one in {**stored, **self.schema.fields}.items():
-            if one.dims == dims and one.dtype == "float64":
+            if one.dims == dims and one.dtype == "float64" and not key.endswith(OUTDATED):
                 values = self.arrays[key] if key in self.arrays else self._read(key, one)
                 if (exact := joined & ~np.isnan(values[index])).any():
                     self._set(self._marks(key, dims), patch.box, exact, 1)

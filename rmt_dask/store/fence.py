@@ -22,6 +22,7 @@ from pathlib import Path
 
 from .grid import StoreError
 from .location import WORK, Location
+from .transient import retry
 
 FOLDER = f"{WORK}/writer-"  # followed by the identifier of the writer's lease
 _TOKEN, _DELETING = "token", "deleting"
@@ -60,8 +61,8 @@ class Fence(abc.ABC):
         """Replace a file in one step. Once this returns, the file survives a power cut."""
 
     @abc.abstractmethod
-    def remove(self, name: str) -> None:
-        """Remove a file or a folder, if it is there."""
+    def remove(self, *names: str) -> None:
+        """Remove those of these files and folders that are there, in this order."""
 
     @abc.abstractmethod
     def evict(self, identifier: str, *, is_dead: bool) -> None:
@@ -98,13 +99,13 @@ class _OnDisk(Fence):
         Path(self.place.path(self._folder)).mkdir(parents=True)
 
     def stands(self) -> bool:
-        return Path(self.place.path(self._folder)).is_dir()
+        return retry(Path(self.place.path(self._folder)).is_dir)
 
     def _put(self, scratch: Path, target: Path) -> None:
-        if not target.parent.is_dir():
+        if not retry(target.parent.is_dir):
             (folder := Path(self._scratch())).mkdir()  # never with its parents
             self._put(folder, target.parent)
-        os.replace(scratch, target)
+        retry(os.replace, scratch, target)
         _sync_folder(target.parent)
 
     def write(self, name: str, data: bytes) -> None:
@@ -115,15 +116,18 @@ class _OnDisk(Fence):
                 os.fsync(file.fileno())
             self._put(Path(scratch), Path(self.place.path(name)))
 
-    def remove(self, name: str) -> None:
-        target, scratch = Path(self.place.path(name)), Path(self._scratch())
+    def remove(self, *names: str) -> None:
         with self._explaining():
-            if os.path.lexists(target):
-                os.replace(target, scratch)
+            for name in names:
+                target, scratch = Path(self.place.path(name)), self._scratch()
+                try:
+                    retry(os.lstat, target)
+                except FileNotFoundError:
+                    continue
+                retry(os.replace, target, scratch)
                 _sync_folder(target.parent)
-                shutil.rmtree(
-                    scratch
-                ) if scratch.is_dir() and not scratch.is_symlink() else scratch.unlink()
+                is_folder = os.path.isdir(scratch) and not os.path.islink(scratch)
+                retry(shutil.rmtree if is_folder else os.unlink, scratch)
 
     def evict(self, identifier: str, *, is_dead: bool) -> None:
         with suppress(FileNotFoundError):  # it has just left by itself
@@ -145,9 +149,10 @@ class _OnObjects(Fence):
             fs.cp_file(scratch, self.place.path(name))
             fs.rm_file(scratch)
 
-    def remove(self, name: str) -> None:
-        if paths := self.place.files(name):
-            self.place.write(announcement := f"{self._folder}/{_DELETING}", name)
+    def remove(self, *names: str) -> None:
+        paths = [path for name in names for path in self.place.files(name)]
+        if paths:
+            self.place.write(announcement := f"{self._folder}/{_DELETING}", names)
             self.check()
             for path in paths:
                 self.place.fs.rm_file(path)

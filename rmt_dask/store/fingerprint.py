@@ -83,8 +83,11 @@ def merged(name: str, stored: Mapping[str, Any], schema: Schema, *, same_axes: b
         for key, values in new["probes"].items()
         if key in old["probes"] and not _agree(old["probes"][key], values)
     ]
-    revisions = ({"numerics_revision": attrs["numerics_revision"]} for attrs in (stored, wanted))
-    faults += _differences("", *revisions)
+    if stored["numerics_revision"] > wanted["numerics_revision"]:  # outdated.py mends a lower one
+        faults.append(
+            f"numerics_revision is {stored['numerics_revision']} in the store, from a newer "
+            f"release, and {wanted['numerics_revision']} here"
+        )
     content_differs = any(fault.startswith("the content of data.") for fault in faults)
     if (content_differs or not faults) and (fix := schema.changed_by(stored, content_differs)):
         faults.append(f"a fix has changed these data: {fix}")

@@ -1,7 +1,7 @@
 """Labelled axes: matching values between two grids, and their union."""
 
 import enum
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -11,6 +11,10 @@ import numpy.typing as npt
 Array: TypeAlias = npt.NDArray[Any]
 Axes: TypeAlias = Mapping[str, Array]
 SAME = 1e-12  # floats this close, relative to their size, are one point
+# A cell with any estimate has the status ITERATIVE. A field NAME_is_exact then marks those of its
+# values that are exact all the same. A store has one only once that has happened.
+IS_EXACT = "_is_exact"
+OUTDATED = "_outdated"  # NAME_outdated keeps outdated values that no run has asked to replace
 
 
 class StoreError(ValueError):
@@ -51,6 +55,17 @@ class Field:
 
 
 @dataclass(frozen=True)
+class Outdated:
+    """Stored values that a fix has changed since their store was written."""
+
+    reason: str  # whole sentences, for a warning
+    variables: Collection[str]  # names that the store lacks are ignored
+    # For some stored axes, a boolean array over the axis. A cell is meant if all are true there.
+    cells: Mapping[str, Array] = field(default_factory=dict)
+    attributes: Collection[str] = ()  # of the store, which no longer hold and are removed
+
+
+@dataclass(frozen=True)
 class Schema:
     """``coordinates`` gives, for any axes, each coordinate's field and values."""
 
@@ -63,6 +78,8 @@ class Schema:
     # For each status variable, the cells that are asked for, if not all. Each broadcasts against
     # all the axes.
     masks: Mapping[str, Array | None] = field(default_factory=dict)
+    # Given the attributes and the axes of a store of a lower numerics_revision: what is outdated.
+    outdated: Callable[[Mapping[str, Any], Axes], Sequence[Outdated]] = lambda attrs, axes: ()
 
 
 def distinct(values: Array) -> Array:

@@ -1,123 +1,112 @@
 """The arrays and metadata of a store in Zarr format 3, as plain xarray reads them."""
 
 import itertools
-import math
+import json
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import zarr
+from zarr.abc.store import Store
 from zarr.core.array import AsyncArray
 from zarr.storage import MemoryStore, StorePath
 
+from . import chunks
+from .chunks import Metadata
 from .fence import Fence
 from .grid import Array, Axes, Field, Schema, positions
-from .location import Location, encoded
+from .location import encoded
+from .transient import retry
 
 ROOT = "zarr.json"
+# Our own files lie in the folder of T, which every store has. Zarr warns of any beside the arrays.
 # xarray wipes the root's attributes when a user appends a variable. It leaves this copy alone.
 SPARE_ATTRS = "T/rmt-dask.json"
-_CHUNK_CELLS = 2**14  # small enough to read one curve fast, large enough to keep files few
+RETIRED = "T/rmt-dask-chunks.json"  # for each array, the cells in a chunk of earlier generations
+# What an integer label reads as once its chunk is deleted. Zero could be a real seed.
+NO_LABEL = int(np.iinfo(np.int64).min)
 Index = tuple[Array, ...]
 
 
-def chunk_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Whole along the leading axes, which one task fills and which users read as curves."""
-    chunks, room = [], _CHUNK_CELLS
-    for length in shape:
-        chunks.append(math.ceil(length / math.ceil(length / room)))
-        room = max(room // chunks[-1], 1)
-    return tuple(chunks)
-
-
-def _metadata(field: Field, shape: tuple[int, ...], coordinates: list[str]) -> dict[str, Any]:
-    text = field.dtype == "object"
+def _metadata(field: Field, axes: Axes, chunk_shape: list[int], separator: str) -> Metadata:
+    is_text = field.dtype == "object"
     serial = {"name": "bytes", "configuration": {"endian": "little"}}
+    fills = {"object": "", "int64": NO_LABEL}
     return {
         "zarr_format": 3,
         "node_type": "array",
-        "shape": list(shape),
-        "data_type": "string" if text else field.dtype,
-        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunk_shape(shape)}},
-        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
-        "fill_value": "" if text else "NaN" if np.isnan(field.fill) else 0,
+        "shape": list(field.shape(axes)),
+        "data_type": "string" if is_text else field.dtype,
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunk_shape}},
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": separator}},
+        "fill_value": fills.get(field.dtype, "NaN" if np.isnan(field.fill) else 0),
         "codecs": [
-            {"name": "vlen-utf8", "configuration": {}} if text else serial,
+            {"name": "vlen-utf8", "configuration": {}} if is_text else serial,
             {"name": "zstd", "configuration": {"level": 1, "checksum": True}},
         ],
         "dimension_names": list(field.dims),
-        "attributes": {**field.attrs}
-        | ({"coordinates": " ".join(coordinates)} if coordinates else {}),
+        "attributes": dict(field.attrs),
     }
 
 
-class Group:
-    """A store's arrays, as its root document lists them.
+def with_coordinates(field: Field, schema: Schema, axes: Axes) -> Field:
+    """Return the field with the attribute by which xarray finds its derived coordinates."""
+    derived = [
+        name
+        for name, (coordinate, _) in schema.coordinates(axes).items()
+        if name not in axes and set(coordinate.dims) <= set(field.dims)
+    ]
+    attrs = {**field.attrs, "coordinates": " ".join(derived)} if derived else field.attrs
+    return Field(field.dims, attrs, field.dtype)
 
-    That document holds the consolidated metadata, and is replaced in one step after the arrays
-    that it names exist. So a store is always either the old one or the new one. Only a group
-    with a ``fence`` can be changed.
+
+def is_axis(name: str, metadata: Metadata) -> bool:
+    return bool(metadata.get("dimension_names") == [name])
+
+
+class Group:
+    """One generation of a store's arrays, as a root document lists them.
+
+    That document holds the consolidated metadata, and is replaced in one step after the chunks
+    that it leads to exist. Only a group with a ``fence`` can change the store.
     """
 
     def __init__(
-        self, place: Location, folder: str, root: Mapping[str, Any], fence: Fence | None = None
+        self,
+        store: Store,
+        attrs: Mapping[str, Any],
+        members: Mapping[str, Metadata],
+        fence: Fence | None = None,
     ) -> None:
-        self._place, self._folder, self.fence = place, folder, fence
-        self.attrs: dict[str, Any] = dict(root.get("attributes", {}))
-        listing = root.get("consolidated_metadata") or {}
-        self.members: dict[str, Any] = dict(listing.get("metadata", {}))
-        self.is_empty = not self.members  # whether it was created just now, and holds no cell
-        self._store = place.zarr(folder)
+        self.store, self.fence = store, fence
+        self.attrs, self.members = dict(attrs), dict(members)
+        self.is_empty = False  # True if it was created just now, and holds no cell
+        self.substituted: set[str] = set()  # arrays that are read from memory
         self._arrays: dict[str, zarr.Array[Any]] = {}
 
     def array(self, name: str) -> "zarr.Array[Any]":
         if name not in self._arrays:
-            opened = AsyncArray(self.members[name], StorePath(self._store, name))
-            self._arrays[name] = zarr.Array(opened)
+            self._arrays[name] = _opened(self.members[name], StorePath(self.store, name))
         return self._arrays[name]
 
     def field(self, name: str) -> Field:
         member = self.members[name]
-        dtype = "object" if member["data_type"] == "string" else member["data_type"]
+        dtype = "object" if member.get("data_type") == "string" else member.get("data_type", "")
         return Field(
             tuple(member.get("dimension_names") or ()), member.get("attributes", {}), dtype
         )
 
     @cached_property
     def axes(self) -> dict[str, Array]:
-        names = [name for name, m in self.members.items() if m.get("dimension_names") == [name]]
-        return {
-            name: np.asarray(self.array(name)[:]).astype(self.field(name).dtype) for name in names
-        }
+        names = [name for name, member in self.members.items() if is_axis(name, member)]
+        return {name: self.whole(name).astype(self.field(name).dtype) for name in names}
 
-    def _write(self, name: str, data: bytes) -> None:
-        assert self.fence is not None
-        self.fence.write(self._folder + name, data)
-
-    def add(self, name: str, metadata: Mapping[str, Any]) -> None:
-        assert self.fence is not None
-        self.fence.remove(self._folder + name)  # what an interrupted attempt left
-        self._write(f"{name}/{ROOT}", encoded(metadata))
-        self.members[name] = metadata
-
-    def add_fields(self, schema: Schema, axes: Axes, fields: Mapping[str, Field]) -> None:
-        extra = {k: f for k, (f, _) in schema.coordinates(axes).items() if k not in axes}
-        for name, field in fields.items():
-            over = [key for key, other in extra.items() if set(other.dims) <= set(field.dims)]
-            self.add(name, _metadata(field, field.shape(axes), over))
-
-    def add_coordinates(self, schema: Schema, axes: Axes) -> None:
-        for name, (field, values) in schema.coordinates(axes).items():
-            self.add(name, _metadata(field, values.shape, []))
-            self._write_box(name, tuple(slice(0, size) for size in values.shape), values)
-        self.axes = dict(axes)
-
-    def commit(self) -> None:
+    def root(self) -> dict[str, Any]:
+        """Return the root document that describes this group."""
         listing = {"kind": "inline", "must_understand": False, "metadata": self.members}
         root = {"zarr_format": 3, "node_type": "group", "attributes": self.attrs}
-        self._write(SPARE_ATTRS, encoded(self.attrs))
-        self._write(ROOT, encoded(root | {"consolidated_metadata": listing}))
+        return root | {"consolidated_metadata": listing}
 
     def by_chunk(self, name: str, axes: Axes) -> Iterator[tuple[Index, Index]]:
         """For each chunk that holds cells of the grid ``axes``: their indices here and there."""
@@ -131,8 +120,59 @@ class Group:
             here, there = zip(*chunk, strict=True)
             yield here, there
 
+    def whole(self, name: str) -> Array:
+        return np.asarray(retry(self.array(name).get_basic_selection))
+
     def get(self, name: str, index: Index) -> Array:
-        return np.asarray(self.array(name).get_orthogonal_selection(_simplified(index)))
+        return np.asarray(retry(self.array(name).get_orthogonal_selection, _simplified(index)))
+
+    def read(self, name: str, field: Field, axes: Axes) -> Array:
+        """Return a field on the grid ``axes``, which may reach beyond the store."""
+        values = np.full(field.shape(axes), field.fill, field.dtype)
+        if name in self.members:
+            for here, there in self.by_chunk(name, axes):
+                values[np.ix_(*there)] = self.get(name, here)
+        return values
+
+    def substitute(self, name: str, field: Field, values: Array) -> None:
+        """Have this object read ``values`` under that name. The store does not change."""
+        shape = chunks.padded_shape(values.shape, seed=name, taken=())
+        self.members[name] = _metadata(field, self.axes, shape, ".")
+        self._arrays[name] = _opened(self.members[name], StorePath(MemoryStore()))
+        self._arrays[name][...] = values
+        self.substituted.add(name)
+
+    @cached_property
+    def _retired(self) -> Mapping[str, list[int]]:
+        assert self.fence is not None
+        return self.fence.place.read(RETIRED) or {}
+
+    def declare(self, name: str, field: Field, replacing: Metadata | None = None) -> None:
+        """Make an array a member, without writing anything yet.
+
+        Its chunks get other keys than those of the array that it is ``replacing``, so that both
+        can lie in one folder.
+        """
+        labels = [self.axes[dim].tolist() for dim in field.dims]
+        meaning = [name, labels, self.attrs["fingerprint"], self.attrs["numerics_revision"]]
+        shape = chunks.padded_shape(
+            field.shape(self.axes), seed=json.dumps(meaning), taken=self._retired.get(name, ())
+        )
+        is_dotted = replacing and "chunk_grid" in replacing and chunks.separator(replacing) == "."
+        self.members[name] = _metadata(field, self.axes, shape, "/" if is_dotted else ".")
+
+    def add_fields(self, schema: Schema, fields: Mapping[str, Field]) -> None:
+        """Add arrays without values. Readers of the root see them after ``commit``."""
+        assert self.fence is not None
+        for name, field in fields.items():
+            self.declare(name, with_coordinates(field, schema, self.axes))
+            self.fence.remove(name)  # what an interrupted attempt left
+            self.fence.write(f"{name}/{ROOT}", encoded(self.members[name]))
+
+    def commit(self) -> None:
+        assert self.fence is not None
+        self.fence.write(SPARE_ATTRS, encoded(self.attrs))
+        self.fence.write(ROOT, encoded(self.root()))
 
     def put(self, name: str, index: Index, values: Array) -> None:
         """Set cells of one chunk, at ascending positions."""
@@ -143,30 +183,27 @@ class Group:
             for i, size, end in cuts
         )
         if values.shape != tuple(side.stop - side.start for side in box):
-            whole = np.array(array[box])
+            whole = np.array(retry(array.get_basic_selection, box))
             whole[np.ix_(*(i - side.start for i, side in zip(index, box, strict=True)))] = values
             values = whole
-        self._write_box(name, box, values)
+        self.write_box(name, box, values)
 
-    def _write_box(self, name: str, box: tuple[slice, ...], values: Array) -> None:
-        """Zarr encodes these whole chunks in memory, since it cannot write through the fence.
+    def write_box(self, name: str, box: tuple[slice, ...], values: Array) -> None:
+        """Write whole chunks. Zarr encodes them in memory, since it cannot use the fence.
 
         It leaves out a chunk without values. None has to be removed, since values only accrue.
         """
+        assert self.fence is not None
         files: dict[str, Any] = {}
-        zarr.Array(AsyncArray(self.members[name], StorePath(MemoryStore(files))))[box] = values
+        _opened(self.members[name], StorePath(MemoryStore(files)))[box] = values
         for key, data in files.items():
-            self._write(f"{name}/{key}", data.to_bytes())
+            self.fence.write(f"{name}/{key}", data.to_bytes())
 
-    def read(self, name: str, field: Field, axes: Axes) -> Array:
-        """A field on the grid ``axes``, which may reach beyond the store."""
-        values = np.full(field.shape(axes), field.fill, field.dtype)
-        if name in self.members:
-            for here, there in self.by_chunk(name, axes):
-                values[np.ix_(*there)] = self.get(name, here)
-        return values
+
+def _opened(metadata: Any, path: StorePath) -> "zarr.Array[Any]":
+    return zarr.Array(AsyncArray(metadata, path))
 
 
 def _simplified(index: Index) -> tuple[Any, ...]:
-    """Slices where possible, which Zarr reads much faster."""
+    """Use slices where possible, which Zarr reads much faster."""
     return tuple(slice(int(i[0]), int(i[-1]) + 1) if (np.diff(i) == 1).all() else i for i in index)

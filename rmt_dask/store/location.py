@@ -16,6 +16,7 @@ from zarr.abc.store import Store
 from zarr.storage import FsspecStore, LocalStore
 
 from .grid import StoreError
+from .transient import retry
 
 WORK = ".rmt-dask"  # holds leases and unfinished changes, and is gone when all is well
 # What file browsers, notebooks and version control leave in a folder that a user sees as empty.
@@ -25,44 +26,50 @@ _LITTER = re.compile(
 
 
 def encoded(content: Any) -> bytes:
-    return json.dumps(content, allow_nan=False).encode()
+    return json.dumps(content).encode()  # with NaN, which Zarr allows in a user's attributes
+
+
+def _resolve(url: str, options: Mapping[str, Any]) -> tuple[Any, str]:
+    """Return the file system, and a path that holds in any worker's working folder too."""
+    if "://" not in url:  # fsspec would take the start of "file:1.zarr" for a protocol
+        return LocalFileSystem(), Path(os.path.expanduser(url)).absolute().as_posix()
+    try:
+        fs, root = fsspec.url_to_fs(url, **options)
+    except ImportError as error:
+        raise StoreError(f"{error}. For S3, install this package's 's3' extra.") from None
+    return fs, root
 
 
 class Location:
     def __init__(self, target: str | os.PathLike[str], options: Mapping[str, Any] | None) -> None:
         if not isinstance(target, str | os.PathLike) or not os.fspath(target):
             raise StoreError(f"store={target!r} is not a place. Give a path or a URL.")
-        self._url = os.fspath(target)
-        self._options = dict(options or {})
-        try:
-            self.fs, self.root = fsspec.url_to_fs(self._url, **self._options)
-        except ImportError as error:
-            raise StoreError(f"{error}. For S3, install this package's 's3' extra.") from None
+        self._url, self._options = os.fspath(target), dict(options or {})
+        if "::" in self._url:
+            raise StoreError(
+                "A store's path cannot contain '::', which xarray and fsspec take for a chain of "
+                "file systems. Use another name."
+            )
+        self.fs, self.root = _resolve(self._url, self._options)
         self.is_local = isinstance(self.fs, LocalFileSystem)
         # A URL may carry a password, which the file system's own path does not.
         self.name = self._url if self.is_local else self.fs.unstrip_protocol(self.root)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # A worker has a working folder of its own, so it gets the absolute path.
-        return Location, (self.root if self.is_local else self._url, self._options)
-
     def path(self, name: str) -> str:
         return f"{self.root.rstrip('/')}/{name}".rstrip("/")
 
-    def zarr(self, name: str = "") -> Store:
-        """For reading."""
+    def zarr(self) -> Store:
+        """Return the store as Zarr reads it."""
         if self.is_local:
-            return LocalStore(self.path(name), read_only=True)
-        return FsspecStore.from_url(
-            f"{self._url.rstrip('/')}/{name}", self._options, read_only=True
-        )
+            return LocalStore(self.root, read_only=True)
+        return FsspecStore.from_url(self._url.rstrip("/"), self._options, read_only=True)
 
     def names(self, folder: str = "") -> list[str]:
         """What a folder holds now, or nothing if it is not there."""
         self.fs.invalidate_cache()
         try:
-            paths = self.fs.ls(self.path(folder), detail=False)
-        except FileNotFoundError:
+            paths = retry(self.fs.ls, self.path(folder), detail=False)
+        except (FileNotFoundError, NotADirectoryError):
             return []
         inside = (path.rstrip("/") for path in paths if path.rstrip("/") != self.path(folder))
         names = (path.rpartition("/")[2] for path in inside)
@@ -73,12 +80,18 @@ class Location:
         self.fs.invalidate_cache()
         return list(self.fs.find(self.path(name)))
 
-    def read(self, name: str) -> Any:
-        """A JSON file's content, or None if it is not there."""
+    def read_bytes(self, name: str) -> bytes | None:
+        """Return a file's content, or None if it is not there."""
         try:
-            return json.loads(self.fs.cat_file(self.path(name)))
+            return bytes(retry(self.fs.cat_file, self.path(name)))
         except (FileNotFoundError, NotADirectoryError):
             return None
+
+    def read(self, name: str) -> Any:
+        """Return a JSON file's content, or None if it is not there."""
+        data = self.read_bytes(name)
+        try:
+            return None if data is None else json.loads(data)
         except ValueError as error:
             raise StoreError(f"{self.name}/{name} is damaged ({error}). Restore it.") from None
 
@@ -86,7 +99,7 @@ class Location:
         """When a file was last written, by the file system's clock, or None if it is not there."""
         self.fs.invalidate_cache()
         try:
-            modified: datetime = self.fs.modified(self.path(name))
+            modified: datetime = retry(self.fs.modified, self.path(name))
         except FileNotFoundError:
             return None
         return modified
@@ -102,14 +115,14 @@ class Location:
             folder.mkdir(parents=True, exist_ok=True)
         try:
             scratch.write_bytes(data)
-            scratch.replace(self.path(name))
+            retry(os.replace, scratch, self.path(name))
         finally:
             scratch.unlink(missing_ok=True)
 
     def remove(self, name: str) -> None:
         with suppress(FileNotFoundError):
             if self.is_local:
-                self.fs.rm(self.path(name), recursive=True)
+                retry(self.fs.rm, self.path(name), recursive=True)
                 return
             for path in self.files(name):  # rm would take [ ] * ? as a pattern
                 self.fs.rm_file(path)

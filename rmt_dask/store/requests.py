@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from .fence import Fence
 from .grid import Array, Axes, positions
-from .location import Location
+from .location import Location, encoded
 
 FILE = "T/rmt-dask-requests.json"
 Request = dict[str, Any]
@@ -28,12 +29,32 @@ def encode(axes: Axes, masks: Mapping[str, Array | None]) -> Request:
     return {"axes": {dim: values.tolist() for dim, values in axes.items()}, "masks": packed}
 
 
-def has_mask(request: Request) -> bool:
+def _has_mask(request: Request) -> bool:
     return any(request["masks"].values())
 
 
 def read(place: Location) -> list[Request]:
     return list(place.read(FILE) or [])
+
+
+def note(fence: Fence, new: Sequence[Request]) -> None:
+    """Add requests to the store's notes, if any run so far has had a mask."""
+    noted = read(fence.place)
+    added = [one for index, one in enumerate(new) if one not in (*noted, *new[:index])]
+    if added and any(map(_has_mask, (*noted, *added))):
+        fence.write(FILE, encoded([*noted, *added]))
+
+
+def _is_within(request: Request, axes: Axes, dims: Sequence[str]) -> bool:
+    """Tell whether a note is of this grid. For a moment after an overwrite, it is of the last."""
+    return all(
+        dim in request["axes"] and (positions(axes[dim], _labels(request, dim, axes)) >= 0).all()
+        for dim in dims
+    )
+
+
+def _labels(request: Request, dim: str, axes: Axes) -> Array:
+    return np.array(request["axes"][dim], axes[dim].dtype)
 
 
 def _unpacked(packed: Mapping[str, Any] | None, dims: Sequence[str]) -> Array:
@@ -48,9 +69,10 @@ def _unpacked(packed: Mapping[str, Any] | None, dims: Sequence[str]) -> Array:
 def left_out(requests: Sequence[Request], status: str, axes: Axes, dims: Sequence[str]) -> Array:
     """Over ``dims``: the cells that a run's mask has passed over, and no run has asked for."""
     covered, asked = np.zeros((2, *(len(axes[dim]) for dim in dims)), bool)
-    for request in (one for one in requests if status in one["masks"]):
-        own = (np.array(request["axes"][dim], axes[dim].dtype) for dim in dims)
-        box = np.ix_(*(positions(axes[dim], x) for dim, x in zip(dims, own, strict=True)))
+    for request in requests:
+        if status not in request["masks"] or not _is_within(request, axes, dims):
+            continue
+        box = np.ix_(*(positions(axes[dim], _labels(request, dim, axes)) for dim in dims))
         covered[box] = True
         asked[box] |= _unpacked(request["masks"][status], dims)
     return np.asarray(covered & ~asked)

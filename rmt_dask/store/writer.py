@@ -95,7 +95,7 @@ class Writer:
         fields = {k: f for k, f in buffer.schema.fields.items() if buffer.changed[k].any()}
         self._lease.check()
         if new := {name: field for name, field in fields.items() if name not in self._listed}:
-            group.add_fields(buffer.schema, group.axes, new)
+            group.add_fields(buffer.schema, new)
             group.commit()
             self._listed |= new.keys()
         # Statuses go last, so that one that says "done" always has its values.

@@ -1,15 +1,17 @@
 """Where a run's results go: into memory alone, or into a store as well."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from ..numerics.cautions import warn
 from ..numerics.precision import DOUBLE
-from ..store import opening
+from ..store import opening, reading, requests, reuse
 from ..store.buffer import Buffer, Patch
-from ..store.grid import Schema
+from ..store.fence import Fence
+from ..store.grid import Schema, StoreError
 from ..store.layout import Group
 from ..store.lease import Holder
 from ..store.location import Location
@@ -67,15 +69,10 @@ class Destination:
     attrs: Mapping[str, Any] = field(default_factory=dict)
 
     def stored(self, schema: Schema) -> Buffer | None:
-        """The cells that are there already. This only reads."""
-        reused = []
-        for place in self.reuse:  # each must also agree with those before it
-            reused.append(opening.reusable(place, schema))
-            schema = replace(
-                schema, attrs={**schema.attrs, "fingerprint": reused[-1].attrs["fingerprint"]}
-            )
-        kept = opening.matching(self.store, schema) if self.store and not self.overwrite else None
-        buffers = [Buffer(schema, group) for group in (kept, *reused) if group]
+        """Return the cells that are there already, without outdated ones. This only reads."""
+        groups, joined = reuse.sources(self.reuse, schema)
+        kept = reuse.valid_cells(self.store, joined) if self.store and not self.overwrite else None
+        buffers = [Buffer(schema, group) for group in (kept, *groups) if group]
         for other in buffers[1:]:
             buffers[0].fill_holes_from(other)
             buffers[0].stored_attrs |= estimates.joined(
@@ -83,19 +80,40 @@ class Destination:
             )
         return buffers[0] if buffers else None
 
+    def _prepared(
+        self, fence: Fence, schema: Schema, joined: Schema, sources: Sequence[Group]
+    ) -> Group:
+        """Create or extend the store to cover ``joined``, and copy the ``sources`` into it."""
+        place = fence.place
+        group = None if self.overwrite else reading.existing(place)
+        if group is None:
+            group = opening.create(fence, joined)
+        else:
+            group, remark = opening.reopen(fence, group, joined, request=schema)
+            if remark:
+                warn(f"{place.name}: {remark}")
+        # The notes on estimates go first, so that a crash leaves no estimate without them.
+        notes = estimates.joined([group.attrs, *(source.attrs for source in sources)])
+        _annotate(group, schema, self.attrs, notes)
+        theirs = [request for other in self.reuse for request in requests.read(other)]
+        requests.note(fence, [*theirs, requests.encode(schema.axes, schema.masks)])
+        for source in sources:
+            reuse.copy(source, group)
+        return group
+
     @contextmanager
     def open(self, schema: Schema, holder: Holder) -> Iterator[Sink]:
         """Lease the store, and create or extend it. All that was put is written on leaving."""
         if self.store is None:
             yield Sink.in_memory(self.stored(schema) or Buffer(schema))
             return
-        opened = opening.writing(
-            self.store, schema, holder, overwrite=self.overwrite, reuse=self.reuse
-        )
-        with opened as (group, lease):
-            reused = filter(None, map(opening.existing, self.reuse))
-            notes = estimates.joined([group.attrs, *(one.attrs for one in reused)])
-            _annotate(group, schema, self.attrs, notes)
+        sources, joined = reuse.sources(self.reuse, schema)
+        for other in self.reuse:
+            if (other.fs, other.root) == (self.store.fs, self.store.root):
+                raise StoreError(f"reuse={other.name!r} is the new store itself. Leave it out.")
+        with opening.leased(self.store, holder) as lease:
+            group = self._prepared(lease.fence, schema, joined, sources)
+            sources.clear()  # or they would take up memory for the whole run
             buffer = Buffer(schema, None if group.is_empty else group)
             lease.fence.check()  # or what was read may be a successor's
             writer = Writer(buffer, group, lease, holder.stop)

@@ -18,7 +18,7 @@ from ..execution import handover
 from ..execution.cluster import ClusterExecutor
 from ..execution.errors import ClusterError
 from ..solvers.base import Job
-from ..store import live, opening
+from ..store import live, reading
 from ..store.fence import LeaseLost
 from ..store.layout import ROOT
 from ..store.location import Location
@@ -129,7 +129,7 @@ def submit(run: Run) -> SweepFuture:
     executor.watcher = run.progress
     with closing(executor):
         whole, hoped_for, _ = run.check()
-        opening.refuse_if_foreign(place)
+        reading.refuse_if_foreign(place)
         with live.issued(place, executor.client.scheduler.address) as ticket:
             run = replace(run, ticket=ticket)
             _check_workers(executor, place, ticket)

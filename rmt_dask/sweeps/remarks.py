@@ -9,8 +9,8 @@ import xarray as xr
 from ..numerics.cautions import caution, forecast_in_doubt, in_doubt, warn
 from ..solvers.base import Job
 from ..store import requests
-from ..store.buffer import IS_EXACT, Buffer
-from ..store.grid import Array, Status, is_done, positions
+from ..store.buffer import Buffer
+from ..store.grid import IS_EXACT, OUTDATED, Array, Status, is_done, positions
 from ..store.layout import Group
 from ..store.location import Location
 from . import doubt, estimates, families
@@ -21,7 +21,7 @@ def review(group: Group, buffer: Buffer, place: Location) -> None:
     """Forget reasons whose failures are mended, and point out holes beyond this run's grid."""
     names = [name for name in group.members if group.field(name).is_status]
     owed = {name for name in group.members if group.field(name).dtype == "float64"}
-    owed -= families.optional_names()
+    owed -= families.optional_names() | {name for name in owed if name.endswith(OUTDATED)}
     whole = all(
         len(values) == len(buffer.schema.axes.get(dim, ())) for dim, values in group.axes.items()
     )
