@@ -273,6 +273,31 @@ def test_a_name_may_hold_a_formula(results):
     assert len(ax.containers) == 2 and len(ax.containers[0].lines[1]) == 2
 
 
+UNTYPESETTABLE = {
+    "braces": "$" + "{" * 40 + "x" + "}" * 40 + "$",
+    "accents": "$" + r"\hat " * 60 + "x$",
+    "unknown": r"$\price$",
+    "superscripts": "$a^2$$^3$",
+}
+
+
+@pytest.mark.parametrize("name", UNTYPESETTABLE.values(), ids=UNTYPESETTABLE)
+def test_what_cannot_be_typeset_is_text_wherever_it_stands(results, name):
+    ds = results.sel(n=70, T=100).assign_coords(sigma=[name, "b"])
+    ds["gamma"].attrs = {"long_name": name}
+    # Without a layout, since the name is wider than any panel.
+    curves, cells, one = plt.figure().subplots(3)
+    ds.rmt.plot_errors(metric="test_mse", ax=curves, doubt=False)
+    ds.rmt.plot_heatmap("gamma", "sigma", ax=cells, title=name)
+    ds.sel(sigma=name).rmt.plot_errors(metric="test_mse", ax=one, label=name)
+    curves.figure.canvas.draw()
+    ticks = [tick.get_text() for tick in cells.get_yticklabels()]
+    assert legend(curves)[0] == ticks[0] and ticks[0].startswith(r"\$")
+    if name != UNTYPESETTABLE["superscripts"]:  # which matplotlib reads as two formulas
+        assert cells.get_title() == legend(one)[0] == ticks[0]
+        assert curves.get_xlabel().split() == ticks[0].split()
+
+
 def test_labelled_families_of_curves_get_their_own_hues(results):
     ax = plt.gca()
     for sigma in ("relu", "erf"):

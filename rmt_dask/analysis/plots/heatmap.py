@@ -143,5 +143,5 @@ def draw(ds: xr.Dataset, x: str | None, y: str | None, name: str | None, options
     if options.colorbar:
         bar = colour_bar(painted, panels.axes, text.of_a_variable(ds, name), table.shown.values)
         if flags:
-            bar.set_ticks(range(len(flags)), labels=flags)
+            bar.set_ticks(range(len(flags)), labels=[text.literal(flag) for flag in flags])
     return panels.finish(may_stretch=False)

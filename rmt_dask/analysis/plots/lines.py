@@ -101,7 +101,8 @@ class Curves:
         self.style = normalize_kwargs(dict(options.style), Line2D)
         self._bars = {k: self.style.pop(k) for k in _OF_ERROR_BARS if k in self.style}
         Line2D([], [], **self.style)  # refuses unknown keywords before anything is drawn
-        self.label, self.colour = self.style.pop("label", ""), self.style.pop("color", None)
+        self.label = text.as_written(self.style.pop("label", None) or "")
+        self.colour = self.style.pop("color", None)
         self._dims = [
             str(d) for d, size in table.sizes.items() if size > 1 and d not in (x, *options.across)
         ]

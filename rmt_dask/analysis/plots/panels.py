@@ -113,7 +113,7 @@ class Panels:
         across, given, table = self._options.across, self._options.title, self._table
         fixed = [name for name in text.fixed(table) if name not in across]
         usual = text.of_a_point(table, fixed) if given else []
-        shared = [given] if isinstance(given, str) else usual
+        shared = [text.as_written(given)] if isinstance(given, str) else usual
         if len(self.axes) > 1:
             if shared and (self._is_ours or isinstance(given, str)):
                 self.axes[0].figure.suptitle(", ".join(shared), fontsize="medium")

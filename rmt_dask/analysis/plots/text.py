@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 
 import xarray as xr
+from matplotlib import rcParams
 from matplotlib.mathtext import MathTextParser
 
 from ...sweeps.axes import AXES, DERIVED, SEEDS, TWINS
@@ -20,7 +21,10 @@ _ESCAPES = str.maketrans(_RESERVED | {x: f"${name}$" for x, name in _GREEK.items
 _MATH = str.maketrans({x: name + " " for x, name in _GREEK.items()} | {"ᵀ": r"^\top"})
 _SYMBOL = re.compile(r"(\b(?:γT/n|FFᵀ/T|[np]/T|[npT])\b)")
 # As in Markdown, no space stands inside the dollars and no digit follows, so that prices are text.
-_FORMULA = re.compile(r"(\$(?!\s)[^$]+(?<!\s)\$(?!\d))")
+_FORMULA = re.compile(r"(\$(?!\s)[^$\n]+(?<!\s)\$(?!\d))")
+_DOLLAR = re.compile(r"(?<!\\)\$")  # that opens or closes a formula, for matplotlib
+_LONGEST_FORMULA = 1000  # characters
+_SPARE_FRAMES = 200  # of Python's stack, by which drawing may be deeper than our trial
 _IN_WORDS = {"n/T": "width per sample n/T", "p/T": "input dimension per sample p/T"}
 _OWN_NAMES = {x.long_name for x in AXES.values()} | {x.long_name for x in DERIVED.values()}
 _SUFFIXES = {
@@ -55,21 +59,48 @@ _QUANTITIES = {
 }
 
 
-def _is_a_formula(part: str) -> bool:
-    if not _FORMULA.fullmatch(part):
-        return False
-    try:
-        MathTextParser("path").parse(part)
-    except ValueError:
-        return False
+def _parse(line: str, spare_frames: int) -> None:
+    """Parse from deeper in the stack. The parser recurses, and must not fail first at drawing."""
+    if spare_frames:
+        _parse(line, spare_frames - 1)
+    else:
+        MathTextParser("path").parse(line)
+
+
+def _can_be_typeset(text: str) -> bool:
+    """Whether matplotlib can draw the text with each pair of dollars as a formula."""
+    for line in filter(_DOLLAR.search, text.split("\n")):
+        if len(line) > _LONGEST_FORMULA:
+            return False
+        try:
+            _parse(line, _SPARE_FRAMES)
+        except (ValueError, RecursionError):
+            return False
     return True
+
+
+def _joined(parts: Iterable[str]) -> str:
+    """Two formulas in a row become one. An escaped dollar before a formula is no such pair."""
+    return re.sub(r"(?<!\\)\$\$", " ", "".join(parts))
 
 
 def literal(text: object) -> str:
     """Text that is shown as it is, whatever signs it holds. Only valid formulas are typeset."""
-    parts = (x if _is_a_formula(x) else x.translate(_ESCAPES) for x in _FORMULA.split(str(text)))
-    # Two formulas in a row become one. An escaped dollar before a formula is no such pair.
-    return re.sub(r"(?<!\\)\$\$", " ", "".join(parts))
+    parts = _FORMULA.split(str(text))  # every second one lies between dollars
+    escaped = [part.translate(_ESCAPES) for part in parts]
+    mixed = escaped.copy()
+    for index in range(1, len(parts), 2):
+        if _can_be_typeset(parts[index]):
+            mixed[index] = parts[index]
+    # Formulas that are valid alone may not be so together, as with two superscripts.
+    keeps_formulas = mixed != escaped and _can_be_typeset(_joined(mixed))
+    return _joined(mixed if keeps_formulas else escaped)
+
+
+def as_written(text: object) -> str:
+    """A title or a label that was written for matplotlib. What that cannot typeset is text."""
+    written = str(text)
+    return written if rcParams["text.usetex"] or _can_be_typeset(written) else literal(written)
 
 
 def typeset(words: str) -> str:
@@ -104,7 +135,7 @@ def of_an_axis(values: xr.DataArray) -> str:
     words = values.attrs.get("long_name", AXES[name].long_name if name in AXES else None)
     if words is None:
         return literal(name)
-    return typeset(_IN_WORDS.get(words, words)) if words in _OWN_NAMES else str(words)
+    return typeset(_IN_WORDS.get(words, words)) if words in _OWN_NAMES else as_written(words)
 
 
 def of_a_variable(ds: xr.Dataset, name: str) -> str:
@@ -122,7 +153,11 @@ def of_a_point(point: xr.Dataset | xr.DataArray, names: Iterable[str]) -> list[s
         symbol = AXES[name].symbol if name in AXES else None
         said = typeset(symbol or name) if name in AXES else literal(name)
         equation = f"= {number(value)}$"
-        return f"{said[:-1]} {equation}" if said.endswith("$") else f"{said}$ {equation}"
+        return (
+            f"{said[:-1]} {equation}"
+            if _DOLLAR.match(said, len(said) - 1)
+            else f"{said}$ {equation}"
+        )
 
     return [one(name) for name in names]
 
