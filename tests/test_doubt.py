@@ -209,6 +209,14 @@ def test_best_warns_of_missing_rivals_and_of_the_edge(digits):
         assert ds.sel(gamma=[0.1, 100]).rmt.best().on_edge.all()
 
 
+def test_the_edge_is_at_the_least_and_the_greatest_value_even_at_zero(digits):
+    ds = run(rmt.Sweep(digits, "relu", [0, 10, 100], 10, T=500, seed=()))
+    assert ds.test_mse_theory.argmin("gamma").item() == 0
+    for order in ([0, 1, 2], [1, 0, 2]):
+        with pytest.warns(UserWarning, match="edge of the grid in gamma, at zero"):
+            assert ds.isel(gamma=order).rmt.best().on_edge.item()
+
+
 def test_each_value_of_a_mixed_cell_says_how_it_was_made(digits, tmp_path):
     def into_the_store(method, *names):
         sweep = rmt.Sweep(digits, "relu", 0.1, 200, T=300, seed=(), method=method, variables=names)

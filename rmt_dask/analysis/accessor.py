@@ -112,7 +112,7 @@ class Accessor(Plots):
         xarray.Dataset
             All the variables at those cells, with the chosen values of ``over`` as coordinates.
             Where every candidate is missing, they are NaN. ``on_edge`` marks the cells at an end
-            of a searched axis.
+            of a searched axis, even where that end is γ = 0.
 
         Warns
         -----

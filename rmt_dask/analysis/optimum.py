@@ -8,18 +8,9 @@ import xarray as xr
 
 from ..numerics.cautions import caution, warn
 from ..sweeps import doubt
-from ..sweeps.axes import SEEDS
+from ..sweeps.axes import AXES, SEEDS
 from . import reductions, selection
 from .uncertainty import over_seeds
-
-
-def _at_an_edge(score: xr.DataArray, index: dict[str, xr.DataArray]) -> dict[str, xr.DataArray]:
-    """For each numeric axis, where the least value is at an end. Nothing lies below zero."""
-    return {
-        dim: ((place == 0) & bool(score[dim][0] != 0)) | (place == score.sizes[dim] - 1)
-        for dim, place in index.items()
-        if score[dim].dtype.kind in "iuf"
-    }
 
 
 def _warn(marks: xr.DataArray, what: str, cure: str) -> None:
@@ -27,6 +18,17 @@ def _warn(marks: xr.DataArray, what: str, cure: str) -> None:
         where = f" ({named})" if (named := doubt.places(marks)) else ""
         count = f"{int(marks.sum()):,} of {marks.size:,}"
         warn(f"{count} best cells {what}{where}.\n{cure}")
+
+
+def _on_edge(axis: xr.DataArray, chosen: xr.DataArray) -> xr.DataArray:
+    """Mark the chosen values that are the axis's least or greatest, and warn of them."""
+    at_an_end: xr.DataArray = (chosen == axis.min().item()) | (chosen == axis.max().item())
+    cannot_be_negative = axis.name in AXES and AXES[str(axis.name)].kind == "real"
+    at_zero = at_an_end & (chosen == 0) & cannot_be_negative
+    what = f"lie on the edge of the grid in {axis.name}"
+    _warn(at_an_end & ~at_zero, what, "A better one may lie beyond: extend it.")
+    _warn(at_zero, f"{what}, at zero", "A better one may lie between zero and the next value.")
+    return at_an_end
 
 
 def best(ds: xr.Dataset, over: str | Iterable[str] | None, by: str | None) -> xr.Dataset:
@@ -55,12 +57,10 @@ def best(ds: xr.Dataset, over: str | Iterable[str] | None, by: str | None) -> xr
         "Run those, or select them away.",
     )
     edges = nowhere
-    for dim, ends in _at_an_edge(score, index).items():
-        ends = nowhere | (ends & there).variable
-        _warn(
-            ends, f"lie on the edge of the grid in {dim}", "A better one may lie beyond: extend it."
-        )
-        edges = edges | ends
+    for dim in dims:
+        if score[dim].dtype.kind in "iuf":
+            picked = score[dim].variable.isel({dim: places[dim]}).where(there.variable)
+            edges = edges | _on_edge(score[dim], nowhere.copy(data=picked.set_dims(nowhere.dims)))
     chosen = selection.blanked(ds, dims, chosen, there.variable)
     meaning = {"long_name": "whether the least value is at an end of a searched axis"}
     return chosen.assign(on_edge=xr.Variable(edges.dims, edges.values, meaning))
