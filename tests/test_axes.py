@@ -163,7 +163,7 @@ def test_a_users_activation_takes_its_scale_and_a_store_knows_its_function(tmp_p
     assert_allclose(found.test_mse_theory.sel(scale=2), plain.test_mse_theory)
     with pytest.raises(rmt.StoreError, match="gives other values"):
         run(sweep(np.sin, [3]), tmp_path)
-    with pytest.raises(rmt.StoreError, match="axes is 'scale' in the store"):
+    with pytest.raises(rmt.StoreError, match=r"the axes \['scale'\] where this one has none"):
         run(rmt.Sweep(teacher(), "tanh", 1, 9, 3, 20, 0), tmp_path)
 
 
@@ -285,23 +285,29 @@ seed = [0]
 
 
 @tiny_grid()
-def test_a_scenarios_ratios_are_a_mask_unless_it_asks_for_axes(tmp_path, monkeypatch):
+def test_a_scenarios_ratios_are_axes(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    more = 'ratio_axes = true\nmetrics = ["mae"]\nover.length = { log = [0.1, 10], num = 3 }'
-    for name, text in (("mask", SCENARIO), ("axes", SCENARIO + more)):
-        Path("s.toml").write_text(text)
-        cli("run", "s.toml", "-o", name)
-        assert cli("info", name).count("100% complete") == 2
-        table = cli("export", name, "--sel", "n_over_T=2", "--sel", "T=30").splitlines()
-        assert {
-            dict(zip(table[0].split(","), row.split(","), strict=True))["n"] for row in table[1:]
-        } == {"60"}
-    masked, axes = xr.open_zarr("mask").load(), xr.open_zarr("axes").load()
-    assert (masked.format_version, axes.format_version) == (1, 2)
-    assert "test_mae_empirical" in axes and masked.sizes["n"] == 4
-    assert_allclose(
-        masked.rmt.sel(n_over_T=[0.5, 2]).test_mse_theory, axes.test_mse_theory.sel(length=1)
-    )
+    more = 'metrics = ["mae"]\nover.length = { log = [0.1, 10], num = 3 }'
+    Path("s.toml").write_text(SCENARIO + more)
+    cli("run", "s.toml", "-o", "axes")
+    assert cli("info", "axes").count("100% complete") == 2
+    header, *rows = cli("export", "axes", "--sel", "n_over_T=2", "--sel", "T=30").splitlines()
+    assert {row.split(",")[header.split(",").index("n")] for row in rows} == {"60"}
+    stored = xr.open_zarr("axes").load()
+    assert "test_mae_empirical" in stored and stored.sizes["n_over_T"] == 2
+
+
+@tiny_grid()
+@pytest.mark.parametrize("ridge", ["gamma", "ridge"])
+def test_a_scenario_rounds_its_ratios_as_python_does(ridge, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    axes = {ridge: 0.1, "n_over_T": 0.07, "p_over_T": 0.07, "T": 150, "seed": [0]}
+    lines = [f"{name} = {value}" for name, value in axes.items()]
+    Path("s.toml").write_text("\n".join([SCENARIO.partition("gamma")[0], *lines]))
+    cli("run", "s.toml", "-o", "s.zarr")
+    stored, expected = xr.open_zarr("s.zarr").load(), run(rmt.Sweep(teacher(), "fourier", **axes))
+    assert stored.n.item() == stored.p.item() == 10  # although 0.07 * 150 > 10.5 in floats
+    xr.testing.assert_allclose(stored.test_mse_empirical, expected.test_mse_empirical)
 
 
 def test_info_owes_what_any_run_asked_for(tmp_path):

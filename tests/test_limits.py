@@ -15,7 +15,7 @@ from rmt_dask.models import activations, kernels, weights
 
 HEAD = '[data]\nsource = "teacher"\n[sweep]\nsigma = "relu"\ngamma = 1\np = 5\n'
 SCENARIOS = {
-    "ratios": HEAD + "n_over_T = 0.5\nT = { range = [10, 30010] }",
+    "ratios": HEAD + "n_over_T = { log = [1, 9], num = 100000 }\nT = { range = [10, 30010] }",
     "dotted": "a." * 20_000 + "a = 1",
     "quoted": '"a,".' * 8000 + "a = 1",
     "nested": "a = " + "[" * 20_000,

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import xarray as xr
 import zarr
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model, model_validator
 
@@ -66,9 +65,7 @@ _POPULATIONS: dict[str, Callable[..., Population]] = {
 }
 _ARGUMENTS = {name: axis for name, axis in axes.AXES.items() if not axis.is_parameter}
 _NUMERIC = [name for name, axis in _ARGUMENTS.items() if axis.kind != "label"]
-_RATIOS = {"n_over_T": "n", "p_over_T": "p"}
 MAX_BYTES = 2 * 10**6
-MAX_PAIRS = 10**7  # of T and a size that follows it in a ratio
 MAX_KEY_PARTS = 32  # tomllib needs memory in the square of their number
 # A bare or a quoted part, and its dot. The guards keep the search linear in the text.
 _KEY_PART = r"""(?:(?<![\w-])[\w-]++|(?<!\\)"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+"""
@@ -215,17 +212,14 @@ class _Sweep(_Axes):  # type: ignore[misc]
     pilot: Any = None
     loss: str | None = None
     leak: float | None = None
-    ratio_axes: bool = False
     over: dict[str, Any] | None = None
     metrics: list[str] | None = None
     population: Any = None
     iterative: _Iterative | None = None
 
     def build(self, data: datasets.Data | None) -> BaseSweep:
-        kind, options = (
-            _KINDS[checks.choice("kind", self.kind, _KINDS)],
-            self.given("kind", "data", "ratio_axes"),
-        )
+        kind = _KINDS[checks.choice("kind", self.kind, _KINDS)]
+        options = self.given("kind", "data")
         options |= {name: _axis(name, options[name]) for name in options.keys() & _NUMERIC}
         if self.over:
             options["over"] = {name: _axis(name, given) for name, given in self.over.items()}
@@ -236,26 +230,7 @@ class _Sweep(_Axes):  # type: ignore[misc]
         options |= {"data": data} if data else {}
         if self.iterative:
             options["iterative"] = IterativeOptions(**self.iterative.given())
-        sizes = {}
-        for name in () if self.ratio_axes else options.keys() & _RATIOS:
-            dim, T = _RATIOS[name], options.get("T", data and data.T)
-            if dim in options:
-                raise ValueError(f"{name} and {dim} are both given. Leave one out.")
-            T = axes.numbers("T", axes.listed("T", T))
-            ratios = [
-                checks.real(name, r, 0, strict=True) for r in axes.listed(name, options.pop(name))
-            ]
-            if (pairs := len(T) ** 2 * len(ratios)) > MAX_PAIRS:
-                raise ValueError(
-                    f"{name} gives each T its own values of {dim}, so the grid has up to {pairs:,} "
-                    f"pairs of the two, past the limit of {MAX_PAIRS:,}. Use fewer values of T."
-                )
-            sizes[dim] = xr.DataArray(np.outer(T, ratios).round().clip(1), {"T": T}, ("T", "ratio"))
-            options[dim] = sizes[dim].values.ravel()
-        sweep: BaseSweep = kind(**_accepted(kind, f"kind={self.kind!r}", options))
-        for dim, size in sizes.items():
-            sweep = sweep.where((sweep.grid[dim] == size).any("ratio"))
-        return sweep
+        return kind(**_accepted(kind, f"kind={self.kind!r}", options))
 
 
 class _Scenario(_Table):

@@ -62,6 +62,12 @@ def _kernels(probes: Mapping[str, Any]) -> set[str]:
     return {found[1] for key in probes if (found := re.fullmatch(r"(?s)(.*) at p=\d+", key))}
 
 
+def has_other_axes(stored: Mapping[str, Any], schema: Schema) -> bool:
+    """Whether the store is of the same kind of sweep, but over other axes, such as a ratio."""
+    old, new = (json.loads(attrs["fingerprint"])["settings"] for attrs in (stored, schema.attrs))
+    return bool(old["sweep"] == new["sweep"] and old.get("axes") != new.get("axes"))
+
+
 def merged(name: str, stored: Mapping[str, Any], schema: Schema, *, same_axes: bool) -> str:
     """The fingerprint of both together. Refuses a mismatch, naming what differs."""
     wanted = schema.attrs

@@ -115,8 +115,21 @@ def snapshot(place: Location) -> Group | None:
     raise StoreError(f"{place.name} changed each time that it was read. Try again later.")
 
 
+def _named(axes: set[str]) -> str:
+    """For a message. A store may gain or lack seeds, so those make no difference."""
+    names = sorted(axes - {"seed"})
+    return f"the axes {names}" if names else "none"
+
+
 def check_match(name: str, group: Group, schema: Schema) -> None:
     """Refuse a store unless its cells mean the same as the schema's. Merge their fingerprints."""
+    if fingerprint.has_other_axes(group.attrs, schema):
+        theirs, ours = set(group.axes), set(schema.axes)
+        raise StoreError(
+            f"{name} holds a different sweep: it has {_named(theirs - ours)} where this one has "
+            f"{_named(ours - theirs)}. A store keeps the axes that it began with. To extend it, "
+            "give the sweep the store's axes, whose values 'rmt-dask info' lists. Or use another."
+        )
     same_axes = schema.axes.keys() - {"seed"} <= group.members.keys()
     group.attrs["fingerprint"] = fingerprint.merged(name, group.attrs, schema, same_axes=same_axes)
     # Our attributes survive a trip through xarray, which may have rearranged the arrays.
