@@ -268,10 +268,15 @@ class Sigma:
 def probe_values(function: Callable[[Array], Array]) -> list[float]:
     """A function's values at fixed points, which stores keep: never change the points."""
     side = np.r_[np.geomspace(1e-3, 0.1, 4), np.arange(0.13, 4, 0.17), np.geomspace(4.3, 130, 8)]
+    # A threshold can move between two of those unseen. So mean sizes follow, over 16 stretches of
+    # the same range whose points lie a thousandth apart, or a thousandth of their size.
+    fine = np.sinh(np.linspace(-5.56, 5.56, 2**14))
     try:
         with np.errstate(all="ignore"):  # a probe may lie outside the function's useful range
-            values = function(np.r_[-side, 0, side][None, :])
-        return [float(value) for value in np.ravel(values)]
+            values = np.ravel(function(np.r_[-side, 0, side][None, :]))
+            sizes = np.abs(np.asarray(function(fine[None, :]), float)).reshape(16, -1)
+            means = np.where(np.isfinite(sizes), sizes, 0).mean(axis=1)
+        return [float(value) for value in (*values, *means)]
     except Exception as error:
         raise ValueError(
             f"The function {function!r} failed on an array of numbers ({error!r}). "

@@ -51,8 +51,11 @@ def _differences(path: str, old: Any, new: Any) -> Iterator[str]:
 
 
 def _agree(old: list[str], new: list[str]) -> bool:
-    """Computed floats differ between processors, so probes are compared with a tolerance."""
-    a, b = np.array(old, float), np.array(new, float)
+    """Computed floats differ between processors, so probes are compared with a tolerance.
+
+    A later release may append probes. A store is held only to those that it has.
+    """
+    a, b = np.array(old, float), np.array(new[: len(old)], float)
     typical = np.median(np.abs(np.r_[0, a[np.isfinite(a)]]))
     return a.shape == b.shape and np.allclose(a, b, 1e-9, 1e-12 * typical, equal_nan=True)
 
