@@ -125,12 +125,16 @@ def _runs(place: Location) -> Iterator[str]:
     for name, ticket in live.tickets(place).items():
         if "error" in ticket:
             yield f"detached run: stopped by {ticket['error']}"
-        elif name not in [writer.ticket for writer in writers]:
+        elif name in [writer.ticket for writer in writers]:
+            continue
+        elif lease.is_pending(ticket) or ticket.get("is_being_submitted"):
             yield (
                 f"detached run: no worker is steering it. It waits for one at "
-                f"{ticket['scheduler']}, unless that cluster has ended. Any new run into this "
-                "store takes its place."
+                f"{ticket['scheduler']}. If that cluster has ended, 'rmt-dask cancel' frees the "
+                "store for another run."
             )
+        else:
+            yield f"detached run: its cluster at {ticket['scheduler']} has ended. Run it again."
 
 
 def recommendation(ds: xr.Dataset) -> dict[str, Any] | None:

@@ -43,6 +43,11 @@ def _is_running(pid: int) -> bool:
         return False
 
 
+def this_process() -> dict[str, Any]:
+    """Describe this process, so that another can tell later whether it is dead."""
+    return {"host": _host(), "pid": os.getpid()}
+
+
 def who(owner: Mapping[str, Any]) -> str:
     return f"process {owner['pid']} on {owner['host'].split()[0]}"
 
@@ -50,6 +55,39 @@ def who(owner: Mapping[str, Any]) -> str:
 def is_dead(owner: Mapping[str, Any]) -> bool:
     """Only a process on this host can be known to be."""
     return bool(owner["host"] == _host() and not _is_running(owner["pid"]))
+
+
+def _has_stopped_serving(owner: Mapping[str, Any]) -> bool:
+    """Tell whether a scheduler is known to have ended. A notebook may outlive one that it made."""
+    if is_dead(owner):
+        return True
+    if owner["host"] != _host() or not owner["port"]:
+        return False
+    try:
+        sockets = psutil.Process(owner["pid"]).net_connections("tcp")
+    except psutil.Error:
+        return False
+    return owner["port"] not in [x.laddr.port for x in sockets if x.status == psutil.CONN_LISTEN]
+
+
+def is_pending(ticket: Mapping[str, Any]) -> bool:
+    """Tell whether a ticket's run is in the hands of a cluster that may still carry it out."""
+    if "error" in ticket or ticket.get("is_being_submitted"):
+        return False
+    return "owner" not in ticket or not _has_stopped_serving(ticket["owner"])
+
+
+def refuse_if_reserved(place: Location, *, own_ticket: str | None = None) -> None:
+    """Refuse a store that belongs to a detached run, even while no worker is steering that."""
+    for name in (f"{WORK}/{name}" for name in place.names(WORK)):
+        if not name.startswith(TICKET) or name.removeprefix(TICKET) == own_ticket:
+            continue
+        if (ticket := place.read(name)) is not None and is_pending(ticket):
+            raise StoreError(
+                f"{place.name} is locked: a detached run on the cluster at {ticket['scheduler']} "
+                "is writing it, or waits for a worker. Wait for that to end, or use another store. "
+                f"To stop it, or if that cluster has ended, run 'rmt-dask cancel {place.name}'."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +105,7 @@ class Lease:
         self._place, self._holder, identifier = place, holder, uuid.uuid4().hex
         self._name, self._stop = LEASE + identifier, STOP + identifier
         self.fence, self._identifier = fence(place, identifier), identifier
-        self._owner = {"host": _host(), "pid": os.getpid(), "ticket": holder.ticket}
+        self._owner = {**this_process(), "ticket": holder.ticket}
         self.is_held = False
         self._released = threading.Event()
         self._heart = threading.Thread(target=self._beat, daemon=True)
@@ -76,6 +114,7 @@ class Lease:
         self._place.write(self._name, {**self._owner, **self._holder.state()})
 
     def acquire(self) -> None:
+        refuse_if_reserved(self._place, own_ticket=self._holder.ticket)
         self.fence.open()
         self._write()
         others = [f"{WORK}/{name}" for name in self._place.names(WORK)]
@@ -91,8 +130,10 @@ class Lease:
             self.fence.evict(rival, is_dead=owner is not None and is_dead(owner))
             self._place.remove(LEASE + rival)
         self.check()
+        # A rival may have handed its run to a cluster while we waited for its lease.
+        refuse_if_reserved(self._place, own_ticket=self._holder.ticket)
         self.is_held = True
-        for name in others:  # what dead writers, and detached runs without a writer, have left
+        for name in others:  # what dead writers and ended detached runs have left
             if name.endswith(".partial") or (
                 name.startswith((STOP, TICKET)) and name not in (ticket, self._stop)
             ):

@@ -2,8 +2,8 @@
 
 A writer shows its progress in its lease, and stops when a request appears beside that. A detached
 run also has a ticket, from its submission to its end. That is there even while no worker
-writes, so the run can be seen and cancelled then too. It also shows a worker that it has the right
-store.
+writes, so the run can be seen and cancelled then too, and no other run can take its place. It also
+shows a worker that it has the right store.
 """
 
 import time
@@ -56,7 +56,7 @@ def tickets(place: Location) -> dict[str, dict[str, Any]]:
 def issued(place: Location, scheduler: str) -> Iterator[str]:
     """A new ticket. It is withdrawn again if the submission fails."""
     ticket, is_new = uuid.uuid4().hex, not place.fs.exists(place.root)
-    place.write(TICKET + ticket, {"scheduler": scheduler})
+    place.write(TICKET + ticket, {"scheduler": scheduler, "is_being_submitted": True})
     try:
         yield ticket
     except BaseException:
@@ -75,6 +75,11 @@ def amend(place: Location, ticket: str, entries: Mapping[str, Any]) -> None:
     """Add to a ticket, unless it has been withdrawn."""
     if (content := place.read(TICKET + ticket)) is not None:
         place.write(TICKET + ticket, {**content, **entries})
+
+
+def reserve(place: Location, ticket: str, owner: Mapping[str, Any]) -> None:
+    """Keep other runs out until the ticket's run ends, or its ``owner``, the scheduler, does."""
+    amend(place, ticket, {"is_being_submitted": False, "owner": owner})
 
 
 def record_end(place: Location, ticket: str, error: BaseException) -> None:

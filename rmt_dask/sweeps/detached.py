@@ -7,9 +7,10 @@ run does. The store's ticket (see ``store/live.py``) ties the two together.
 
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import distributed
 import xarray as xr
@@ -18,7 +19,7 @@ from ..execution import handover
 from ..execution.cluster import ClusterExecutor
 from ..execution.errors import ClusterError
 from ..solvers.base import Job
-from ..store import live, reading
+from ..store import lease, live, reading
 from ..store.fence import LeaseLost
 from ..store.layout import ROOT
 from ..store.location import Location
@@ -47,6 +48,12 @@ def _check_workers(executor: ClusterExecutor, place: Location, ticket: str) -> N
             executor.watcher.say(f"The worker at {address} does not answer. Going on without it.")
         elif isinstance(answer, BaseException):
             raise _unreachable(f"The worker at {address}", place, answer)
+
+
+def _describe_scheduler(dask_scheduler: Any = None) -> dict[str, Any]:
+    """Return the scheduler's process and port, by which a later run can tell that it has ended."""
+    is_networked = not dask_scheduler.address.startswith("inproc")
+    return {**lease.this_process(), "port": dask_scheduler.port if is_networked else None}
 
 
 def _steer(
@@ -93,9 +100,12 @@ def _follow(
         if run.executor.stop.wait(_LOOK):
             live.cancel(place, run.progress.say, ticket=run.ticket)
             raise CancelledError("The sweep was cancelled.")
-        for writer in live.writers(place):
-            if writer.ticket == run.ticket:
-                run.progress.show(writer.fraction, writer.doing)
+        # The run does not depend on this look, so an outage of the store must not end its future.
+        # The clients of object stores raise many kinds of error.
+        with suppress(Exception):
+            for writer in live.writers(place):
+                if writer.ticket == run.ticket:
+                    run.progress.show(writer.fraction, writer.doing)
     if steering.cancelled():
         raise ClusterError(
             "This process has lost its Dask client. If the cluster is still there, the run goes "
@@ -108,7 +118,12 @@ def _follow(
         )
         live.record_end(place, str(run.ticket), failure)
         raise failure from death
-    if isinstance(outcome := steering.result(), Exception):
+    outcome = death or steering.result()
+    if isinstance(outcome, BaseException):
+        with suppress(
+            Exception
+        ):  # The task may have had no way to, and its ticket locks the store.
+            live.record_end(place, str(run.ticket), outcome)
         raise outcome
     remarks.warn_of_unplanned_estimates(run.spec, planned, outcome.results)
     return outcome.concluded()
@@ -130,6 +145,7 @@ def submit(run: Run) -> SweepFuture:
     with closing(executor):
         whole, hoped_for, _ = run.check()
         reading.refuse_if_foreign(place)
+        lease.refuse_if_reserved(place)
         with live.issued(place, executor.client.scheduler.address) as ticket:
             run = replace(run, ticket=ticket)
             _check_workers(executor, place, ticket)
@@ -137,6 +153,9 @@ def submit(run: Run) -> SweepFuture:
             with run.destination.open(whole, run.holder) as sink:
                 remarks.warn_of_estimates(run.spec, sink.buffer)
                 planned = run.final_plan(sink.buffer, hoped_for)
+                with executor.connected():
+                    scheduler = executor.client.run_on_scheduler(_describe_scheduler)
+                live.reserve(place, ticket, scheduler)  # before the lease is given up
             to = Destination(store=place, attrs=run.destination.attrs)
             steer = partial(_steer, run.spec.trimmed(), to, run.memory_limit, ticket)
             steering = handover.hand_over(executor, f"steer-{ticket}", steer)
