@@ -1,7 +1,10 @@
 """Stores whose values a later release computes otherwise."""
 
+import itertools
 import shutil
+import warnings
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import oracles
@@ -9,8 +12,10 @@ import pytest
 import xarray as xr
 import zarr
 from oracles import Counted, run
+from test_store_generations import ON_DISK, killed_at
 
 import rmt_dask as rmt
+from rmt_dask.store import lease
 from rmt_dask.store.grid import Outdated
 from rmt_dask.sweeps import schema
 
@@ -146,3 +151,24 @@ def test_a_mark_of_exactness_goes_with_its_value(store, fix):
         run(theory("dof", "iterative"), store)
     assert opened(store).test_mse_theory_is_exact.values.ravel().tolist() == [1, 0]
     assert (opened(store).theory_status == 3).all()
+
+
+@pytest.mark.slow
+def test_a_kill_never_leaves_an_outdated_value_under_the_new_revision(store, fix, monkeypatch):
+    monkeypatch.setattr(lease, "HEARTBEAT", 1000)
+    monkeypatch.setattr(lease, "is_dead", lambda owner: True)  # The killed process is this one.
+    right = run(sweep(), store)
+    fix(*NAMES)
+    for step in itertools.count():
+        copy = shutil.copytree(store, store.with_name(str(step)))
+        with warnings.catch_warnings(action="ignore"):
+            if not killed_at(step, ON_DISK, partial(run, sweep(seed=0), copy)):
+                break
+            found = opened(copy)
+            is_old = found.numerics_revision == right.numerics_revision
+            assert (found.test_mse_empirical == WRONG).sum() == (2 if is_old else 0)
+            run(sweep(seed=0), copy)
+        found = opened(copy)
+        xr.testing.assert_allclose(found[NAMES].sel(seed=0), right[NAMES].sel(seed=0), rtol=1e-10)
+        assert (found.test_mse_empirical_outdated == WRONG).sum() == 1
+    assert step > 10

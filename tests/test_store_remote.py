@@ -17,6 +17,7 @@ SECRET = "not-for-anyone-else"
 def options():
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)  # or it logs each request
     url = "http://127.0.0.1:{1}".format(*server.get_host_and_port())
     found = {"key": "testing", "secret": SECRET, "endpoint_url": url}
     found["config_kwargs"] = {"proxies": {}, "region_name": "us-east-1"}
@@ -66,5 +67,5 @@ def test_the_manuals_example(options, tmp_path, monkeypatch):
     [example] = [block.code for block in blocks("docs/clusters.md") if "s3://" in block.code]
     with warnings.catch_warnings(action="ignore", category=rmt.TheoryWarning):
         exec(example, {"sweep": sweep([0]), "larger": sweep([0, 1])})
-    stored = xr.open_zarr("s3://bucket/b.zarr", storage_options=options).load()
+    stored = xr.open_zarr("s3://bucket/a.zarr", storage_options=options).load()
     xr.testing.assert_allclose(stored, run(sweep([0, 1])))

@@ -100,7 +100,8 @@ class Group:
     @cached_property
     def axes(self) -> dict[str, Array]:
         names = [name for name, member in self.members.items() if is_axis(name, member)]
-        return {name: self.whole(name).astype(self.field(name).dtype) for name in names}
+        axes = {name: self.whole(name) for name in names}
+        return {name: x.astype(object) if x.dtype.kind in "TU" else x for name, x in axes.items()}
 
     def root(self) -> dict[str, Any]:
         """Return the root document that describes this group."""

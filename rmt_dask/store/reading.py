@@ -142,7 +142,8 @@ def check_match(name: str, group: Group, schema: Schema) -> None:
     ]
     odd += [dim for dim in schema.axes if dim not in group.members and dim != "seed"]
     if not odd:
-        odd += [dim for dim, v in group.axes.items() if v.tolist() != distinct(v).tolist()]
+        ours = {dim: v for dim, v in group.axes.items() if dim in schema.axes or dim == "seed"}
+        odd += [dim for dim, v in ours.items() if v.tolist() != distinct(v).tolist()]
     if odd:
         raise StoreError(
             f"{name} was rearranged after a sweep wrote it: {min(odd)!r} has other dimensions, "
