@@ -9,14 +9,25 @@ import sys
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
+from typing import Any
 
 MOVED = {
+    "rmt_dask.datasets._cells": [__name__],
+    "rmt_dask.datasets._encoding": ["rmt_dask.datasets.tables.encoding"],
+    "rmt_dask.datasets._frames": ["rmt_dask.datasets.tables.encoding"],
     "rmt_dask.datasets._synthetic": ["rmt_dask.datasets._teacher", "rmt_dask.datasets._mixture"],
     "rmt_dask.numerics.activations": ["rmt_dask.models.activations"],
     "rmt_dask.numerics.expected": ["rmt_dask.models.expected"],
     "rmt_dask.numerics.kernels": ["rmt_dask.models.kernels"],
     "rmt_dask.numerics.weights": ["rmt_dask.models.weights"],
 }
+
+
+class Typed:
+    """Release 0.2 wrapped each typed column in this. It unpickles as the column's bare values."""
+
+    def __new__(cls, kind: str, values: Any, date_format: str | None = None) -> Any:
+        return values
 
 
 class _OldNames(MetaPathFinder, Loader):

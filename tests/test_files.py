@@ -153,8 +153,8 @@ def test_the_report_says_what_the_file_showed(saved):
     report = from_file(saved("Teas\n" + EUROPEAN + "1;2;\n"), "kind").report
     assert report.splitlines() == [
         "The separator is ';'.",
-        "The decimal mark is ','.",
         "The header is on row 2, below a title.",
+        "The decimal mark is ','.",
         "Dropped 1 row without a target. The first is row 7.",
         "size, weight: numbers",
     ]
@@ -203,7 +203,7 @@ def test_a_separator_inside_spaced_quotes(saved):
 
 
 def test_two_labels_are_classes_however_they_are_spelled(saved):
-    for labels in (["'-1'", "'1'"], ["none", "some"], ["+", "-"], ["False", "True"]):
+    for labels in (["'-1'", "'1'"], ["none", "some"], ["+", "-"], [False, True], ["FALSE", "TRUE"]):
         rows = [f"{i}.5,{labels[i % 2]}" for i in range(8)]
         assert from_file(saved("\n".join(["a,y", *rows])), "y").classes == tuple(labels)
 
@@ -215,8 +215,8 @@ def test_labels_that_resemble_numbers_or_gaps_are_classes(labels, saved):
 
 
 def test_a_common_marker_among_labels_draws_a_warning(saved):
-    with pytest.warns(DataWarning, match="'NA' counts as missing"):
-        from_file(saved("a,y\n" + "1,NA\n2,EU\n3,AS\n" * 20), "y")
+    with pytest.warns(DataWarning, match="'null' counts as missing"):
+        from_file(saved("a,y\n" + "1,null\n2,gain\n3,loss\n" * 20), "y")
 
 
 def test_text_that_starts_deep_in_a_file_keeps_its_earlier_spelling(saved):

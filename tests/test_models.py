@@ -111,7 +111,7 @@ def test_a_bad_file_leaves_no_predictions_and_nothing_is_overwritten():
     Path("new.csv").write_text("area,town,rooms\n50,Ely,2\nbig,Ely,two\n")
     said = cli("predict m new.csv -o out.csv", 1).stderr
     assert (
-        "row 3 (not counting empty lines), column 'area': 'big'" in said
+        "row 3, column 'area': 'big'" in said
         and "'two'" in said
         and not Path("out.csv").exists()
     )
@@ -176,7 +176,7 @@ def test_dates_are_read_as_they_were_in_training(houses):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda d: d.update(format_version=2), "newer rmt_dask"),
+        (lambda d: d.update(format_version=3), "newer rmt_dask"),
         (lambda d: d["network"].update(seed=1), "do not give the network"),
         (lambda d: d["columns"].pop(), "do not match"),
         (lambda d: d.pop("classes"), "lacks 'classes'"),

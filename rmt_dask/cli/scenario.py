@@ -137,6 +137,7 @@ class _Data(_Table):
     stratify: bool | None = None
     categorical: str | list[str] | None = None
     date_format: str | None = None
+    sheet: str | None = None
     function: str | None = None
     noise: float | None = None
     outputs: int | None = None

@@ -17,7 +17,7 @@ from .common import check_free, force, replacing, resumable, save_figure, utf8_s
 NAMES = ("recommend", "fit", "predict", "forecast")
 _FLAGS = re.compile(
     r"\b(sep|decimal|encoding|skiprows|exclude|features|task|target|max_n|max_loo|groups|order"
-    r"|categorical|date_format|test_size|preprocess|tolerance|pilot|goal)=(?=(.?))"
+    r"|categorical|date_format|sheet|test_size|preprocess|tolerance|pilot|goal)=(?=(.?))"
 )
 # Those of ``recommend``, and a smooth one that is not odd. It was the best on several real tables.
 _FIT_SIGMAS = ("linear", "relu", "erf", "relu(bias=1)", "erf(bias=1)")
@@ -29,6 +29,7 @@ _SPELLING = (
     click.option("--decimal", help="The decimal mark.  [default: as the file shows]"),
     click.option("--encoding", default="utf-8", show_default=True),
     click.option("--skiprows", default=0, help="Lines to pass over."),
+    click.option("--sheet", metavar="NAME", help="Of an Excel workbook.  [default: the first]"),
     click.option("--date-format", metavar="FORMAT", help="Of ambiguous dates, such as %d/%m/%Y."),
 )
 _DATA = (

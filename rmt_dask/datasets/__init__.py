@@ -1,13 +1,12 @@
 """Training and test data for any (p, T). Every function here returns a ``Data``."""
 
-from ._arrays import from_arrays
 from ._data import Data
-from ._files import from_file
 from ._images import digits, fashion_mnist, mnist
 from ._kernel import from_kernel
 from ._mixture import gaussian_mixture
 from ._series import narma10, series, series_from_file
 from ._teacher import teacher
+from .tables.constructors import from_arrays, from_file
 
 __all__ = [
     "Data",

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 import dask.array as da
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import xarray as xr
 
 from ..numerics import checks
 from ..numerics.problem import Array
-from ._cells import Spelling
-from ._columns import Columns, names
 from ._report import listing
 
 _NUMBER_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
@@ -50,7 +49,9 @@ def _in_memory(name: str, values: Any) -> Any:
     except ValueError:
         raise ValueError(f"{name} has rows of different lengths. Give a rectangle.") from None
     if array.dtype.names:
-        return pd.DataFrame({field: _in_memory(name, values[field]) for field in array.dtype.names})
+        return pd.DataFrame(
+            {field: loaded(_in_memory(name, values[field])) for field in array.dtype.names}
+        )
     if array.dtype.kind == "U" and not isinstance(values, np.ndarray):
         objects = np.array(values, object)  # NumPy would spell a NaN among text as 'nan'
         return objects if pd.isna(objects).any() else array
@@ -59,6 +60,12 @@ def _in_memory(name: str, values: Any) -> Any:
             f"{name} is a {type(values).__name__}, which holds no rows. Give an array or a table."
         )
     return array
+
+
+def from_arrow(values: Any) -> Any:
+    """Convert to pandas. Integers beside a null stay exact, which as floats they would not."""
+    is_arrow = isinstance(values, pa.Table | pa.RecordBatch | pa.Array | pa.ChunkedArray)
+    return values.to_pandas(integer_object_nulls=True) if is_arrow else values.to_pandas()
 
 
 def opened(name: str, values: Any) -> Opened:
@@ -75,7 +82,7 @@ def opened(name: str, values: Any) -> Opened:
     elif hasattr(values, "npartitions") and hasattr(values, "index"):  # a Dask DataFrame
         values = values.compute()
     elif hasattr(values, "to_pandas"):  # Arrow and Polars
-        values = values.to_pandas()
+        values = from_arrow(values.to_arrow() if hasattr(values, "to_arrow") else values)
     elif isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
         return Opened(pd.Series(values))
     elif hasattr(values, "chunks"):  # Dask, Zarr, HDF5 and their like
@@ -92,8 +99,23 @@ def opened(name: str, values: Any) -> Opened:
 
 
 def loaded(values: Any) -> Any:
-    """``Opened.values`` in memory."""
-    return checks.unmasked(values.compute()) if isinstance(values, da.Array) else values
+    """``Opened.values`` in memory, and in this machine's byte order, which pandas needs."""
+    values = checks.unmasked(values.compute()) if isinstance(values, da.Array) else values
+    dtypes = (
+        set(values.dtypes) if isinstance(values, pd.DataFrame) else {getattr(values, "dtype", 0)}
+    )
+    if all(dtype.isnative for dtype in dtypes if isinstance(dtype, np.dtype)):
+        return values
+    if isinstance(values, pd.DataFrame):
+        return values.apply(loaded)
+    return values.astype(values.dtype.newbyteorder("="))
+
+
+def holds_numbers(column: pd.Series) -> bool:
+    """Tell whether a column has a type of numbers, or holds nothing else as objects."""
+    if column.dtype == object:
+        return pd.api.types.infer_dtype(column, skipna=True) in _NUMBER_OBJECTS
+    return bool(column.dtype.kind in "biuf")
 
 
 def plain(values: Any) -> Array:
@@ -116,16 +138,6 @@ def numbers(name: str, values: Any) -> Any:
         checks.table(name, X)
         return X
     return checks.matrix(name, plain(X))
-
-
-def columns(name: str, table: Opened, spelling: Spelling) -> Columns:
-    """A frame or a matrix, column by column. Without labels they are named 0, 1 and so on."""
-    values = loaded(table.values)
-    if values.ndim != 2 or 0 in values.shape:
-        checks.table(name, values)
-    frame = pd.DataFrame(values)
-    labels = frame.columns if table.columns is None else table.columns
-    return Columns(name, names(labels), [column for _, column in frame.items()], spelling)
 
 
 def _only_counts(labels: pd.Index) -> bool:

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from ..numerics.problem import Array
-from ._assembly import Options, of_images
 from ._data import Data, Recipe
+from .tables.samples import Options, of_images
 
 _FILES = (
     "train-images-idx3-ubyte",

@@ -4,7 +4,6 @@ Each sample is its position in the matrix, followed by its row. So the matrix is
 hashed as any table is, and ``models.kernels.PRECOMPUTED`` only has to pick columns.
 """
 
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,10 +15,10 @@ import xarray as xr
 from ..numerics import checks, linalg
 from ..numerics.problem import spans
 from . import _containers
-from ._arrays import from_arrays
 from ._data import Data, Recipe, recipe_of
-from ._report import DataWarning, warn
+from ._report import warn
 from ._table import Table
+from .tables.constructors import from_arrays
 
 _ROUNDING = 1e-6  # of the largest entry or eigenvalue. A matrix from float32 may be off by so much.
 _DOUBLE_ROUNDING = 1e-9  # above which a float64 matrix draws a warning
@@ -157,17 +156,9 @@ def from_kernel(
     # The targets and the split are those of any table. One constant column stands for its inputs.
     labelled = xr.DataArray(np.zeros((len(matrix), 1)), dims=("sample", "input"))
     options = {"test_size": test_size, "task": task, "groups": groups, "order": order}
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Neighbouring rows", DataWarning)
-        plain = from_arrays(
-            labelled
-            if opened.rows is None
-            else labelled.assign_coords(sample=opened.rows.to_numpy()),
-            y,
-            data_seed=data_seed,
-            stratify=stratify,
-            **options,
-        )
+    if opened.rows is not None:
+        labelled = labelled.assign_coords(sample=opened.rows.to_numpy())
+    plain = from_arrays(labelled, y, data_seed=data_seed, stratify=stratify, **options)
     table = recipe_of(plain).source
     assert isinstance(table, Table)
     return Data(

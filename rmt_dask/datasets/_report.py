@@ -1,11 +1,9 @@
 """What was done to a user's table on its way in, and what the user should know about it."""
 
-import sys
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ..numerics import checks
+from ..numerics import cautions, checks
 
 _MOST_LISTED = 8  # names or values in one line
 _MOST_COLUMNS = 30  # in one line of the report, where the user looks for what should be left out
@@ -16,11 +14,7 @@ class DataWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    """A ``DataWarning`` that points at the user's own line, however deep it arises."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("rmt_dask."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, DataWarning, stacklevel=level)
+    cautions.warn(message, DataWarning)
 
 
 def listing(values: Iterable[object], most: int = _MOST_LISTED) -> str:

@@ -9,12 +9,14 @@ import pandas as pd
 
 from ..numerics import checks, streams
 from ..numerics.problem import Array
-from . import _assembly, _containers, _formats, _sampling
-from ._cells import as_times
-from ._columns import Columns, names
+from . import _containers, _sampling
 from ._data import Data, Recipe
 from ._report import Report, warn
 from ._table import Side, Table
+from .tables import files, kinds, samples
+from .tables.delimited import FileOptions
+from .tables.encoding import Column
+from .tables.raw import RawTable, names, row_name
 
 _NARMA_ORDER = 10
 _UNEVEN = 1.5  # times the median step, which months and daylight saving stay below
@@ -147,53 +149,44 @@ def narma10(
     )
 
 
-def _numbers(columns: Columns, positions: Sequence[int]) -> Array:
+def _numbers(table: RawTable) -> pd.DataFrame:
     """A series can skip no step, so nothing is filled in or dropped."""
-    typed = columns.typed(positions, lambda position: "number")
-    columns.refuse_faults(
-        "A series takes numbers. Choose them with features=, and name times with order=."
-    )
-    for position, column in zip(positions, typed, strict=True):
-        if (gaps := np.isnan(column.values)).any():
-            raise ValueError(
-                f"{columns.source}, {columns.row(int(gaps.argmax()))}, column "
-                f"{columns.names[position]!r} is empty. Fill the gaps of a series first."
-            )
-    return np.column_stack([column.values for column in typed]).astype(np.float64)
-
-
-def _refuse_blank_rows(columns: Columns) -> None:
-    """The reader skips them, but here each may be a missing step. Double spacing is harmless."""
-    spacing = np.diff(columns.rows if columns.rows is not None else [])
-    if len(spacing) and spacing.max() > spacing.min():
+    cure = "A series takes numbers. Choose them with features=, and name times with order=."
+    as_numbers = {name: Column(name=name, kind="number") for name in table.names}
+    frame, _ = kinds.typed(table, trained=as_numbers, cure=cure)
+    for row, column in np.argwhere(frame.isna())[:1]:
         raise ValueError(
-            f"{columns.source} has a blank row after {columns.row(int(spacing.argmax()))}. If a "
-            "step is missing there, fill it. If not, remove the row, or give the times as order=."
+            f"{table.source}, {row_name(table.cells.index, row)}, column "
+            f"{table.names[column]!r} is empty. Fill the gaps of a series first."
         )
+    return frame
 
 
-def _in_order(columns: Columns, position: int | None, report: Report) -> Array | slice:
+def _in_order(table: RawTable, position: int | None, report: Report) -> Array | slice:
+    rows = table.cells.index
     if position is None:
-        _refuse_blank_rows(columns)
+        # The reader skips blank rows, but each may be a missing step. Double spacing is harmless.
+        spacing = np.diff(rows)
+        if len(spacing) and spacing.max() > spacing.min():
+            raise ValueError(
+                f"{table.source} has a blank row after {row_name(rows, spacing.argmax())}. If a "
+                "step is missing there, fill it. If not, remove the row, or give the times as "
+                "order=."
+            )
         return slice(None)
-    with columns.collecting(position):
-        times = pd.Series(
-            as_times(_containers.loaded(columns.values[position]), columns.spelling).values
-        )
-    columns.refuse_faults("Mend that.")
+    times = pd.Series(samples.parts_of(table, {"order": position}, report)["order"])
     if (odd := times.isna() | times.duplicated()).any():
         raise ValueError(
-            f"{columns.source}, {columns.row(int(odd.argmax()))}: the time is missing, or repeats "
+            f"{table.source}, {row_name(rows, odd.argmax())}: the time is missing, or repeats "
             "an earlier one. A series has one row for each step."
         )
     steps = np.diff(times.sort_values().to_numpy()).astype(float)
     if len(steps) and steps.max() > _UNEVEN * np.median(steps):
-        last = int(times.sort_values().index[steps.argmax()])
+        last = row_name(rows, times.sort_values().index[steps.argmax()])
         warn(
-            f"The times in {columns.source} are not evenly spaced: after {columns.row(last)} comes "
+            f"The times in {table.source} are not evenly spaced: after {last} comes "
             f"a gap of {steps.max() / np.median(steps):.3g} steps. Each row counts as one."
         )
-    report.treatments[columns.names[position]] = _assembly.PARTS["order"]
     return np.asarray(times.argsort())
 
 
@@ -212,6 +205,7 @@ def series_from_file(
     skiprows: int = 0,
     header: bool = True,
     date_format: str | None = None,
+    sheet: str | None = None,
 ) -> Data:
     """Make a series of a table's columns, in any format that ``from_file`` reads.
 
@@ -233,8 +227,8 @@ def series_from_file(
         A count or a fraction of the steps.
     washout : int, default 100
         The first steps, which are never trained on.
-    sep, decimal, encoding, skiprows, header, date_format : optional
-        How a text file is written, as in ``from_file``.
+    sep, decimal, encoding, skiprows, header, date_format, sheet : optional
+        How the file is written, as in ``from_file``.
 
     Returns
     -------
@@ -253,35 +247,36 @@ def series_from_file(
     array([6., 5.])
     """
     horizon, report = checks.whole("horizon", horizon, 0), Report()
-    written = _formats.dialect(
+    written = FileOptions(
         sep=sep,
         decimal=decimal,
         encoding=encoding,
         skiprows=skiprows,
         header=header,
         date_format=date_format,
+        sheet=sheet,
+        wanted=[*names(target), *names(features), *names(order)],
     )
-    named = [*names(target), *names(features), *names(order)]
-    columns = _formats.TableFile(path, written, named).read([], report)
-    targets = [columns.find("target", name) for name in names(target)]
-    clock = None if order is None else columns.find("order", str(order))
-    unused = {clock, *(() if horizon else targets)}
-    rest = [position for position in range(len(columns.names)) if position not in unused]
-    rest = [x for x in _assembly.without_indexes(columns, rest, report) if not columns.is_empty(x)]
-    inputs = [columns.find("features", name) for name in names(features)] or rest
+    table = files.read(path, written, report)
+    targets = [table.find("target", name) for name in names(target)]
+    clock = None if order is None else table.find("order", str(order))
+    taken = [*([] if clock is None else [clock]), *([] if horizon else targets)]
+    rest = [i for i in table.other_columns(taken, report) if not table.is_empty(i)]
+    inputs = [table.find("features", name) for name in names(features)] or rest
     if not inputs or not targets or (not horizon and set(inputs) & set(targets)):
         raise ValueError("A series needs a target and an input. At horizon=0 they must differ.")
-    rows = _in_order(columns, clock, report)
-    u, y = (
-        _numbers(one := columns.one_by_one(some), range(len(one.names)))[rows]
-        for some in (inputs, targets)
-    )
+    rows = _in_order(table, clock, report)
+    frames = [_numbers(table.select(some)) for some in (inputs, targets)]
+    for position in np.flatnonzero(samples.totals(*frames)):
+        where = row_name(table.cells.index, position)
+        raise ValueError(f"{table.source}, {where} sums the other rows. Remove it.")
+    u, y = (np.ascontiguousarray(frame.to_numpy(np.float64)[rows]) for frame in frames)
     if horizon >= len(u):
         raise ValueError(f"horizon={horizon} is past the end of the {len(u):,} rows. Lower it.")
     u, y = u[: len(u) - horizon], y[horizon:]
     known = u[: Series(u, y, test_size, washout).before_the_test]
     varies = np.ptp(known, axis=0) > 0
     deviations = np.where(varies, known.std(axis=0), np.inf) * np.sqrt(max(varies.sum(), 1))
-    report.treatments |= {columns.names[position]: "numbers" for position in inputs}
+    report.treatments |= {table.names[position]: "numbers" for position in inputs}
     source = Series((u - known.mean(axis=0)) / deviations, y, test_size, washout)
-    return _data(columns.source, source, report)
+    return _data(table.source, source, report)

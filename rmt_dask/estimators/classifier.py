@@ -128,7 +128,9 @@ class RandomFeatureClassifier(ClassifierMixin, RandomFeatureRidge):
             # A class of weight zero is still a class: ensembles leave samples out by their weights,
             # and need the same outputs from every member.
             samples = inputs.all_samples(self, X, y, sample_weight, groups, reset=first)
-            check_classification_targets(y := samples.y)
+            y = samples.y
+            if y.dtype.kind != "f" or len(np.unique(y)) > 2:  # any two numbers are two classes
+                check_classification_targets(y)
             known = np.unique(y if classes is None else classes) if first else self.classes_
             if len(known) < 2:
                 raise ValueError("y has only one class. Give samples of at least two.")

@@ -14,8 +14,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._version import __version__
-from ..datasets._encoding import Column, Encoding
 from ..datasets._preprocess import Transform
+from ..datasets.tables.encoding import Column, Encoding
 from ..numerics.problem import Array
 from .classifier import RandomFeatureClassifier
 from .features import RandomFeatureRegressor
@@ -24,7 +24,7 @@ from .saved_checks import checked_arrays, checked_description
 from .tables import Model, Quantiles, TableEncoder
 from .transformers import Preprocessor, RandomFeatures
 
-FORMAT, FORMAT_VERSION = "rmt-dask model", 1
+FORMAT, FORMAT_VERSION = "rmt-dask model", 2
 _DESCRIPTION, _ARRAYS = "model.json", "arrays.npz"
 _STEPS = {
     "encode": TableEncoder,

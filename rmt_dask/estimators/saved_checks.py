@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ..datasets._encoding import CYCLES, Column, Encoding
+from ..datasets.tables.encoding import CYCLES, Column, Encoding
 from ..numerics.held_out import KNOTS
 from ..numerics.problem import Array
 

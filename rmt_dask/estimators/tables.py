@@ -1,6 +1,6 @@
 """The steps in front of a model that takes raw tables, and the pipeline that joins them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -9,17 +9,25 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import QuantileTransformer
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_array, check_is_fitted
 
-from ..datasets import _containers, _encoding
-from ..datasets._cells import Spelling, Typed
-from ..datasets._columns import Columns
+from ..datasets import _containers
 from ..datasets._report import listing
+from ..datasets.tables import encoding, kinds
+from ..datasets.tables.raw import RawTable
 from ..numerics.problem import Array
 from .inputs import all_or_nothing
 
 _QUANTILES = 256
 QUANTILE_ROWS = 20_000  # from which they are taken
+
+
+def _opened(X: Any) -> _containers.Opened:
+    """An array without labels must have the shape and type that scikit-learn asks of any."""
+    table = _containers.opened("X", X)
+    if not isinstance(table.values, pd.DataFrame):
+        check_array(_containers.loaded(table.values), dtype=None, ensure_all_finite=False)
+    return table
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -73,38 +81,26 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         TableEncoder
             This transformer.
         """
-        columns = _containers.columns("X", _containers.opened("X", X), Spelling())
-        formats, names = dict(self.date_formats or {}), columns.names
-        positions = [columns.find("X", name) for name in names]
-        found = columns.typed(positions, date_format=lambda i: formats.get(names[i]))
-        columns.refuse_faults("Mend that, or give the column a categorical type.")
-        table = {
-            name: column._replace(date_format=column.date_format or formats.get(name))
-            for name, column in zip(names, found, strict=True)
-        }
-        kept = [
-            names[i] for i in positions if isinstance(columns.values[i].dtype, pd.CategoricalDtype)
-        ]
+        table = RawTable.in_memory("X", _opened(X))
+        for name in table.names:
+            table.find("X", name)  # which refuses two of one name
+        cure = "Mend that, or give the column a categorical type."
+        frame, formats = kinds.typed(table, date_formats=self.date_formats, cure=cure)
+        kept = set(table.cells.select_dtypes("category"))
         with all_or_nothing(self):
-            self.encoding_ = _encoding.learn_all(table, kept)[0]
-            self.feature_names_in_, self.n_features_in_ = np.array(names, object), len(names)
+            self.encoding_ = encoding.learn_all(frame, kept, formats)[0]
+            self.feature_names_in_ = np.array(table.names, object)
+            self.n_features_in_ = len(table.names)
         return self
 
-    def _typed(self, columns: Columns) -> dict[str, Typed]:
-        """The columns that it uses, each read as it was in training."""
-        known = self.encoding_.columns
-        if lacking := [repr(c.name) for c in known if not columns.matches(c.name)]:
-            raise ValueError(
-                f"{columns.source} lacks the column {listing(lacking)}, which the model needs. "
-                f"It has: {listing(columns.names)}."
-            )
-        by_position = {columns.find("column", column.name): column for column in known}
-        found = columns.typed(
-            list(by_position), lambda i: by_position[i].kind, lambda i: by_position[i].date_format
-        )
-        columns.refuse_faults("Mend that, or leave the cell empty.")
-        pairs = zip(known, found, strict=True)
-        return {column.name: _encoding.as_in_training(column, values) for column, values in pairs}
+    def _typed(self, table: RawTable, targets: Collection[str] = ()) -> pd.DataFrame:
+        """Find the columns that it uses, and read each as it was read in training."""
+        columns = self.encoding_.columns
+        names = [column.name for column in columns]
+        table = table.select(table.as_trained(names, [*self.feature_names_in_, *targets]))
+        trained = dict(zip(table.names, columns, strict=True))
+        frame, _ = kinds.typed(table, trained=trained, cure="Mend that, or leave the cell empty.")
+        return frame.set_axis(names, axis=1)
 
     def transform(self, X: Any) -> Array:
         """Encode rows.
@@ -120,16 +116,27 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             The numbers and dates, then the marks of gaps, then the categories.
         """
         check_is_fitted(self)
-        table, names = _containers.opened("X", X), pd.Index(self.feature_names_in_)
-        unnamed = table.columns is None or isinstance(table.columns, pd.RangeIndex)
-        if unnamed and table.values.shape[1:] == names.shape:
+        table, names = _opened(X), pd.Index(self.feature_names_in_)
+        if table.columns is None or isinstance(table.columns, pd.RangeIndex):
+            if table.values.shape[1] != len(names):
+                raise ValueError(
+                    f"X has {table.values.shape[1]} features, but TableEncoder is expecting "
+                    f"{len(names)} features as input. Name the columns, or give: {listing(names)}."
+                )
             table = table._replace(columns=names)
-        elif unnamed:
-            raise ValueError(
-                f"X has shape {table.values.shape} and no names for its columns. Give a frame "
-                f"with names, or exactly these {len(names)} columns: {listing(names)}."
-            )
-        return self.encoding_.matrix(self._typed(_containers.columns("X", table, Spelling())))
+        frame = self._typed(RawTable.in_memory("X", table))
+        for column in self.encoding_.columns:
+            # pandas reads these words as gaps.
+            words = [word for word in ("None", "NA") if word in column.categories]
+            if len(words) == 1 and not column.has_gaps:
+                values = frame[column.name].astype(object)
+                frame[column.name] = values.where(values.notna(), words[0]).astype("category")
+        return self.encoding_.matrix(frame)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Name the features.
@@ -168,6 +175,15 @@ class Model(Pipeline):
         super().fit(X, y, **params)
         self.about_: dict[str, Any] = {}
         return self
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> float:
+        """See ``Pipeline.score``. A label is also known as pandas reads it, such as 1 for 01."""
+        if not hasattr(self[-1], "classes_"):
+            return float(super().score(X, y, sample_weight, **params))
+        known = [str(label) for label in self.classes_.tolist()]
+        labels = kinds.as_known(pd.Categorical(np.ravel(y).astype(str)), known)
+        is_right = np.asarray(labels, str) == self.predict(X).astype(str)
+        return float(np.average(is_right, weights=sample_weight))
 
     def _fit_groups(self, X: Any, y: Any, groups: Array | None) -> Self:
         """``fit`` takes groups in two ways, depending on scikit-learn's metadata routing."""

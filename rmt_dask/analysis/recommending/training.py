@@ -8,9 +8,9 @@ from sklearn.base import clone
 
 from ...datasets import _dependence
 from ...datasets._data import Recipe
-from ...datasets._frames import EncodedTable
 from ...datasets._preprocess import CENTRING_TARGETS
 from ...datasets._source import Split, encode
+from ...datasets.tables.encoding import EncodedTable
 from ...estimators.classifier import RandomFeatureClassifier
 from ...estimators.features import RandomFeatureRegressor
 from ...estimators.intervals import Calibration

@@ -1,0 +1,409 @@
+"""A user's own arrays, frame or file as a data set."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+
+from ...numerics import checks
+from .. import _containers
+from .._containers import Opened
+from .._data import Data, Recipe
+from .._report import Report
+from . import files, samples, targets
+from .delimited import FileOptions
+from .raw import RawTable, names
+from .samples import Options, Samples
+
+
+def _opened(suffix: str, X: Any, y: Any, report: Report) -> tuple[Opened, Opened]:
+    """Open X and y, and pair their rows. An array of text or of objects is a table."""
+    inputs, outputs = _containers.opened(f"X{suffix}", X), _containers.opened(f"y{suffix}", y)
+    dims = getattr(X, "dims", None), getattr(y, "dims", None)
+    if all(isinstance(d, tuple) and d for d in dims) and y.dims[0] in X.dims[1:]:
+        raise ValueError(f"X{suffix} has its samples, {y.dims[0]!r}, in columns. Give X{suffix}.T.")
+    positions = _containers.row_positions(f"y{suffix}", outputs, f"X{suffix}", inputs)
+    if positions is not None:
+        report.note(f"y{suffix} is paired with X{suffix} by its row labels.", is_fix=True)
+        outputs = outputs.take_rows(positions)
+    if isinstance(inputs.values, np.ndarray) and inputs.values.dtype.kind in "OUTM":
+        checks.table(f"X{suffix}", np.empty(inputs.values.shape, bool))  # its shape alone
+        inputs = inputs._replace(values=pd.DataFrame(inputs.values, columns=inputs.columns))
+    return inputs, outputs
+
+
+def _with_columns_of(name: str, train: Opened, test: Opened, report: Report) -> Opened:
+    matched = _containers.in_same_columns((name, f"{name}_test"), train, test)
+    if matched is not test:
+        report.note(f"The columns of {name}_test are matched by name.", is_fix=True)
+    widths = [(*side.values.shape, 1)[1] for side in (train, matched)]
+    if widths[0] != widths[1]:
+        raise ValueError(
+            f"{name} has {widths[0]} columns and {name}_test has {widths[1]}. "
+            "Give both the same columns."
+        )
+    return matched
+
+
+def _matrix(name: str, X: Any) -> Any:
+    X = X if isinstance(X, da.Array) else _containers.plain(X)
+    checks.table(name, X)
+    if isinstance(X, da.Array):
+        return X.rechunk({1: -1})
+    checks.finite(name, X, cure=" In a pandas.DataFrame, gaps are filled in for you.")
+    return np.array(X)  # a copy, so that later changes cannot slip past the fingerprint
+
+
+def _target(name: str, y: Opened, rows: int, *, may_have_gaps: bool) -> pd.DataFrame:
+    values = _containers.loaded(y.values)
+    if values.ndim not in (1, 2) or len(values) != rows or not values.size:
+        raise ValueError(
+            f"{name} has shape {values.shape}, but there are {rows} samples. "
+            f"Give shape ({rows},), or ({rows}, outputs)."
+        )
+    frame = pd.DataFrame(values).reset_index(drop=True)
+    values, missing = _containers.plain(frame), frame.isna().to_numpy()
+    if any(dtype.kind in "mMc" for dtype in frame.dtypes):
+        raise ValueError(f"{name} has dtype {values.dtype}. Give real numbers, or class labels.")
+    if missing.any() and not may_have_gaps:
+        raise ValueError(
+            f"{name} has a missing value (NaN) at row {np.argwhere(missing)[0, 0]} (counting "
+            "from 0). Drop those samples first."
+        )
+    if values.dtype.kind == "f":
+        checks.finite(name, np.where(missing, 0, values))
+    return frame
+
+
+def _given_part(option: str, given: Any, X: Opened, date_format: str | None) -> RawTable:
+    """Return what was given for groups= or order=, where that is no column of X."""
+    if isinstance(given, str):
+        if X.rows is None or given not in X.rows.names:
+            raise ValueError(
+                f"{option}={given!r} names a column, but X is no frame. Give an array."
+            )
+        given = X.rows.get_level_values(given)
+    values = _containers.loaded(_containers.paired(option, given, "X", X).values)
+    if values.shape != X.values.shape[:1]:
+        raise ValueError(f"{option} has shape {values.shape}. Give one value for each row of X.")
+    return RawTable.in_memory(option, Opened(pd.DataFrame({option: values})), date_format)
+
+
+def _sides_in_memory(
+    given: Mapping[str, tuple[Opened, Opened]], options: Options, report: Report
+) -> list[Samples]:
+    """``given`` has X and y under the suffix of their names. One frame makes tables of both."""
+    types, first = {type(X.values) for X, _ in given.values()}, given[""][0]
+    is_table = any(issubclass(kind, pd.DataFrame) for kind in types) and da.Array not in types
+    outputs = [
+        _target(f"y{suffix}", y, len(X.values), may_have_gaps=is_table)
+        for suffix, (X, y) in given.items()
+    ]
+    if not is_table:
+        if options.exclude or options.categorical:
+            raise ValueError("exclude= and categorical= name columns, but X is no frame. Give one.")
+        inputs = [_matrix(f"X{suffix}", X.values) for suffix, (X, _) in given.items()]
+        return [Samples(X, y, {}) for X, y in zip(inputs, outputs, strict=True)]
+    table, *tests = (
+        RawTable.in_memory(f"X{suffix}", X._replace(columns=first.columns), options.date_format)
+        for suffix, (X, _) in given.items()
+    )
+    levels = [] if first.rows is None else first.rows.names
+    parts = {
+        option: table.find(option, name)
+        for option, name in options.parts.items()
+        if isinstance(name, str) and (table.matches(name) or name not in levels)
+    }
+    taken = set(parts.values())
+    for position in table.matches(report.targets[0]) if len(report.targets) == 1 else ():
+        column, target = table.cells.iloc[:, position], outputs[0].iloc[:, 0]
+        if column.astype(object).equals(target.astype(object)):
+            taken.add(position)
+            report.treatments[table.names[position]] = "left out: it is the target"
+    features = samples.default_features(table, taken, options, report)
+    train = samples.of_table(table, features, outputs[0], parts, options, report)
+    if first.columns is not None and first.columns.inferred_type == "string":
+        samples.warn_of_identifiers(train.X)
+    return [train, *(samples.like(train, test, features, outputs[1], report) for test in tests)]
+
+
+def from_arrays(
+    X: Any,
+    y: Any,
+    X_test: Any = None,
+    y_test: Any = None,
+    *,
+    test_size: float | None = None,
+    task: str | None = None,
+    classes: Sequence[Any] | None = None,
+    data_seed: int | None = 0,
+    preprocess: str = "standardize",
+    reduce: str = "random",
+    groups: Any = None,
+    order: Any = None,
+    stratify: bool = True,
+    categorical: str | Sequence[str] | None = None,
+    date_format: str | None = None,
+    exclude: str | Sequence[str] | None = None,
+) -> Data:
+    """Make a data set of a frame, or of NumPy, xarray, Dask or Zarr arrays, with samples in rows.
+
+    A frame may have text, dates and gaps, which are encoded as ``Data.report`` says. In an array,
+    missing and masked values are refused. Dask and Zarr arrays stay where they are; only the
+    targets are read here. Arrays in memory are copied.
+
+    Parameters
+    ----------
+    X : array-like of shape (samples, p)
+        The inputs.
+    y : array-like of shape (samples,) or (samples, outputs)
+        The targets: numbers, or one column of class labels. Row labels must agree with X's.
+    X_test, y_test : array-like, optional
+        A test set with the same columns, matched by their labels. Give both or neither.
+    test_size : int or float, optional
+        A count or a fraction: of the test set if one is given, and otherwise of the samples, to
+        hold out. By default the whole test set, or else a quarter.
+    task : {"classification", "regression"}, optional
+        By default, one column of text, boolean, categorical or two-valued targets is taken as
+        classes. Two classes become −1 and +1, and more become 0/1 columns.
+    classes : sequence, optional
+        The classes to keep, in order. They alternate, cut to the smallest, so every prefix is
+        balanced.
+    data_seed : int or None, default 0
+        Shuffles the samples, stratified by class. None keeps their order.
+    preprocess : {"standardize", "center", "separate", "none"}, default "standardize"
+        ``"center"`` subtracts the training means from X and y, and scales X to mean squared norm
+        1. ``"standardize"`` first equalises the columns. ``"separate"`` centres and scales X alone,
+        in each set on its own.
+    reduce : {"random", "pca"}, default "random"
+        How a p below the data's own is reached: by orthonormal random axes, or by principal axes.
+    groups : array-like or str, optional
+        Each row's group, or a frame's column. Rows of one group stay together: in the split, and
+        when they are left out. A column used so is no feature.
+    order : array-like or str, optional
+        Each row's time, or a frame's column. The rows are taken in that order, and the last are
+        the test set. A column used so is no feature.
+    stratify : bool, default True
+        Whether every prefix of the shuffled samples holds the classes in proportion. False gives
+        plain random draws.
+    categorical : str or sequence of str, optional
+        Columns to take as categories, though they look like numbers, dates or identifiers.
+    date_format : str, optional
+        How dates are spelled, such as ``"%d/%m/%Y"``. It is needed only where they are ambiguous.
+    exclude : str or sequence of str, optional
+        Columns of a frame to leave out.
+
+    Returns
+    -------
+    Data
+        The data set.
+
+    Warns
+    -----
+    DataWarning
+        Of a numeric identifier, a class that looks like a slip, or rows that seem to depend on
+        each other without ``groups`` or ``order``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import rmt_dask as rmt
+    >>> rmt.datasets.from_arrays(np.eye(8), list("abababab"))
+    arrays: 2 classes, p=8, T=6, test_size=2, preprocess='standardize'
+    """
+    if (X_test is None) != (y_test is None):
+        raise ValueError("Only one of X_test and y_test is given. Give both, or neither.")
+    options = Options(
+        task=task,
+        classes=classes,
+        test_size=test_size,
+        data_seed=data_seed,
+        stratify=stratify,
+        categorical=names(categorical),
+        exclude=names(exclude),
+        groups=groups,
+        order=order,
+        date_format=date_format,
+    )
+    report = Report()
+    given = {"": _opened("", X, y, report)}
+    if X_test is not None:
+        pairs = zip("Xy", given[""], _opened("_test", X_test, y_test, report), strict=True)
+        inputs, outputs = (_with_columns_of(*pair, report) for pair in pairs)
+        given["_test"] = inputs, outputs
+    labels = given[""][1].columns
+    own = [] if getattr(y, "name", None) is None else [y.name]  # which may be any label, or a tuple
+    report.targets = names(own if labels is None else labels)
+    sides = _sides_in_memory(given, options, report)
+    for option in options.parts.keys() - sides[0].parts.keys():
+        column = _given_part(option, options.parts[option], given[""][0], date_format)
+        sides[0].parts |= samples.parts_of(column, {option: 0}, Report())
+    source = samples.assemble(sides, options, report)
+    return Data(Recipe("arrays", source, preprocess, reduce, data_seed, report))
+
+
+def _target_of_file(
+    table: RawTable, features: list[int], task: str | None, report: Report
+) -> pd.DataFrame:
+    outputs = [table.find("target", name) for name in report.targets]
+    if not outputs or set(features) & set(outputs):
+        raise ValueError(
+            f"target={report.targets} and features={[table.names[i] for i in features]} of "
+            f"{table.source} must be different columns, and at least one of each."
+        )
+    return targets.of_file(table.select(outputs), task, report)
+
+
+def from_file(
+    path: str | os.PathLike[str],
+    target: str | Sequence[str],
+    features: str | Sequence[str] | None = None,
+    test_path: str | os.PathLike[str] | None = None,
+    *,
+    exclude: str | Sequence[str] | None = None,
+    sep: str | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+    skiprows: int = 0,
+    test_size: float | None = None,
+    task: str | None = None,
+    classes: Sequence[Any] | None = None,
+    data_seed: int | None = 0,
+    preprocess: str = "standardize",
+    reduce: str = "random",
+    header: bool = True,
+    groups: str | None = None,
+    order: str | None = None,
+    stratify: bool = True,
+    categorical: str | Sequence[str] | None = None,
+    date_format: str | None = None,
+    sheet: str | None = None,
+) -> Data:
+    """Make a data set of a CSV, Excel, JSON Lines, Parquet, Feather, NPZ or Zarr table.
+
+    Text, booleans, dates and gaps are encoded from the training rows, and rows without a target
+    are dropped. ``Data.report`` says what was done to each column.
+
+    Parameters
+    ----------
+    path : str or path
+        The file. The ending of its name gives the format: .csv, .txt, .tsv or .jsonl, each also
+        with .gz, .bz2 or .zst; .zip, with one CSV file; .xlsx; .parquet; .feather; .npz; or .zarr.
+        Any other folder holds Parquet.
+    target : str or sequence of str
+        The columns to predict. In NPZ and Zarr, all names are those of arrays, each of one column
+        or several.
+    features : str or sequence of str, optional
+        The input columns, in order. By default all but ``target`` and ``exclude``.
+    test_path : str or path, optional
+        A file with the test set. It is read in the same way, and matched by column name.
+    exclude : str or sequence of str, optional
+        Columns to leave out of the default features, such as an identifier.
+    sep : str, optional
+        The character between a text file's cells. By default the file shows it.
+    decimal : {".", ","}, optional
+        The decimal mark of a text file. By default a point, unless the first rows show a comma.
+    encoding : str, default "utf-8"
+        The encoding of a text file.
+    skiprows : int, default 0
+        The number of lines to pass over. A short title above the header needs none.
+    test_size, task, classes, data_seed, preprocess, reduce : optional
+        As in ``from_arrays``.
+    header : bool, default True
+        Whether a text file names its columns. If not, they are named 1, 2 and so on.
+    groups, order : str, optional
+        The column with each row's group, or with its time, as in ``from_arrays``.
+    stratify, categorical, date_format : optional
+        As in ``from_arrays``.
+    sheet : str, optional
+        The name of a workbook's sheet. By default the first.
+
+    Returns
+    -------
+    Data
+        The data set.
+
+    Raises
+    ------
+    ValueError
+        If the table does not read as asked. The message names the place, or the option to give.
+
+    Warns
+    -----
+    DataWarning
+        Of a numeric identifier, a class that looks like a slip, or rows that seem to depend on
+        each other without ``groups`` or ``order``.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from pathlib import Path
+    >>> import rmt_dask as rmt
+    >>> rows = ["id;area;rooms;price", "1;50;2;110", "2;80;3;190", "3;65;3;150", "4;120;5;300"]
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = Path(folder, "houses.csv")
+    ...     _ = path.write_text("\\n".join(rows))
+    ...     rmt.datasets.from_file(path, target="price", exclude="id")
+    houses.csv: regression, p=2, T=3, test_size=1, preprocess='standardize'
+    """
+    options = Options(
+        task=task,
+        classes=classes,
+        test_size=test_size,
+        data_seed=data_seed,
+        stratify=stratify,
+        categorical=names(categorical),
+        exclude=names(exclude),
+        groups=groups,
+        order=order,
+        date_format=date_format,
+    )
+    written = FileOptions(
+        sep=sep,
+        decimal=decimal,
+        encoding=encoding,
+        skiprows=skiprows,
+        header=header,
+        date_format=date_format,
+        sheet=sheet,
+        wanted=[*names(target), *names(features), *options.exclude, *names(groups), *names(order)],
+        as_text=[*names(target), *options.categorical, *names(groups)],
+    )
+    report = Report()
+    table = files.read(path, written, report)
+    outputs = [table.find("target", name) for name in names(target)]
+    for name in options.categorical:
+        if table.find("categorical", name) in outputs:
+            raise ValueError(f"categorical={name!r} names the target. Use task='classification'.")
+    report.targets, report.decimal = [table.names[i] for i in outputs], table.decimal or "."
+    report.numbered_columns = 0 if header else len(table.names) - table.is_empty(-1)
+    parts = {option: table.find(option, str(name)) for option, name in options.parts.items()}
+    chosen = names(features)
+    if not chosen:
+        positions = samples.default_features(table, {*outputs, *parts.values()}, options, report)
+        chosen = [table.names[position] for position in positions]
+    positions = [table.find("features", name) for name in chosen]
+    y = _target_of_file(table, positions, task, report)
+    train = samples.of_table(table, positions, y, parts, options, report)
+    if isinstance(train.X, pd.DataFrame) and not names(features):
+        samples.warn_of_identifiers(train.X)
+    name, sides, others = table.source, [train], table.names
+    if test_path is not None:
+        text = train.X.select_dtypes("category") if isinstance(train.X, pd.DataFrame) else ()
+        written = replace(written, wanted=[*report.targets, *chosen], usual_decimal=report.decimal)
+        test = files.read(test_path, replace(written, as_text=[*written.as_text, *text]), report)
+        positions = test.as_trained([others[position] for position in positions], others)
+        y = _target_of_file(test, positions, task, report)
+        sides.append(samples.like(train, test, positions, y, report))
+        if task == "classification" and {side.y.dtypes.iloc[0].kind for side in sides} == {
+            "O",
+            "i",
+        }:
+            for side in sides:  # one file's labels all look whole
+                side.y = side.y.map(str, na_action="ignore")
+    source = samples.assemble(sides, options, report)
+    return Data(Recipe(name, source, preprocess, reduce, data_seed, report))

@@ -1,0 +1,300 @@
+"""From typed inputs and targets to a table of samples, split into a training and a test set."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+
+from ...numerics import checks
+from ...numerics.problem import Array
+from .. import _dependence
+from .._containers import plain
+from .._report import Report, counted, listing, warn
+from .._sampling import Sampling
+from .._table import Side, Table
+from . import encoding, kinds, targets
+from .raw import RawTable, array_columns, key, row_name
+from .words import letters
+
+PARTS = {"groups": "groups the rows; not a feature", "order": "orders the rows; not a feature"}
+_IDENTIFIER = re.compile(r"(?i:index|idx|row|#|no\.?|nr|(?:.*[\W_]|row)?id)|.*[a-z](?:Id|ID)")
+_LONG_COUNT = 30  # consecutive whole numbers that are more likely row numbers than measurements
+_FEWEST_SUMMED = 4  # rows. Among fewer, one is too easily the sum of the others.
+_SUM_TOLERANCE = 1e-3  # relative, since a sheet may show rounded cells
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The arguments that ``from_arrays`` and ``from_file`` share."""
+
+    task: str | None = None
+    classes: Sequence[Any] | None = None
+    test_size: float | None = None
+    data_seed: int | None = 0
+    stratify: bool = True
+    categorical: list[str] = field(default_factory=list)
+    exclude: list[str] = field(default_factory=list)
+    groups: Any = None
+    order: Any = None
+    date_format: str | None = None
+
+    @property
+    def parts(self) -> dict[str, Any]:
+        """What was given for groups= and for order=."""
+        return {option: vars(self)[option] for option in PARTS if vars(self)[option] is not None}
+
+    def __post_init__(self) -> None:
+        if self.task is not None:
+            checks.choice("task", self.task, ("classification", "regression"))
+        if self.data_seed is not None:
+            object.__setattr__(self, "data_seed", checks.whole("data_seed", self.data_seed, 0))
+        if not isinstance(self.stratify, bool | np.bool_):
+            raise ValueError(f"stratify is a {type(self.stratify).__name__}. Give True or False.")
+
+
+@dataclass
+class Samples:
+    """The training or the test set. ``X`` is a typed frame, or a NumPy or Dask matrix."""
+
+    X: Any
+    y: pd.DataFrame  # whose index numbers the rows for messages
+    parts: dict[str, Any]  # each row's value for groups= and for order=, if they are given
+
+    def row(self, position: Any) -> str:
+        return row_name(self.y.index, position)
+
+    def without(self, rows: Array) -> "Samples":
+        y = self.y[~rows].apply(_as_without_gaps)
+        return Samples(self.X[~rows], y, {k: values[~rows] for k, values in self.parts.items()})
+
+
+def _as_without_gaps(y: pd.Series) -> Any:
+    is_categorical = isinstance(y.dtype, pd.CategoricalDtype)
+    return y if is_categorical else pd.Series(targets.whole_if_possible(plain(y)), y.index)
+
+
+def default_features(
+    table: RawTable, taken: set[int], options: Options, report: Report
+) -> list[int]:
+    excluded = {table.find("exclude", name) for name in options.exclude}
+    features = table.other_columns(taken | excluded, report)
+    if not features:
+        raise ValueError(f"{table.source} has no column left to learn from. Exclude fewer.")
+    return features
+
+
+def _lazy_inputs(table: RawTable, features: list[int]) -> tuple[Any, list[str]]:
+    """Join arrays without loading them, and name their columns. Return None unless all are lazy."""
+    arrays = {table.names[i]: table.array(i) for i in features} if table.arrays else {}
+    if {type(values) for values in arrays.values()} != {da.Array}:
+        return None, []
+    X = da.concatenate([values.reshape(len(values), -1) for values in arrays.values()], axis=1)
+    names = [column for name, values in arrays.items() for column in array_columns(name, values)]
+    return X.rechunk({1: -1}), names
+
+
+def of_table(
+    table: RawTable,
+    features: list[int],
+    y: pd.DataFrame,
+    parts: Mapping[str, int],
+    options: Options,
+    report: Report,
+) -> Samples:
+    """Type the training set. ``features`` and ``parts`` are positions of columns."""
+    categorical = [table.names[table.find("categorical", name)] for name in options.categorical]
+    X, report.features = _lazy_inputs(table, features)
+    if X is None:
+        X, report.date_formats = kinds.typed(table.select(features), categorical=categorical)
+        report.features = X.columns.tolist()
+    return Samples(X, y, parts_of(table, parts, report))
+
+
+def like(
+    train: Samples, table: RawTable, features: list[int], y: pd.DataFrame, report: Report
+) -> Samples:
+    """Type a test set as a model of the training set would."""
+    X, names = _lazy_inputs(table, features)
+    if X is None:
+        table = table.select(features)
+        names = table.names
+    if len(names) != len(report.features):
+        raise ValueError(
+            f"{table.source} has {len(names)} features, and training {len(report.features)}."
+        )
+    if X is None:
+        trained = {}
+        if isinstance(train.X, pd.DataFrame):
+            for name, (known, values) in zip(names, train.X.items(), strict=True):
+                if column := encoding.learn(values, report.date_formats.get(known)):
+                    trained[name] = column
+        X = kinds.typed(table, trained=trained)[0].set_axis(report.features, axis=1)
+    return Samples(X, y, {})
+
+
+def parts_of(table: RawTable, named: Mapping[str, int], report: Report) -> dict[str, Any]:
+    """Read the columns at the positions that are ``named`` for groups= and for order=."""
+    parts = {}
+    for option, position in named.items():
+        column = table.select([position])
+        if len(column.names) > 1:
+            raise ValueError(f"{option}= has several columns. Give one value for each row.")
+        parts[option] = (kinds.as_groups if option == "groups" else kinds.as_times)(column)
+        if table.names[position] not in report.features:
+            report.treatments[table.names[position]] = PARTS[option]
+    return parts
+
+
+def totals(X: pd.DataFrame, y: pd.DataFrame) -> Array:
+    """Mark a first or last row that sums the others, in a target or in two other columns."""
+
+    def sums(frame: pd.DataFrame, row: int) -> int:
+        numbers = frame.select_dtypes("number")
+        own = numbers.iloc[row].to_numpy(float, na_value=np.nan)
+        # A column of zeros, or with a single 1 and its copy, adds up by accident.
+        is_largest = (numbers.abs() >= abs(own)).sum().to_numpy() == 1
+        rest = numbers.sum().to_numpy(float) - own
+        return int(np.sum(is_largest & np.isclose(rest, own, rtol=_SUM_TOLERANCE, atol=0)))
+
+    marked = np.zeros(len(y), bool)
+    for row, others in ((0, slice(1, None)), (-1, slice(-1))) if len(y) > _FEWEST_SUMMED else ():
+        doubles = sums(y.iloc[others], row) or sums(X.iloc[others], row) > 1  # as 1, 2, 4, 8 do
+        marked[row] = (sums(y, row) or sums(X, row) > 1) and not doubles
+    return marked
+
+
+def _usable_rows(side: Samples, report: Report) -> Samples:
+    missing = side.y.isna().any(axis=1).to_numpy()
+    if missing.all():
+        raise ValueError("The target is missing in every row. Choose another column.")
+    is_total = totals(side.X, side.y) if isinstance(side.X, pd.DataFrame) else missing & False
+    for position in np.flatnonzero(is_total):
+        report.note(f"Dropped {side.row(position)}, which sums the other rows.", is_fix=True)
+    if missing.any():
+        dropped, first = counted(missing.sum(), "row"), side.row(missing.argmax())
+        report.note(f"Dropped {dropped} without a target. The first is {first}.")
+    return side.without(missing | is_total) if (missing | is_total).any() else side
+
+
+def _identifies(name: str, values: Array) -> bool:
+    """Tell whether whole numbers count the rows, or mostly differ under an identifier's name."""
+    if values.dtype.kind not in "iuf" or values[0] != np.round(values[0]):
+        return False
+    rows, is_named = len(values), bool(_IDENTIFIER.fullmatch(name.strip()))
+    may_count = rows >= _LONG_COUNT and float(values.max()) - float(values.min()) == rows - 1
+    if not (is_named or may_count) or (values != values.round()).any():
+        return False
+    distinct = len(np.unique(values))
+    return 2 * distinct >= rows if is_named else distinct == rows
+
+
+def warn_of_identifiers(X: pd.DataFrame) -> None:
+    found = [name for name, values in X.items() if _identifies(name, np.asarray(values))]
+    if found:
+        warn(
+            f"The column {listing(map(repr, found))} looks like an identifier, which can give the "
+            f"target away if the table is sorted. Leave it out with exclude={found[0]!r}."
+        )
+
+
+def _sampling(train: Samples, stratify: bool) -> Sampling:
+    codes = {}
+    for option, values in train.parts.items():
+        codes[option] = pd.factorize(values, sort=option == "order")[0]
+        if codes[option].min() < 0:
+            where = train.row(codes[option].argmin())
+            raise ValueError(f"{option}= has no value in {where}. Fill it in, or remove the row.")
+    return Sampling(stratify=stratify, groups=codes.get("groups"), times=codes.get("order"))
+
+
+def _is_complete(X: Any) -> bool:
+    """Tell whether the inputs are all numbers, without a gap."""
+    if not isinstance(X, pd.DataFrame):
+        return True
+    return set(map(encoding.kind_of, set(X.dtypes))) == {"number"} and not X.isna().any(axis=None)
+
+
+def _matrix(X: Any) -> Any:
+    is_frame = isinstance(X, pd.DataFrame)
+    return np.array(X.to_numpy(np.result_type(*set(X.dtypes))), order="C") if is_frame else X
+
+
+def _dependence_warning(X: Any, y: Array) -> str:
+    cure = "A random split then gives an error that is far too hopeful."
+    y = y[: _dependence.SERIAL_ROWS.stop]
+    if isinstance(X, pd.DataFrame):
+        kind = X.dtypes.map(encoding.kind_of).to_numpy()
+        for name in X.columns[kind == "date"][:1]:
+            return (
+                f"The column {name!r} holds dates, so the rows may be a time series. {cure} "
+                f"To predict later rows, use order={name!r}."
+            )
+        numbers = np.flatnonzero(kind == "number")[: _dependence.SERIAL_COLUMNS]
+        X = X.iloc[: len(y), numbers].to_numpy(float)
+    if not isinstance(X, da.Array) and _dependence.looks_serial(X, y):
+        return (
+            f"Neighbouring rows are alike, as in a time series or in groups. {cure} To predict "
+            "later rows, use order=; to predict for new groups, use groups=."
+        )
+    return ""
+
+
+def _encoded(split: Table, frames: Sequence[Any], options: Options, report: Report) -> Table:
+    if not all(isinstance(frame, pd.DataFrame) for frame in frames):
+        raise ValueError("A Zarr table goes only with another of numbers, without gaps.")
+    for name in frames[0].columns[frames[0].columns.duplicated()][:1]:
+        raise ValueError(f"There are several columns named {name!r}. Rename one.")
+    kept = [name for name in report.features if key(name) in map(key, options.categorical)]
+    table = encoding.EncodedTable(split, frames, options.data_seed, kept, report.date_formats)
+    columns = table.encoding.columns
+    report.treatments = table.treatments | report.treatments
+    report.features = [column.name for column in columns]
+    for column in (column for column in columns if column.categories):
+        spellings = pd.Series(column.categories, dtype=object)
+        twins = spellings[spellings.map(letters).duplicated(keep=False)]
+        if len(twins):
+            warn(
+                f"The column {column.name!r} has the categories {listing(map(repr, twins))}, "
+                "which differ only in case, spacing or stops. Each counts on its own."
+            )
+    return table
+
+
+def assemble(sides: Sequence[Samples], options: Options, report: Report) -> Table:
+    """Make a table of the training side, and of the test side if there is one."""
+    sides = [_usable_rows(side, report) for side in sides]
+    train, inputs = sides[0], [side.X for side in sides]
+    outputs, classes = targets.encoded(
+        [side.y for side in sides], options.task, options.classes, report, train.row
+    )
+    sampling, is_plain = _sampling(train, options.stratify), all(map(_is_complete, inputs))
+    matrices = map(_matrix, inputs) if is_plain else (np.zeros((len(y), 1)) for y in outputs)
+    first, *test = map(Side, matrices, outputs)
+    table = Table(
+        *(first, test[0] if test else None, classes, options.test_size),
+        balance=options.classes is not None,
+        sampling=sampling,
+        seed=options.data_seed,
+    )
+    if is_plain:
+        report.treatments = dict.fromkeys(report.features, "numbers") | report.treatments
+    else:
+        table = _encoded(table, inputs, options, report)
+    if sampling.labels is None:
+        report.dependence = _dependence_warning(train.X, outputs[0])
+    if report.dependence:
+        warn(report.dependence)
+    return table
+
+
+def of_images(sides: Sequence[tuple[Array, Array]], options: Options) -> Table:
+    """Make a table of pixels and labels, which need none of the checks of a user's table."""
+    labels = [pd.DataFrame(y) for _, y in sides]
+    outputs, classes = targets.encoded(labels, options.task, options.classes, Report(), str)
+    train, *test = map(Side, (X for X, _ in sides), outputs)
+    balance = options.classes is not None
+    return Table(train, test[0] if test else None, classes, options.test_size, balance=balance)
