@@ -124,10 +124,10 @@ def _named(axes: set[str]) -> str:
 def check_match(name: str, group: Group, schema: Schema) -> None:
     """Refuse a store unless its cells mean the same as the schema's. Merge their fingerprints."""
     if fingerprint.has_other_axes(group.attrs, schema):
-        theirs, ours = set(group.axes), set(schema.axes)
+        stored, asked = set(group.axes), set(schema.axes)
         raise StoreError(
-            f"{name} holds a different sweep: it has {_named(theirs - ours)} where this one has "
-            f"{_named(ours - theirs)}. A store keeps the axes that it began with. To extend it, "
+            f"{name} holds a different sweep: it has {_named(stored - asked)} where this one has "
+            f"{_named(asked - stored)}. A store keeps the axes that it began with. To extend it, "
             "give the sweep the store's axes, whose values 'rmt-dask info' lists. Or use another."
         )
     same_axes = schema.axes.keys() - {"seed"} <= group.members.keys()
