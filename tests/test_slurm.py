@@ -98,19 +98,14 @@ def test_the_manuals_example_starts_without_jobs_and_outlives_them(slurm, tmp_pa
     [example] = re.findall(
         r"```python\n(from dask_jobqueue .*?)```", MANUAL.read_text("utf-8"), re.S
     )
-    assert "adapt(minimum_jobs=0" in example
+    assert "adapt(minimum_jobs=0" in example and '"ib0"' in example
+    example = example.replace('"ib0"', '"lo"')
     importlib.import_module("dask_jobqueue")  # which only the main thread can
     monkeypatch.chdir(tmp_path)
     turnstile = Turnstile(tmp_path, passes=60, pause=0.05)
     names = {"sweep": sweep(turnstile.activation)}
     loopback = {
-        "jobqueue.slurm.scheduler-options": {
-            "host": "127.0.0.1",
-            "dashboard_address": "127.0.0.1:0",
-        },
         "jobqueue.slurm.worker-extra-args": [
-            "--host",
-            "127.0.0.1",
             "--no-dashboard",
             "--dashboard-address",
             "127.0.0.1:0",

@@ -29,7 +29,8 @@ class ClusterChoice:
     def local_workers(self, memory: str | None) -> dict[str, Any]:
         """The arguments of ``plan`` for the processes that ``--workers`` would start."""
         from dask.system import CPU_COUNT
-        from distributed.system import MEMORY_LIMIT
+
+        from ..execution.memory import MEMORY_LIMIT
 
         assert self.workers
         return {

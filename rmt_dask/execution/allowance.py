@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -95,14 +95,21 @@ class _Gate:
                 self._wait_for_room(allowance.share)
             if all(allowance.threads < other.threads for other in self._running):
                 self._limit(allowance.threads)
-            for library in self._blas.lib_controllers:
-                if getattr(library, "threading_layer", None) in _PER_THREAD:
-                    library.set_num_threads(allowance.threads)
+            # This thread may be the user's own, as with the synchronous scheduler.
+            own_limits = {
+                library: library.get_num_threads()
+                for library in self._blas.lib_controllers
+                if getattr(library, "threading_layer", None) in _PER_THREAD
+            }
+            for library in own_limits:
+                library.set_num_threads(allowance.threads)
             self._running.append(allowance)
         try:
             yield
         finally:
             with self._changed:
+                for library, threads in own_limits.items():
+                    library.set_num_threads(threads)
                 self._running.remove(allowance)
                 self._restore_if_idle()
                 self._changed.notify_all()
@@ -120,14 +127,9 @@ def current_worker() -> distributed.Worker | None:
         return None
 
 
-@contextmanager
-def cautions_to_the_client() -> Iterator[None]:
+def cautions_to_the_client() -> AbstractContextManager[None]:
     """On a worker, warnings about the numbers would otherwise only reach its log."""
-    token = cautions.redirect.set(distributed.warn if current_worker() else None)
-    try:
-        yield
-    finally:
-        cautions.redirect.reset(token)
+    return cautions.redirected(distributed.warn) if current_worker() else nullcontext()
 
 
 @dataclass(frozen=True, kw_only=True)

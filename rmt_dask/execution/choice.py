@@ -9,15 +9,16 @@ import dask
 import distributed
 from dask.base import get_scheduler
 from distributed import Client
-from distributed.system import MEMORY_LIMIT
 
 from .allowance import current_worker
 from .cluster import ClusterExecutor
 from .executor import Executor
 from .local import LocalExecutor
-from .resources import Worker, this_process
+from .resources import MemorySettings, Worker, this_process
 
 _TURN = threading.Lock()
+# The annotations that a task passes on to its own tasks. It holds its resources itself.
+_INHERITED = ("workers", "allow_other_workers", "priority", "retries")
 
 
 def _configured() -> Any:
@@ -64,17 +65,23 @@ def own_worker() -> Worker:
     """What the process that runs this task has."""
     if (worker := current_worker()) is None:
         return this_process()
-    return Worker(worker.state.nthreads, worker.memory_manager.memory_limit or MEMORY_LIMIT)
+    limit = worker.memory_manager.memory_limit
+    return MemorySettings.of(worker).worker(worker.state.nthreads, limit)
 
 
 @contextmanager
 def nested() -> Iterator[Executor]:
     """An executor for use inside a task, on the scheduler that runs the task."""
     with stepping_aside() as client:
-        executor = ClusterExecutor(client) if client else LocalExecutor()
-        if worker := current_worker():  # Dask cannot interrupt a task, but notes that it would
+        executor: Executor
+        if worker := current_worker():
             state = worker.state.tasks[worker.get_current_task()]
+            inherited = {k: v for k, v in (state.annotations or {}).items() if k in _INHERITED}
+            executor = ClusterExecutor(client, inherited)
+            # Dask cannot interrupt a task, but notes that it would.
             executor.is_unwanted = lambda: state.state == "cancelled"
+        else:
+            executor = LocalExecutor()
         with closing(executor):
             yield executor
 

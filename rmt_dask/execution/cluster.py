@@ -9,11 +9,12 @@ import statistics
 import time
 import uuid
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import dask
 import distributed
 from dask.delayed import Delayed
 from dask.typing import Key
@@ -49,10 +50,16 @@ def _needs(one: Delayed) -> int:
 
 
 class ClusterExecutor(Executor):
-    def __init__(self, client: Client) -> None:
+    """Its tasks get the ``annotations``, by default those in force where it is made.
+
+    Dask keeps them in a context variable, which the thread that steers a run would not inherit.
+    """
+
+    def __init__(self, client: Client, annotations: Mapping[str, Any] | None = None) -> None:
         super().__init__()
         self.client: Any = client
-        self._roster = Roster(client, lambda message: self.watcher.say(message))
+        self.annotations = dict(dask.get_annotations() if annotations is None else annotations)
+        self._roster = Roster(client, lambda message: self.watcher.say(message), self.annotations)
         self._uploads = Uploads(client)
         self._batch: list[tuple[Delayed, Receiver]] = []
         self._pending: dict[Future[Any], _Pending] = {}
@@ -80,14 +87,13 @@ class ClusterExecutor(Executor):
                 "call: the cells in a store are kept."
             ) from error
 
-    def addresses(self, *, wait: bool = False) -> dict[str, Worker]:
-        """``workers``, by address."""
+    def workers(self, *, wait: bool = False) -> list[Worker]:
         while True:
-            with self.connected():
+            with self.connected(), dask.annotate(**self.annotations):
                 self._roster.update(thorough=True)
                 self._is_empty &= not self._roster.workers
                 if self._roster.workers or not wait:
-                    return self._roster.workers
+                    return list(self._roster.workers.values())
                 # An adaptive cluster starts a worker only for a task. While we hold that task's
                 # result, it also keeps the worker through the pauses between our graphs.
                 self._placeholder = self._placeholder or self.client.submit(
@@ -96,8 +102,10 @@ class ClusterExecutor(Executor):
             self._note_emptiness()
             self.stop.wait(2 * _NAP)
 
-    def workers(self, *, wait: bool = False) -> list[Worker]:
-        return list(self.addresses(wait=wait).values())
+    def addresses(self, *, wait: bool = False) -> list[str]:
+        """Those of all the workers, even of any that the annotations rule out."""
+        self.workers(wait=wait)
+        return self._roster.addresses
 
     def _note_emptiness(self) -> None:
         if not self._roster.workers and not self._is_empty:
@@ -114,7 +122,8 @@ class ClusterExecutor(Executor):
     def _window(self, needs: int) -> int:
         """Dask does not queue restricted tasks, so then only a short window bounds the memory."""
         threads = sum(worker.threads for worker in self._roster.workers.values())
-        return _PER_THREAD * threads + (0 if self._with_room(needs) else _WINDOW)
+        is_restricted = self._with_room(needs) or self.annotations.keys() & {"workers", "resources"}
+        return _PER_THREAD * threads + (0 if is_restricted else _WINDOW)
 
     def _known_workers(self) -> Sequence[Worker]:
         # Without any, count on one, so that an adaptive cluster still sees enough to grow for.
@@ -123,10 +132,13 @@ class ClusterExecutor(Executor):
     def _portion(self, allowance: Allowance, per_worker: float) -> int:
         return min(super()._portion(allowance, per_worker), self._window(allowance.needs))
 
-    def start(self, tasks: Sequence[Delayed]) -> list["Future[Any]"]:
-        """Send tasks of equal needs as one graph, behind all that were sent before."""
+    def start(self, tasks: Sequence[Delayed], **annotations: Any) -> list["Future[Any]"]:
+        """Send tasks of equal needs as one graph, behind all that were sent before.
+
+        The ``annotations`` take the place of the executor's own of those names.
+        """
         graph = flattened(tasks)
-        with self.connected():
+        with self.connected(), dask.annotate(**(self.annotations | annotations)):
             if self._roster.is_due:
                 self._roster.update()
             memory = sum(worker.memory for worker in self._roster.workers.values())

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import cloudpickle
+import dask
 import distributed
 import numpy as np
 from distributed import Future, Reschedule
@@ -36,7 +37,9 @@ def ask_every_worker(
 
 
 def _unpickle_and_call(payload: Array) -> Any:
-    return pickle.loads(payload.tobytes())()
+    function, annotations = pickle.loads(payload.tobytes())
+    with dask.annotate(**annotations):
+        return function()
 
 
 def _is_owned(key: Any, dask_scheduler: Any = None) -> bool:
@@ -50,9 +53,12 @@ def hand_over(executor: ClusterExecutor, key: str, function: Callable[[], Any]) 
 
     The function may hold a large array, so it travels in pieces. The scheduler keeps those, and so
     can start the task again on another worker. This returns once the scheduler has it all.
+    The function runs under the executor's annotations.
     """
-    payload = graph.array("sweep", np.frombuffer(cloudpickle.dumps(function), np.uint8))
-    [future] = executor.start([graph.task(key, _unpickle_and_call, payload)])
+    pickled = cloudpickle.dumps((function, executor.annotations))
+    payload = graph.array("sweep", np.frombuffer(pickled, np.uint8))
+    # It holds no resources itself, or its own tasks could wait for them for ever.
+    [future] = executor.start([graph.task(key, _unpickle_and_call, payload)], resources={})
     client = executor.client
     with executor.connected():
         distributed.fire_and_forget(future)

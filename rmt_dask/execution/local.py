@@ -13,6 +13,7 @@ from dask.delayed import Delayed
 from dask.typing import Key
 from dask.utils import key_split
 
+from ..numerics import cautions
 from .allowance import limit_kept_between_tasks
 from .executor import Executor, Receiver
 from .graph import flattened, is_queued, known, task
@@ -128,7 +129,8 @@ class LocalExecutor(Executor):
         # A Callback context would be global, and so would also fire for other threads' sweeps.
         callbacks = [*Callback.active, (None, None, None, after_task, None)]
         try:
-            with limit_kept_between_tasks():
+            # Dask's threads inherit this context, but their stacks do not lead to the user.
+            with limit_kept_between_tasks(), cautions.redirected(cautions.at_the_users_line()):
                 results = self._get(graph, keys, callbacks=callbacks, **self._options())
         except _Interrupted as interrupted:
             raise interrupted.args[0] from None

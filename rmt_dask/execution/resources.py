@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import dask
 from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
-from distributed.system import MEMORY_LIMIT
 
 from .allowance import Allowance
+from .memory import CEILING, MEMORY_LIMIT, Ceiling
 
 ENTRY = 8  # bytes of a float64
 _IDLE = 280 * 10**6  # bytes that a worker needs for Python, its libraries and BLAS buffers
-_USABLE = 0.75  # of a worker's limit, since Dask pauses it at 80%
+_USUAL_PAUSE = 0.8  # of a worker's limit, at which Dask starts no more tasks on it
+_USABLE = 0.75  # of that limit
 _UNSPILLED = 0.55  # of that limit, since Dask moves results to disk at 60%
 _RESIDENT = 0.2  # of what is usable, for chunks of a data set that wait for their readers
 # Where no real worker has the limit, Python's own needs count for at most this share of it. A few
@@ -28,10 +30,40 @@ class Worker:
     threads: int
     memory: int
     enforced: bool = True
+    spills: bool = True  # whether it moves results to disk when its memory fills
+
+
+class MemorySettings(NamedTuple):
+    """How a Dask worker's memory is managed. Only its own process knows."""
+
+    ceiling: Ceiling
+    spills: bool
+    pause: float  # the share of its limit at which it is paused, or else killed
+
+    @classmethod
+    def of(cls, dask_worker: Any) -> "MemorySettings":
+        manager = dask_worker.memory_manager
+        spills = manager.memory_target_fraction or manager.memory_spill_fraction
+        pause = manager.memory_pause_fraction or dask.config.get(
+            "distributed.worker.memory.terminate"
+        )
+        return cls(CEILING, bool(manager.memory_limit and spills), pause or _USUAL_PAUSE)
+
+    def worker(self, threads: int, limit: int | None, all_limits: int = 0) -> Worker:
+        """A worker with this ``limit``. Those that share its cgroup have ``all_limits`` in all."""
+        nominal = memory = limit or self.ceiling.memory
+        if self.ceiling.cgroup and max(all_limits, nominal) > self.ceiling.memory:
+            memory = nominal * self.ceiling.memory // max(all_limits, nominal)
+        # Dask goes by the nominal limit, and would start to spill too late for a much lower one.
+        spills = self.spills and memory >= _USUAL_PAUSE * nominal
+        if self.pause < _USUAL_PAUSE:
+            memory = min(memory, int(nominal * self.pause / _USUAL_PAUSE))
+        return Worker(threads, memory, spills=spills)
 
 
 def this_process() -> Worker:
-    return Worker(dask.config.get("num_workers", None) or CPU_COUNT, MEMORY_LIMIT, enforced=False)
+    threads = dask.config.get("num_workers", None) or CPU_COUNT
+    return Worker(threads, MEMORY_LIMIT, enforced=False, spills=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +77,7 @@ class Budget:
     smallest: int = 0  # the real limit of the smallest of these workers
     client_memory: int = MEMORY_LIMIT
     is_the_client: bool = False  # whether the tasks run in the process that steers, on its limit
+    is_local: bool = False  # whether they run on the client's machine, with no limit enforced
     spills: bool = True  # whether they move results to disk when their memory is full
     held: int = 0  # bytes of that limit that the steering takes
 
@@ -116,13 +149,21 @@ def budgets(workers: Sequence[Worker], memory_limit: int | None) -> tuple[Budget
             limit=limit,
             idle=_IDLE if is_real else min(_IDLE, int(_IDLE_SHARE_OF_A_BUDGET * limit)),
             smallest=worker.memory if worker.enforced else 0,
-            spills=worker.enforced,
+            is_local=not worker.enforced,
+            spills=all(other.enforced and other.spills for other in roomy),
             is_the_client=not worker.enforced and limit == worker.memory,
         )
     return tuple(found.values())
 
 
-def future_budget(workers: int, threads: int, limit: int) -> Budget:
-    """The budget of a cluster that does not exist yet."""
+def future_budget(workers: int, threads: int, limit: int, like: Worker | None = None) -> Budget:
+    """The budget of a cluster that does not exist yet.
+
+    Its workers spill if the one that they are ``like`` does, or else as Dask is configured here.
+    """
+    settings = dask.config.get("distributed.worker.memory")
+    spills = (
+        like.spills if like and like.enforced else bool(settings["target"] or settings["spill"])
+    )
     idle = min(_IDLE, int(_IDLE_SHARE_OF_A_FUTURE_WORKER * limit))
-    return Budget(workers=workers, threads=threads, limit=limit, idle=idle)
+    return Budget(workers=workers, threads=threads, limit=limit, idle=idle, spills=spills)

@@ -3,33 +3,42 @@
 import asyncio
 import concurrent.futures
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from distributed import Client
-from distributed.system import MEMORY_LIMIT
 
+from .._version import __version__
 from .errors import ClusterError, check_version
 from .graph import Call
-from .resources import Worker
+from .memory import MEMORY_LIMIT, Ceiling
+from .resources import MemorySettings, Worker
 
 INTERVAL = 1.0  # seconds between looks at the cluster
 SILENCE = 10.0  # seconds without a heartbeat, after which a worker is reported
+PAUSE = 5.0  # seconds of a pause, after which it is. A worker that spills often pauses briefly.
+_PRESUMED = MemorySettings(Ceiling(MEMORY_LIMIT, None), spills=True, pause=1)  # until it answers
 
 
-def inspector() -> Callable[[], tuple[str | None, int]]:
-    """A function that gives the package's version and the host's memory, wherever it is called.
+def inspector() -> Callable[..., tuple[str | None, MemorySettings | None]]:
+    """A function that gives the package's version and, on a worker, its memory settings.
 
     A nested function is pickled by value, and so runs even where this package is missing.
     """
+    ours = __version__
 
-    def inspect() -> tuple[str | None, int]:
-        from distributed.system import MEMORY_LIMIT
-
+    def inspect(dask_worker: Any = None) -> tuple[str | None, Any]:
         try:
-            return __import__("rmt_dask").__version__, MEMORY_LIMIT
+            version = __import__("rmt_dask").__version__
         except (ImportError, AttributeError):
-            return None, MEMORY_LIMIT
+            return None, None
+        # On the scheduler, Dask passes that in the place of a worker.
+        if version != ours or not hasattr(dask_worker, "memory_manager"):
+            return version, None
+        from rmt_dask.execution import resources
+
+        return version, resources.MemorySettings.of(dask_worker)
 
     return inspect
 
@@ -69,17 +78,44 @@ def _free_the_slots(silent: set[str], dask_scheduler: Any) -> None:
     dask_scheduler.stimulus_queue_slots_maybe_opened(stimulus_id=f"silence-{time.time()}")
 
 
-class Roster:
-    """The workers by address, as of the last ``update``."""
+def _names(annotations: Mapping[str, Any]) -> set[str]:
+    """The addresses, names and hosts of the only workers that ``dask.annotate`` allows, if any."""
+    given = annotations.get("workers")
+    if given is None or callable(given) or annotations.get("allow_other_workers"):
+        return set()
+    return set(map(str, given if isinstance(given, list | tuple | set) else [given]))
 
-    def __init__(self, client: Client, say: Callable[[str], None]) -> None:
+
+def _allowed(listing: Mapping[str, Any], annotations: Mapping[str, Any]) -> list[str]:
+    """The workers that may take tasks with these annotations."""
+    names, needed = _names(annotations), annotations.get("resources")
+    needed = needed if isinstance(needed, Mapping) else {}
+    allowed = []
+    for address, info in listing.items():
+        spellings = {address, address.partition("://")[2], str(info["name"]), info["host"]}
+        has_resources = all(info["resources"].get(key, 0) >= needed[key] for key in needed)
+        if has_resources and (not names or names & spellings):
+            allowed.append(address)
+    return allowed or list(listing)  # the scheduler also resolves host names, which we do not
+
+
+class Roster:
+    """The cluster's workers, as of the last ``update``."""
+
+    def __init__(
+        self, client: Client, say: Callable[[str], None], annotations: Mapping[str, Any]
+    ) -> None:
         self._client: Any = client
         self._say = say
-        self.workers: dict[str, Worker] = {}
+        self._annotations = annotations
+        self.addresses: list[str] = []  # of all
+        self.workers: dict[str, Worker] = {}  # by address, those that the annotations allow
         self._updated = -float("inf")
         self._inspections: dict[str, concurrent.futures.Future[Any]] = {}
         self._heartbeats: dict[str, tuple[float, float]] = {}  # the last, and when we first saw it
         self._silent: set[str] = set()
+        self._paused_since: dict[str, float] = {}
+        self._reported_pauses: set[str] = set()
         self._scheduler_checked = False
 
     @property
@@ -93,6 +129,9 @@ class Roster:
             self._scheduler_checked = True
         listing = self._client.sync(self._client.scheduler.identity, n_workers=-1)["workers"]
         self._listen({address: info["last_seen"] for address, info in listing.items()})
+        self._report_pauses(
+            [address for address in listing if listing[address]["status"] == "paused"]
+        )
         self._inspections = {
             address: self._inspections.get(address) or ask(self._client, address, inspector())
             for address in listing
@@ -100,19 +139,55 @@ class Roster:
         if thorough:
             awaited = [self._inspections[address] for address in listing.keys() - self._silent]
             concurrent.futures.wait(awaited, SILENCE)
-        self.workers = {address: self._checked(address, listing[address]) for address in listing}
+        workers = self._sized(listing)
+        self.addresses = list(listing)
+        self.workers = {
+            address: workers[address] for address in _allowed(listing, self._annotations)
+        }
         self._updated = time.monotonic()
 
-    def _checked(self, address: str, info: dict[str, Any]) -> Worker:
-        inspection, host_memory = self._inspections[address], MEMORY_LIMIT
-        if inspection.done():
-            answer = inspection.exception() or inspection.result()
-            if isinstance(answer, tuple):
-                check_version(f"The worker at {address}", answer[0])
-                host_memory = answer[1]
-            elif not isinstance(answer, OSError):  # which only means that it is leaving
-                raise ClusterError(f"The worker at {address} is unusable: {answer!r}")
-        return Worker(info["nthreads"], info["memory_limit"] or host_memory)
+    def _settings(self, address: str) -> MemorySettings:
+        """What a worker has answered. One with another version of this package is refused."""
+        inspection = self._inspections[address]
+        if not inspection.done():
+            return _PRESUMED
+        answer = inspection.exception() or inspection.result()
+        if isinstance(answer, OSError):  # which only means that it is leaving
+            return _PRESUMED
+        if not isinstance(answer, tuple):
+            raise ClusterError(f"The worker at {address} is unusable: {answer!r}")
+        check_version(f"The worker at {address}", answer[0])
+        settings: MemorySettings = answer[1]
+        return settings
+
+    def _sized(self, listing: Mapping[str, Any]) -> dict[str, Worker]:
+        """Workers in one cgroup share its memory, in proportion to their own limits."""
+        settings = {address: self._settings(address) for address in listing}
+        limits: Counter[tuple[str, Ceiling]] = Counter()
+        for address, info in listing.items():
+            ceiling = settings[address].ceiling
+            limits[info["host"], ceiling] += info["memory_limit"] or ceiling.memory
+        return {
+            address: settings[address].worker(
+                info["nthreads"],
+                info["memory_limit"],
+                limits[info["host"], settings[address].ceiling],
+            )
+            for address, info in listing.items()
+        }
+
+    def _report_pauses(self, paused: list[str]) -> None:
+        """A paused worker still sends heartbeats, so it never counts as silent."""
+        now = time.monotonic()
+        self._paused_since = {address: self._paused_since.get(address, now) for address in paused}
+        lasting = {address for address, since in self._paused_since.items() if now >= since + PAUSE}
+        for address in sorted(lasting - self._reported_pauses):
+            self._say(
+                f"The worker at {address} has been paused for {PAUSE:g} s, since its memory is "
+                "nearly full, and starts no task. If it stays so, restart it, or repeat the call "
+                "with a lower memory_limit or with more memory for the workers."
+            )
+        self._reported_pauses = lasting
 
     def _listen(self, heartbeats: dict[str, float]) -> None:
         """Heartbeats have the scheduler's time, so only their changing counts."""

@@ -2,8 +2,10 @@
 
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -47,15 +49,35 @@ redirect: ContextVar[Callable[[str, type[Warning]], None] | None] = ContextVar(
 )
 
 
+@contextmanager
+def redirected(send: Callable[[str, type[Warning]], None]) -> Iterator[None]:
+    """Give the warnings of this context to ``send``."""
+    token = redirect.set(send)
+    try:
+        yield
+    finally:
+        redirect.reset(token)
+
+
+def at_the_users_line() -> Callable[[str, type[Warning]], None]:
+    """Return a function that warns at the user's present line, even later or on another thread."""
+    if send := redirect.get():
+        return send
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in _LIBRARIES:
+        frame = frame.f_back
+    return partial(
+        warnings.warn_explicit,
+        filename=frame.f_code.co_filename,
+        lineno=frame.f_lineno,
+        module=frame.f_globals.get("__name__", "<string>"),
+        registry=frame.f_globals.setdefault("__warningregistry__", {}),
+    )
+
+
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Give a warning that points at the user's own line, however deep it arises."""
-    if send := redirect.get():
-        send(message, category)
-        return
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in _LIBRARIES:
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    at_the_users_line()(message, category)
 
 
 def caution(message: str) -> None:

@@ -104,13 +104,13 @@ class Problem:
         working = results + layout.lanes * one_task
         cache = max(min(budget.unspilled - results, _BEFORE_SPILLING * budget.entries - working), 0)
 
-        # The basis comes first. Dask's workers spill what does not fit, and local ones borrow.
+        # The basis comes first, and the tiles get what it leaves.
         room, basis = cache * budget.workers, T * self._vectors(_USUAL_STEPS)
-        longest, borrowed = T, 0.0
-        if not budget.spills:
-            spare = room + _CLIENT_SHARE * budget.client_memory / ENTRY
-            longest = min(T, max(int(spare // T), self._vectors(_LEAST_STEPS)))
-            borrowed = max(min(basis, T * longest) - room, 0)
+        longest = self._longest_basis(room, working)
+        borrowed = max(min(basis, T * longest) - room, 0) if budget.is_local else 0
+        must_stay = 0.0  # entries on each worker that can go neither to disk nor to the client
+        if not budget.spills and not budget.is_local:
+            must_stay = T * self._vectors(_LEAST_STEPS) / budget.workers
         matrix = self._matrix(tile)
         stored = matrix / self.precision.speed
         kept = min(max(room - basis, 0) / stored, 1)  # the share of the tiles
@@ -130,7 +130,7 @@ class Problem:
         flops = making + products + orthogonalising
         on_workers = flops / FLOPS * layout.slowdown(budget) + (tasks + merges) * TASK_SECONDS
         return Cost(
-            entries=working + min(held, max(budget.entries - working, 0)),
+            entries=working + max(min(held, budget.entries - working), must_stay),
             share=layout.share,
             seconds=on_workers * self._idling(layout, panel) + on_the_client,
             span=on_the_client,
@@ -142,6 +142,17 @@ class Problem:
             cache=cache,
             client_bytes=ENTRY * (self._on_the_client(longest) + borrowed),
         )
+
+    def _longest_basis(self, room: float, working: float) -> int:
+        """The most vectors, given the ``room`` of all caches and one worker's ``working`` set."""
+        budget, T = self.budget, self.size.T
+        if budget.spills:
+            return T
+        if budget.is_local:  # threads borrow from the client
+            room += _CLIENT_SHARE * budget.client_memory / ENTRY
+        else:  # past this the workers would pause, with nothing that could free their memory
+            room = (_BEFORE_SPILLING * budget.entries - working) * budget.workers
+        return min(T, max(int(room // T), self._vectors(_LEAST_STEPS)))
 
     def _on_the_client(self, longest: int) -> float:
         """Entries for the projection, if all of ``max_steps`` are taken."""

@@ -12,6 +12,7 @@ import xarray as xr
 
 from ..execution.choice import stepping_aside, would_block_its_client
 from ..execution.executor import Executor
+from ..numerics import cautions
 from .progress import LOG, Progress, notebook
 
 _REFRESH = 0.5  # seconds between updates of a notebook's bar
@@ -56,6 +57,7 @@ class SweepFuture:
         self._future.set_running_or_notify_cancel()  # or a waiter's timeout would cancel it
         self._displays: dict[int, Any] = {}  # by the number of the notebook's cell
         self._shown, self._cancelling = 0.0, False
+        self._warn = cautions.at_the_users_line()  # the one that calls submit
         progress.changed = self._refresh
         threading.Thread(
             target=self._work, args=(run,), name="rmt-dask-sweep", daemon=detached
@@ -63,7 +65,9 @@ class SweepFuture:
 
     def _work(self, run: Callable[[], xr.Dataset]) -> None:
         try:
-            self._future.set_result(run())
+            with cautions.redirected(self._warn):
+                results = run()
+            self._future.set_result(results)
         except BaseException as error:
             if not self._cancelling and not self._detached:  # nobody may be left to ask for it
                 LOG.warning("A submitted sweep stopped before its end: %s", error)
