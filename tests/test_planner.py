@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import xarray as xr
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from oracles import run
@@ -8,6 +9,7 @@ from routes import fits
 import rmt_dask as rmt
 from rmt_dask.datasets import teacher
 from rmt_dask.execution.resources import Worker, budgets
+from rmt_dask.solvers.base import Job
 from rmt_dask.sweeps import planner
 
 
@@ -146,3 +148,45 @@ def test_results_in_this_process_leave_less_room_for_its_tasks(monkeypatch):
         return sweep.plan().routes[0].route
 
     assert (route(1), route(30)) == ("dense", "iterative")
+
+
+@pytest.fixture
+def jobs_made(monkeypatch):
+    made = []
+    monkeypatch.setattr(planner, "Job", lambda **fields: made.append(0) or Job(**fields))
+    return made
+
+
+@pytest.mark.parametrize("axis", ["seed", "data_seed"])
+def test_the_work_of_a_plan_does_not_grow_with_the_seeds(axis, jobs_made):
+    plan = rmt.Sweep(teacher(), "relu", 1, 9, 5, 9, **{"seed": 0, axis: range(2000)}).plan()
+    assert plan.cells_left == plan.cells > 2000 and len(jobs_made) <= 3
+
+
+def test_a_run_plans_each_missing_job_once_and_no_finished_one(jobs_made, tmp_path):
+    def sweep(seeds):
+        return rmt.Sweep(teacher(), "relu", 1, 9, 5, 9, range(seeds), theory=False)
+
+    run(sweep(30), tmp_path)
+    for seeds in (30, 50):
+        jobs_made.clear()
+        run(sweep(seeds), tmp_path)
+        assert len(jobs_made) <= seeds - 30 + 2  # and one of each family for the first check
+
+
+@settings(max_examples=4)
+@given(st.integers(0, 2**32))
+def test_a_plan_counts_just_what_the_run_will_do(tmp_path_factory, seed):
+    """Masks and a store make the seeds differ in what they lack."""
+    rng, store = np.random.default_rng(seed), tmp_path_factory.mktemp("store")
+    options = {"data_seed": range(3), "theory": False}
+    sweep = rmt.Sweep(teacher(test_size=5), "relu", 1, [4, 6], 3, [8, 9], range(5), **options)
+    dims = ("n", "T", "seed", "data_seed")
+    stored, asked = (rng.random((2, 2, 5, 3)) < share for share in (0.3, 0.8))
+    run(sweep.where(xr.DataArray(stored, dims=dims)), store)
+    plan = sweep.where(xr.DataArray(asked, dims=dims)).plan(store=store)
+    left = asked & ~stored
+    assert plan.cells_left == left.sum()
+    # One task serves all the widths of a network, and one gives each constant predictor.
+    constants = asked.any(axis=(0, 2)) & ~stored.any(axis=(0, 2))
+    assert plan.tasks == left.any(axis=0).sum() + constants.sum()

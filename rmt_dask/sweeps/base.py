@@ -10,11 +10,11 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import xarray as xr
 from distributed import Client
-from distributed.system import MEMORY_LIMIT
 
 from ..execution import resources
 from ..execution.choice import executor_for, stepping_aside, would_block_its_client
 from ..execution.executor import Executor
+from ..execution.memory import MEMORY_LIMIT
 from ..execution.resources import Budget
 from ..numerics import checks
 from ..numerics.cautions import caution
@@ -48,7 +48,7 @@ def _budgets(
     like = min(present or [replace(resources.this_process(), threads=1)], key=lambda w: w.memory)
     count = checks.whole("workers", len(present) or 1 if workers is None else workers)
     threads = checks.whole("threads", like.threads if threads is None else threads)
-    return (resources.future_budget(count, threads, limit or like.memory),)
+    return (resources.future_budget(count, threads, limit or like.memory, like),)
 
 
 class BaseSweep:
@@ -182,7 +182,7 @@ class BaseSweep:
                 with stepping_aside():
                     labels = schema.fingerprinted(self._spec, executor)
                 done = Destination(store=Location(store, storage_options)).stored(labels)
-        return describe(self._spec, planner.plan(self._spec, budgets, done), budgets)
+        return describe(self._spec, planner.outline(self._spec, budgets, done), budgets)
 
     def _prepare_run(
         self,

@@ -143,7 +143,7 @@ def submit(run: Run) -> SweepFuture:
         )
     executor.watcher = run.progress
     with closing(executor):
-        whole, hoped_for, _ = run.check()
+        whole, hoped_for = run.check()
         reading.refuse_if_foreign(place)
         lease.refuse_if_reserved(place)
         with live.issued(place, executor.client.scheduler.address) as ticket:

@@ -1,16 +1,18 @@
 """The first half of planning: which units of a sweep lack which variables at which cells."""
 
 import itertools
+import math
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ..solvers.base import Cells
 from ..store.buffer import Buffer
 from ..store.grid import Array, Status, is_done
 from . import estimates
-from .axes import AXES
+from .axes import AXES, SEEDS
 from .families import Family
 from .specification import Point, Specification
 
@@ -33,8 +35,13 @@ class Unit(NamedTuple):
     gaps: list[Gap]
 
 
-def _points(spec: Specification, dims: list[str]) -> Iterator[Point]:
-    for index in itertools.product(*(range(len(spec.axes[dim])) for dim in dims)):
+# For each axis of seeds: some positions on it, and for how many seeds each of those stands.
+Representatives = Mapping[str, Mapping[int, int]]
+
+
+def _points(spec: Specification, dims: list[str], only: Representatives) -> Iterator[Point]:
+    positions = (only[dim] if dim in only else range(len(spec.axes[dim])) for dim in dims)
+    for index in itertools.product(*positions):
         yield dict(zip(dims, index, strict=True))
 
 
@@ -55,7 +62,23 @@ class _Search:
             spec, attrs
         )
 
-    def units(self, data: Point) -> Iterator[Unit]:
+    def patterns(self, dim: str) -> Iterator[Array]:
+        """Yield the masks that decide the family's jobs, with one row for each position on dim."""
+        if dim not in self._dims:
+            return
+        status = self._status({})
+        for mask in (*self._lacking({}, status).values(), status == Status.ITERATIVE):
+            if mask.any() and not mask.all():
+                rows = np.moveaxis(mask, self._dims.index(dim), 0)
+                yield rows.reshape(len(rows), -1)
+
+    def is_complete(self) -> bool:
+        """Tell whether no cell lacks anything, which is far quicker than a search of each unit."""
+        if self._done is None:
+            return False
+        return not any(mask.any() for mask in self._lacking({}, self._status({})).values())
+
+    def units(self, data: Point, only: Representatives) -> Iterator[Unit]:
         """Those on the samples at ``data``."""
         spec, family = self._spec, self._family
         unit_dims = family.unit_dims(spec.axes)
@@ -66,8 +89,9 @@ class _Search:
             if "data_seed" in data
             else spec.recipe.seed
         )
-        for unit in _points(spec, [dim for dim in unit_dims if dim not in data]):
-            found = (self._gap({**data, **unit, **one}, data_seed) for one in _points(spec, shared))
+        for unit in _points(spec, [dim for dim in unit_dims if dim not in data], only):
+            points = ({**data, **unit, **one} for one in _points(spec, shared, {}))
+            found = (self._gap(point, data_seed) for point in points)
             if gaps := [gap for gap in found if gap]:
                 yield Unit(family, p, T, data_seed, gaps)
 
@@ -143,12 +167,39 @@ class _Search:
         return lacking
 
 
-def units(spec: Specification, done: Buffer | None) -> list[Unit]:
-    """The units with cells that ``done`` lacks. Those on the same samples are adjacent."""
+def representatives(spec: Specification, done: Buffer | None) -> Representatives:
+    """Choose one of each group of seeds that lack the same cells, and so get the same jobs."""
     searches = [_Search(spec, family, done) for family in spec.families]
+    found = {}
+    for dim in spec.axes.keys() & SEEDS:
+        groups = np.zeros(len(spec.axes[dim]), np.int64)
+        for rows in (rows for search in searches for rows in search.patterns(dim)):
+            packed = np.ascontiguousarray(np.packbits(rows, axis=1))
+            if (packed != packed[0]).any():
+                # Each row becomes one string of bytes. A hash table then needs no sorting.
+                kinds, _ = pd.factorize(packed.view(f"S{packed.shape[1]}").ravel().astype(object))
+                groups, _ = pd.factorize(groups * len(groups) + kinds)
+        _, firsts, counts = np.unique(groups, return_index=True, return_counts=True)
+        found[dim] = dict(zip(firsts.tolist(), counts.tolist(), strict=True))
+    return found
+
+
+def copies(cells: Cells, chosen: Representatives) -> int:
+    """Count the combinations of seeds for which these cells stand."""
+    return math.prod(
+        chosen[dim][cells.positions[dim][0]] for dim in chosen if dim in cells.positions
+    )
+
+
+def units(spec: Specification, done: Buffer | None, only: Representatives) -> list[Unit]:
+    """The units with cells that ``done`` lacks. Those on the same samples are adjacent.
+
+    On the axes that ``only`` has, just its seeds are searched.
+    """
+    searches = [_Search(spec, family, done) for family in spec.families]
+    searches = [search for search in searches if not search.is_complete()]
     inner = spec.families[0].inner
     dims = [dim for dim in spec.axes if AXES[dim].changes == "samples" and dim not in inner]
     dims.sort(key=lambda dim: (dim != "data_seed", dim == "T"))
-    return [
-        unit for data in _points(spec, dims) for search in searches for unit in search.units(data)
-    ]
+    points = _points(spec, dims, only) if searches else ()
+    return [unit for data in points for search in searches for unit in search.units(data, only)]

@@ -15,6 +15,8 @@ from . import limits, planner, routing
 from . import schema as schemas
 from .specification import Specification
 
+Outline = Sequence[tuple[Job, int]]  # jobs, and how many like each there are
+
 _SHOWN = 24  # routes in the table
 _METADATA_BYTES = 4096  # for each variable of a store
 _MUCH_FASTER = 5  # from this ratio on, a plan points to the sketch
@@ -126,16 +128,16 @@ class Plan:
         return table(list(self._summary().items())) + table(self._table())
 
 
-def _routes(spec: Specification, jobs: Sequence[Job]) -> tuple[PlannedRoute, ...]:
+def _routes(spec: Specification, outline: Outline) -> tuple[PlannedRoute, ...]:
     widths: dict[tuple[str, int, int, str], set[int]] = defaultdict(set)
     counts: Counter[tuple[str, int, int, str]] = Counter()
-    for job in jobs:
+    for job, copies in outline:
         for cells in job.cells if spec.family(job.family).status else ():
             key = job.family, job.p, int(cells.axes.get("T", [cells.T])[-1]), job.solver.name
             widths[key].update(
                 np.ravel(cells.axes.get("n", getattr(cells.function, "n", []))).tolist()
             )
-            counts[key] += int(cells.wanted.sum())
+            counts[key] += copies * int(cells.wanted.sum())
     order = [family.name for family in spec.families]
     keys = sorted(
         counts, key=lambda key: (key[1:3], order.index(key[0]), min(widths[key], default=0))
@@ -146,9 +148,14 @@ def _routes(spec: Specification, jobs: Sequence[Job]) -> tuple[PlannedRoute, ...
     )
 
 
-def _peak(jobs: Sequence[Job], budget: Budget, stored: int) -> int:
+def _peak(outline: Outline, budget: Budget, stored: int) -> int:
     """Bytes on a worker: a task for each thread, one larger job, and ``stored`` samples."""
-    own = [job for job in jobs if job.budget == budget]
+    own = [
+        job
+        for job, copies in outline
+        if job.budget == budget
+        for _ in range(min(copies, budget.threads))
+    ]
     tasks = sorted(job.cost.entries for job in own if job.solver.in_memory)[-budget.threads :]
     larger = max((job.cost.entries for job in own if not job.solver.in_memory), default=0)
     samples = min(stored, budget.for_samples) / ENTRY if own else 0
@@ -159,28 +166,33 @@ def _peak(jobs: Sequence[Job], budget: Budget, stored: int) -> int:
     )
 
 
-def _advice(spec: Specification, jobs: Sequence[Job]) -> str:
+def _advice(spec: Specification, outline: Outline) -> str:
     """Whether the theory would be much faster by a sketch. Alike jobs are costed once."""
     alike = defaultdict(list)
-    for job in (job for job in jobs if spec.family(job.family).sketch):
-        alike[job.p, job.T].append(job)
+    for job, copies in outline:
+        if spec.family(job.family).sketch:
+            alike[job.p, job.T].append((job, copies))
     now = sketched = 0.0
+    all_jobs = sum(copies for _, copies in outline)
     for (p, T), some in alike.items():
-        size, first = Size.of(spec.recipe, p, T, None), some[0]
+        size, (first, _) = Size.of(spec.recipe, p, T, None), some[0]
         route = routing.by_sketch(
             spec.family(first.family), size, first.cells[0].axes, first.request, first.budget
         )
-        now += (elapsed := sum(job.elapsed for job in some))
-        sketched += len(some) * route.elapsed(len(jobs)) if route else elapsed
+        elapsed = sum(copies * job.elapsed for job, copies in some)
+        count = sum(copies for _, copies in some)
+        now += elapsed
+        sketched += count * route.elapsed(all_jobs) if route else elapsed
     if now <= _MUCH_FASTER * sketched:
         return ""
     times = f"roughly {format_time(sketched)}, not {format_time(now)}"
     return f"method='sketch' would estimate the theory in {times}"
 
 
-def describe(spec: Specification, jobs: Sequence[Job], budgets: Sequence[Budget]) -> Plan:
+def describe(spec: Specification, outline: Outline, budgets: Sequence[Budget]) -> Plan:
     """The planner's jobs, in the user's terms."""
-    routes, schema = _routes(spec, jobs), schemas.of(spec)
+    routes, schema = _routes(spec, outline), schemas.of(spec)
+    jobs = [job for job, _ in outline]
     budgets = planner.beside_the_client(spec, budgets)
     results, stored = schemas.size_in_bytes(schema), spec.recipe.source.stored_bytes()
     used = [budget for budget in budgets if any(job.budget == budget for job in jobs)]
@@ -188,15 +200,17 @@ def describe(spec: Specification, jobs: Sequence[Job], budgets: Sequence[Budget]
     return Plan(
         cells=limits.cells(spec),
         cells_left=sum(route.cells for route in routes),
-        tasks=sum(1 if job.solver.in_memory else job.cost.all_tasks for job in jobs),
+        tasks=sum(
+            copies * (1 if job.solver.in_memory else job.cost.all_tasks) for job, copies in outline
+        ),
         routes=routes,
-        seconds=sum(job.elapsed for job in jobs),
+        seconds=sum(copies * job.elapsed for job, copies in outline),
         workers=budgets[0].workers,
         threads=budgets[0].threads,
         memory_limit=used[-1].limit,
-        peak_memory=max(_peak(jobs, budget, stored) for budget in used),
+        peak_memory=max(_peak(outline, budget, stored) for budget in used),
         client_memory=limits.client_bytes(spec)
         + int(max((job.cost.client_bytes for job in jobs), default=0)),
         store_size=results + _METADATA_BYTES * len(schema.fields),
-        advice=_advice(spec, jobs),
+        advice=_advice(spec, outline),
     )

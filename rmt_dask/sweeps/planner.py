@@ -38,8 +38,30 @@ def plan(
     Raises ``MemoryRefusal`` if some cell fits no solver.
     """
     limits.check(spec, budgets[0].client_memory)
+    return _jobs(spec, budgets, missing.units(spec, done, {}), company)
+
+
+def outline(
+    spec: Specification, budgets: Sequence[Budget], done: Buffer | None = None
+) -> list[tuple[Job, int]]:
+    """The jobs of ``plan``, but of those that differ only in their seeds just one, with its count.
+
+    That is enough to describe a plan or to refuse it, and is quick for any number of seeds.
+    """
+    limits.check(spec, budgets[0].client_memory)
+    chosen = missing.representatives(spec, done)
+    units = missing.units(spec, done, chosen)
+    company = sum(
+        missing.copies(unit.gaps[0].cells, chosen) for unit in units if unit.family.status
+    )
+    jobs = _jobs(spec, budgets, units, company)
+    return [(job, missing.copies(job.cells[0], chosen)) for job in jobs]
+
+
+def _jobs(
+    spec: Specification, budgets: Sequence[Budget], units: Sequence[Unit], company: int | None
+) -> tuple[Job, ...]:
     budgets = beside_the_client(spec, budgets)
-    units = missing.units(spec, done)
     planner = _Planner(spec, budgets, company or sum(bool(unit.family.status) for unit in units))
     jobs = _nested(spec, [job for unit in units for job in planner.jobs(unit)])
     # Small jobs first, for early results. Those that want the workers to themselves come last.

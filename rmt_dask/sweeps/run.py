@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import xarray as xr
-from distributed.system import MEMORY_LIMIT
 
 from ..execution import resources
 from ..execution.choice import stepping_aside
 from ..execution.errors import WorkersChanged
 from ..execution.executor import Executor
+from ..execution.memory import MEMORY_LIMIT
+from ..execution.resources import Budget, Worker
 from ..solvers.base import Job
 from ..store.buffer import Buffer, Patch
 from ..store.grid import Array, Schema
@@ -102,47 +103,51 @@ class Run:
         """Compute the cells that the destination lacks."""
         self.executor.watcher = self.progress
         with stepping_aside(), closing(self.executor), closing(self.progress):
-            whole, jobs, is_final = self.check()
+            whole, budgets = self.check()
             with self.destination.open(whole, self.holder) as sink:
                 if not sink.buffer.is_new:
                     remarks.warn_of_estimates(self.spec, sink.buffer)
                     sink.buffer.doubts = remarks.stored_doubts(self.spec, sink.buffer)
-                if not (is_final and sink.buffer.is_new):
-                    jobs = self.final_plan(sink.buffer, jobs)
-                failures, notes = self.fill(sink, jobs)
+                failures, notes = self.fill(sink, self.final_plan(sink.buffer, budgets))
         return Outcome.of(self.spec, sink.buffer, failures, {**self.destination.attrs, **notes})
 
-    def check(self) -> tuple[Schema, Sequence[Job], bool]:
+    def check(self) -> tuple[Schema, Sequence[Budget]]:
         """Refuse what cannot work, before the store is touched.
 
-        Returns the schema, the plan for an empty store, and whether that is for real workers.
+        Returns the schema, and the budgets under which the work fits.
         """
         limits.check(self.spec, MEMORY_LIMIT)
         self.spec.try_own_kernels()
         whole = schema.fingerprinted(self.spec, self.executor)
+        budgets = self._budgets(self.executor.workers())
         try:
-            jobs, is_final = self._plan(None)
+            planner.outline(self.spec, budgets)
         except MemoryRefusal:  # unless the store has those cells
             if (stored := self.destination.stored(whole)) is None:
                 raise
-            self._plan(stored)
-            return whole, [], False
-        return whole, jobs, is_final
+            planner.outline(self.spec, budgets, stored)
+        return whole, budgets
 
-    def _plan(self, done: Buffer | None, *, wait: bool = False) -> tuple[Sequence[Job], bool]:
-        """The jobs, and whether they are for real workers and not for ones that may come."""
-        if workers := self.executor.workers(wait=wait):
-            return planner.plan(
-                self.spec, resources.budgets(workers, self.memory_limit), done
-            ), True
-        hoped_for = resources.future_budget(1, 1, self.memory_limit or _UNLIMITED)
-        return planner.plan(self.spec, [hoped_for], done), False
+    def _budgets(self, workers: Sequence[Worker]) -> Sequence[Budget]:
+        """Those of the workers or, if there are none, of one that may come."""
+        if workers:
+            return resources.budgets(workers, self.memory_limit)
+        return [resources.future_budget(1, 1, self.memory_limit or _UNLIMITED)]
 
-    def final_plan(self, done: Buffer, before: Sequence[Job] = ()) -> Sequence[Job]:
-        """This waits for a first worker, unless there is nothing for it to do."""
-        jobs, is_final = self._plan(done)
-        jobs = jobs if is_final or not jobs else self._plan(done, wait=True)[0]
-        remarks.warn_of_new_estimates(before, jobs)
+    def final_plan(self, done: Buffer, checked: Sequence[Budget] = ()) -> Sequence[Job]:
+        """Plan for the real workers. This waits for a first, unless there is nothing for it to do.
+
+        It warns of estimates that would have been exact under the ``checked`` budgets.
+        """
+        workers = self.executor.workers()
+        if not workers:
+            if not planner.outline(self.spec, self._budgets(workers), done):
+                return ()
+            workers = self.executor.workers(wait=True)
+        budgets = self._budgets(workers)
+        jobs = planner.plan(self.spec, budgets, done)
+        if checked and checked != budgets and not all(job.solver.exact for job in jobs):
+            remarks.warn_of_new_estimates(planner.plan(self.spec, checked, done), jobs)
         return jobs
 
     def fill(
@@ -176,5 +181,6 @@ class Run:
                 self.executor.abandon()
                 sink.flush()
                 failures.clear()  # the new plan tries those cells again
-                jobs = self.final_plan(sink.buffer, jobs)
+                before, jobs = jobs, self.final_plan(sink.buffer)
+                remarks.warn_of_new_estimates(before, jobs)
         return failures, notes
