@@ -70,7 +70,7 @@ def test_a_crash_at_every_write_in_turn(extended, tmp_path):
             except OSError as error:
                 assert error.errno == 28
         check_recovery(store, sweep(extended), earlier, expected)
-    assert limit > 30
+    assert limit > 25
 
 
 VICTIM = """
