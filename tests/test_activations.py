@@ -51,9 +51,8 @@ def test_other_laws_have_unit_variance_and_say_that_theory_is_approximate(weight
     W = rmt.random_weights(2000, 100, 0, weights).ravel()
     assert abs(W.mean()) < 5 * stats.sem(W)
     assert abs(np.mean(W**2) - 1) <= 5 * stats.sem(W**2)
-    with pytest.warns(rmt.TheoryWarning, match="relu uses the Gaussian Φ"):
-        results = run(rmt.Sweep(digits, "relu", 1, 20, T=30, weights=weights))
-    assert "Gaussian Φ" in results.attrs["approximation"]
+    results = rmt.Sweep(digits, "relu", 1, 20, T=30, weights=weights).to_dataset()
+    assert "mean over a network" in results.attrs["approximation"]
     assert (
         "approximation" not in run(rmt.Sweep(digits, "linear", 1, 20, T=30, weights=weights)).attrs
     )

@@ -171,7 +171,11 @@ def test_a_released_store_stays_complete_and_gains_the_correction_on_request(dig
         return rmt.Sweep(digits, "relu", [0.1, 1], 200, T=50, seed=0, variables=variables)
 
     whole = run(sweep())
-    before = run(sweep(set(whole.data_vars) - {"test_mse_correction"}), tmp_path)  # as in 0.1
+    before = run(sweep(set(whole.data_vars) - {"test_mse_correction"}))
+    run(sweep(), tmp_path)
+    without = xr.open_zarr(tmp_path).load().drop_vars("test_mse_correction")  # as in 0.1
+    with warnings.catch_warnings(action="ignore"):  # that Zarr has yet to specify consolidation
+        without.drop_encoding().to_zarr(tmp_path, mode="w")
     assert sweep().plan(store=tmp_path).cells_left == 0
     xr.testing.assert_identical(run(sweep(), tmp_path), before)
     xr.testing.assert_identical(xr.open_zarr(tmp_path).load(), before)
@@ -230,7 +234,8 @@ def test_each_value_of_a_mixed_cell_says_how_it_was_made(digits, tmp_path):
     with pytest.warns(UserWarning, match="keep their values"):
         mixed = into_the_store("dense", "dof", "test_bias_theory")
     marked = {name for name in mixed.data_vars if name.endswith("_is_exact") and mixed[name] == 1}
-    assert marked == {f"{x}_is_exact" for x in ("test_mse_theory", "test_mse_theory_stderr", "dof")}
+    exact = "test_mse_theory", "test_mse_theory_stderr", "dof", "dispersion", "test_mse_correction"
+    assert marked == {f"{name}_is_exact" for name in exact}
 
 
 def test_best_warns_where_candidates_have_different_data_seeds(digits):
@@ -244,3 +249,31 @@ def test_doubts_outlive_a_summary_and_a_narrower_rerun(tmp_path):
     assert ds.rmt.summary().drop_vars("dispersion").rmt.doubtful().item()
     with pytest.warns(rmt.TheoryWarning, match="in doubt"):
         rmt.Sweep(TEACHER, **HEAVY, variables="test_mse_theory").run(tmp_path, progress=False)
+
+
+@pytest.mark.parametrize(
+    "sweep",
+    [
+        rmt.ReservoirSweep(
+            rmt.datasets.narma10(400, test_size=50, washout=20),
+            *("tanh(scale=0.3, bias=0.2)", 1e-2, 200, 0.9),
+            T=150,
+            seed=(),
+            variables="test_mse_theory",
+        ),
+        rmt.Sweep(rmt.datasets.digits(), "relu", 1e-6, 50, T=50, variables="train_mse_theory"),
+        rmt.Sweep(rmt.datasets.digits(), "relu", 1e-6, 4, T=50, variables="loo_mse_theory"),
+        rmt.ForecastSweep(
+            rmt.datasets.digits(), "relu", 1e-6, 200, T=200, pilot=100, variables="test_mse_upper"
+        ),
+        rmt.PopulationSweep(rmt.Population.isotropic("relu", 3), 1e-6, 60, 30, variables="bias"),
+    ],
+    ids=["reservoir", "train", "left out", "forecast", "population"],
+)
+def test_a_store_keeps_the_doubt_of_whichever_errors_it_has(sweep, tmp_path):
+    for _ in range(2):
+        with pytest.warns(rmt.TheoryWarning, match="in doubt in 1 cell") as caught:
+            results = sweep.run(tmp_path, progress=False)
+        assert caught[0].filename == __file__
+        assert len([name for name in results if not name.endswith("status")]) == 1
+    assert xr.open_zarr(tmp_path).rmt.doubtful().all()

@@ -241,3 +241,11 @@ def test_a_numeric_identifier_draws_a_warning_unless_it_is_asked_for(saved):
     with pytest.warns(DataWarning, match="exclude='id'"):
         assert from_file(path, "kind").p == 2
     assert from_file(path, "kind", ["id", "a"]).p == 2
+
+
+def test_two_colons_in_the_name_of_a_zarr_store_are_part_of_it(tmp_path):
+    for name, value in (("d", 1.0), ("d::1.zarr", 2.0)):
+        table = xr.Dataset({"x": ("row", value * np.arange(8)), "y": ("row", np.arange(8.0))})
+        table.to_zarr(zarr.storage.LocalStore(tmp_path / name), consolidated=False)
+    X, y, *_ = from_file(tmp_path / "d::1.zarr", "y").raw()
+    assert (np.ravel(X) == 2 * y).all()

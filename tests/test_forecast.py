@@ -63,10 +63,10 @@ def test_the_band_holds_on_digits(digits):
 
 def test_at_the_pilots_size_it_is_the_leave_one_out_error(digits):
     grid = "relu", [0, 0.01, 1], [50, 2000]
-    names = ["loo_mse_theory", "loo_mse_centring"]
+    names = ["loo_mse_theory"]
     theory = run(rmt.Sweep(digits, *grid, T=200, seed=(), variables=names)).squeeze()
     found = forecast(digits, *grid, T=200, pilot=200).test_mse_forecast
-    assert_allclose(found, theory.loo_mse_theory + theory.loo_mse_centring, rtol=0.005)
+    assert_allclose(found, theory.loo_mse_theory, rtol=0.005)
 
 
 def test_the_kernel_is_the_limit_of_wide_networks(digits):

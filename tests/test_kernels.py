@@ -82,9 +82,9 @@ def kernel_fit(kernel, ridge):
 
 @pytest.mark.parametrize("ridge", [0, 1e-3, 1])
 @pytest.mark.parametrize("kernel", ["linear", "relu", "laplacian"])
-def test_leave_one_out_is_exact_even_with_duplicates(kernel, ridge):
+def test_leave_one_out_is_exact_even_with_parallel_samples(kernel, ridge):
     X, y, X_test, y_test = DATA.load(5, 30)
-    X[1], X[3], X[4] = X[0], X[2], X[2]
+    X[1], X[3], X[4] = 2 * X[0], 2 * X[2], 4 * X[2]
     results = run(rmt.KernelSweep(unprocessed(X, y, X_test, y_test), kernel, ridge))
     assert_allclose(results.loo_mse, refitted(kernel_fit(kernel, ridge), X, y), rtol=1e-8)
 
@@ -157,3 +157,15 @@ def test_it_shares_the_machinery_of_sweeps(tmp_path, client):
 def test_invalid_kernels_are_refused(kernel, message):
     with pytest.raises(ValueError, match=message):
         run(rmt.KernelSweep(DATA, kernel, 100, 3, 20))
+
+
+@pytest.mark.parametrize("ridge", [1e-3, 1])
+@pytest.mark.parametrize("kernel", ["linear", "relu", "laplacian"])
+def test_leaving_out_a_row_with_its_copies_is_exact(kernel, ridge):
+    X, y, X_test, y_test = DATA.load(5, 30)
+    X[1], X[3], X[4] = X[0], X[2], X[2]
+    results = run(rmt.KernelSweep(unprocessed(X, y, X_test, y_test), kernel, ridge))
+    others = (X[:, None] != X).any(axis=2)
+    fit = kernel_fit(kernel, ridge)
+    left_out = [fit(X[kept], y[kept], X[[i]]) for i, kept in enumerate(others)]
+    assert_allclose(results.loo_mse, mse(left_out, y), rtol=1e-8)

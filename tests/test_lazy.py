@@ -37,7 +37,7 @@ FAILING = {
 WARNING = {
     "in doubt": rmt.Sweep(DATA, "relu", 1e-6, 2, 5, 40, ()),
     "relative error": rmt.Sweep(DATA, JUMP, 1, 99, 5, 9, ()),
-    "Gaussian Φ": rmt.Sweep(DATA, "relu", 1, 99, 5, 9, (), weights="uniform"),
+    "isotropic(relu, p=2": rmt.PopulationSweep(rmt.Population.isotropic("relu", 2), 1e-6, 99, 9),
 }
 
 

@@ -111,9 +111,7 @@ def test_a_bad_file_leaves_no_predictions_and_nothing_is_overwritten():
     Path("new.csv").write_text("area,town,rooms\n50,Ely,2\nbig,Ely,two\n")
     said = cli("predict m new.csv -o out.csv", 1).stderr
     assert (
-        "row 3, column 'area': 'big'" in said
-        and "'two'" in said
-        and not Path("out.csv").exists()
+        "row 3, column 'area': 'big'" in said and "'two'" in said and not Path("out.csv").exists()
     )
     Path("new.csv").write_text("area,rooms\n50,2\n")
     assert "lacks the column 'town'" in cli("predict m new.csv", 1).stderr

@@ -128,16 +128,17 @@ def test_a_large_grid_is_its_single_cells_and_its_terms_sum_to_the_error():
 
 
 @pytest.mark.parametrize("sigma", ["tanh", "softplus", "cos"])
-def test_an_isotropic_population_has_the_hermite_coefficients(sigma):
+def test_in_high_dimension_an_isotropic_population_has_the_hermite_coefficients(sigma):
+    p = 10**8  # at which the spread of the norms moves each coefficient by about 1/p
     x, w = hermegauss(150)
     basis = [hermeval(x, np.eye(4)[k]) / np.sqrt(special.factorial(k)) for k in range(4)]
     values, w = FUNCTIONS[sigma](x), w / w.sum()
-    squares, counts = (basis * values @ w) ** 2, np.array([1, 10, 55, 220])
+    squares, counts = (basis * values @ w) ** 2, np.array([1, p, p**2 / 2, p**3 / 6])
     rest = values**2 @ w - squares.sum()
     eigenvalues = np.r_[np.where(squares > 1e-20, squares / counts, 0), 0]
     law = rmt.Population(eigenvalues, [*squares, rest], multiplicity=[*counts, 1], tail=rest)
-    grid = 0.01, [30, 3000], [30, 300]
-    found = cells(rmt.Population.isotropic(sigma, 10, teacher=sigma), *grid)
+    grid = 0.01, [30, 30 * p], [30, 3 * p]
+    found = cells(rmt.Population.isotropic(sigma, p, teacher=sigma), *grid)
     assert_allclose(found.test_mse, cells(law, *grid).test_mse, rtol=1e-6)
 
 
@@ -191,9 +192,30 @@ def test_the_four_terms_against_a_crossed_simulation(n, gamma, rng):
         assert_allclose(found[name], value, rtol=0.1 if name in TERMS else 0.04)
 
 
-def test_an_isotropic_population_warns_past_its_last_degree():
-    with pytest.warns(rmt.TheoryWarning, match="both pass about 35"):
-        rmt.PopulationSweep(rmt.Population.isotropic("relu", 5), 1, 100, 100)
+def curved(t):
+    return t + (t**2 - 1) / 8**0.5
+
+
+@pytest.mark.parametrize(("sigma", "p"), [("relu", 20), ("erf(bias=1)", 5), ("fourier", 1)])
+def test_in_low_dimension_an_isotropic_population_is_its_teachers(sigma, p):
+    data, law = rmt.datasets.teacher(curved, 0.3), rmt.Population.isotropic(sigma, p, curved, 0.3)
+    drawn = run(rmt.KernelSweep(data, sigma, 3, p, 400, data_seed=range(12), variables="test_mse"))
+    found = rmt.PopulationSweep(law, ridge=3, n=10**9, T=400).run(progress=False)
+    assert not found.rmt.doubtful()
+    assert abs(found.test_mse - drawn.test_mse.mean()) < 3 * drawn.test_mse.std() / 11**0.5
+
+
+def test_an_isotropic_population_is_in_doubt_where_the_spread_of_norms_matters():
+    law = rmt.Population.isotropic("relu", 20, curved, noise=0.3)
+    with pytest.warns(rmt.TheoryWarning, match="in doubt in 1 cell"):
+        found = rmt.PopulationSweep(law, ridge=1e-6, n=10**9, T=800).run(progress=False)
+    assert found.rmt.doubtful()
+    assert_allclose(found.test_mse, 0.160, rtol=0.06)  # kernel regression on ten data sets
+
+
+def test_an_isotropic_population_is_in_doubt_past_its_last_degree():
+    found = cells(rmt.Population.isotropic("relu", 2), 1e-9, 10**9, 10**6)
+    assert np.isinf(found.dispersion) and found.rmt.doubtful()
 
 
 def test_a_teacher_with_a_power_law_follows_its_population():

@@ -20,6 +20,21 @@ from rmt_dask.cli.main import main
 FOLDER = Path(__file__).parent / "data" / "release-0.2"
 MADE_BY = runpy.run_path(str(FOLDER / "made_by.py"))
 STORES = sorted(path.stem for path in FOLDER.glob("*.zarr"))
+# For the stores that a fix concerns: the cells of each variable that it has changed.
+OUTDATED = {
+    "sweep": lambda ds: {"loo_mse_theory": True},
+    "layers": lambda ds: {"loo_mse_theory": True},
+    "ordered": lambda ds: {"loo_mse_theory": True},
+    "kernel": lambda ds: {"loo_mse": True},
+    "weights": lambda ds: {
+        "loo_mse_theory": True,
+        "test_mse_theory": (ds.sigma == "relu") & (ds["weights"] == "rademacher"),
+    },
+    "population": lambda ds: {
+        name: ds.population.str.startswith("isotropic") for name in ds if name != "status"
+    },
+}
+RECOMPUTED = OUTDATED.keys() - {"ordered"}  # whose errors are only set aside
 
 
 def sweep_of(name, grown=False):
@@ -43,14 +58,20 @@ def test_a_store_opens_resumes_and_extends(name, tmp_path):
     released = xr.open_zarr(store).load()
     assert released.attrs["format_version"] == 2
     assert all(variable.notnull().all() for variable in released.values())
-    assert sweep_of(name).plan(store=store).cells_left == 0
+    outdated = OUTDATED.get(name, lambda ds: {})(released)
+    assert (sweep_of(name).plan(store=store).cells_left > 0) == (name in RECOMPUTED)
     for sweep in (sweep_of(name), sweep_of(name, grown=True)):
-        with warnings.catch_warnings(action="ignore", category=rmt.TheoryWarning):
-            run(sweep, store)
-            fresh = run(sweep)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            fresh = run(sweep, store)
+        is_told = any("outdated" in str(warning.message) for warning in caught)
+        assert is_told == (bool(outdated) and fresh.sizes == released.sizes)
         stored = xr.open_zarr(store).load()
-        xr.testing.assert_allclose(stored, fresh, rtol=1e-6)
-        xr.testing.assert_equal(stored.sel(released.indexes), released)
+        shared = [variable for variable in fresh if variable in released]
+        xr.testing.assert_allclose(stored[shared], run(sweep)[shared], rtol=1e-6)
+        for variable, then in released.items():
+            now = stored.get(variable, stored.get(f"{variable}_outdated")).sel(then.indexes)
+            is_changed = outdated.get(variable, False) & (name in RECOMPUTED)
+            assert ((now == then) | is_changed).all(), variable
 
 
 @pytest.mark.parametrize("target", ["price", "town"])

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from oracles import FUNCTIONS, lazily, mse, run, unprocessed
 from routes import using
 from sklearn.linear_model import Ridge
+from sklearn.model_selection import cross_val_predict
 
 import rmt_dask as rmt
 from rmt_dask.cli.results import describe
@@ -39,11 +40,11 @@ def test_a_sketch_as_wide_as_the_network_is_one_simulation(T, centred, rng):
         cell, model = found.sel(gamma=gamma), Ridge(gamma * T, fit_intercept=False).fit(F, Y)
         assert_allclose(cell.train_mse_theory, mse(model.predict(F), Y), rtol=1e-8)
         assert_allclose(cell.test_mse_theory, mse(model.predict(F_test), Y_test), rtol=1e-8)
-        refit = Ridge(gamma * T, fit_intercept=centred)
-        left_out = [
-            refit.fit(np.delete(F, i, 0), np.delete(Y, i, 0)).predict(F[[i]]) for i in range(T)
-        ]
-        assert_allclose(cell.loo_mse_theory, mse(np.vstack(left_out), Y), rtol=1e-4)
+        missed = Y - cross_val_predict(Ridge(gamma * T, fit_intercept=centred), F, Y, cv=T)
+        if centred:  # the network has no intercept, and leaves this much of a constant target
+            constant = 1 - cross_val_predict(model, F, np.ones(T), cv=T)
+            missed += np.outer(constant, Ridge(gamma * T).fit(F, Y).intercept_)
+        assert_allclose(cell.loo_mse_theory, mse(missed, 0 * Y), rtol=1e-4)
 
 
 @pytest.mark.parametrize("classes", [(3, 8), None])

@@ -17,7 +17,7 @@ from test_store_generations import ON_DISK, killed_at
 import rmt_dask as rmt
 from rmt_dask.store import lease
 from rmt_dask.store.grid import Outdated
-from rmt_dask.sweeps import schema
+from rmt_dask.sweeps import revisions, schema
 
 DATA = rmt.datasets.teacher(test_size=10)
 NAMES = ["test_mse_empirical", "train_mse_empirical"]
@@ -52,8 +52,8 @@ def fix(monkeypatch, store):
             cells = {"gamma": axes["gamma"] == gamma}
             return [Outdated("The ridge 1 was mishandled.", [*names, "unknown"], cells, ["note"])]
 
-        revision, described = schema.NUMERICS_REVISION, schema.of
-        monkeypatch.setattr(schema, "NUMERICS_REVISION", revision + 1)
+        revision, described = revisions.NUMERICS_REVISION, schema.of
+        monkeypatch.setattr(revisions, "NUMERICS_REVISION", revision + 1)
         monkeypatch.setattr(schema, "of", lambda spec: replace(described(spec), outdated=outdated))
 
     return release

@@ -14,7 +14,6 @@ from ..models.features import FeatureMap
 from ..models.kernels import Covariance, Kernel
 from ..models.weights import weight_law
 from ..numerics import checks
-from ..numerics.cautions import caution
 from ..numerics.problem import Array
 
 
@@ -105,7 +104,8 @@ def kernel_matrix(
     B : array-like or dask.array.Array of shape (columns, p), optional
         The samples of its columns. By default A.
     weights : str, default "gaussian"
-        The law of w behind an activation's expected kernel.
+        The law of w behind an activation's expected kernel. Under any other law than the Gaussian,
+        Φ is the mean over 65,536 fixed neurons, unless σ is linear or quadratic.
 
     Returns
     -------
@@ -115,7 +115,7 @@ def kernel_matrix(
     Warns
     -----
     TheoryWarning
-        If the Gaussian Φ stands in for that of other weights, or its quadrature is inaccurate.
+        If the quadrature of Φ is inaccurate.
 
     Examples
     --------
@@ -124,8 +124,6 @@ def kernel_matrix(
     array([[0.5, 0. ]])
     """
     covariance = kernels.kernel(kernel, weight_law(weights))
-    if message := covariance.approximation():
-        caution(message)
     first = _containers.opened("A", A)
     A = _containers.numbers("A", first.values)
     if B is not None:

@@ -13,7 +13,6 @@ from ..models.activations import Activation
 from ..models.features import FeatureMap
 from ..models.weights import weight_law
 from ..numerics import checks, eigen, linalg, spectrum
-from ..numerics.cautions import caution
 from ..numerics.problem import Array
 
 
@@ -89,9 +88,7 @@ class Resolvent:
             if isinstance(data, Data)
             else _matrix("data", data).copy()
         )
-        kernel = self._features.expected_kernel()
-        if message := kernel.approximation():
-            caution(message)
+        kernel = self._features.expected_kernel().for_samples(len(self._X))
         self._phi = kernel.matrix(self._X)
         self._eigen = eigen.decompose(self._phi, kernel.label)
 

@@ -14,10 +14,13 @@ from ..models.weights import weight_law
 from ..numerics import checks
 from ..numerics.problem import Array, Problem, Rows, class_codes
 from . import _preprocess
+from ._dependence import groups_of_copies
 from ._layers import InnerLayer
 from ._preprocess import Preparation
 from ._report import Report
 from ._source import Source, Split
+
+_ENTRIES_TO_SEARCH = 2**24  # for copies, before a run starts
 
 
 class Arrays(NamedTuple):
@@ -38,6 +41,7 @@ class Recipe:
     seed: int | None
     report: Report | None = None  # of a user's table
     layers: tuple[InnerLayer, ...] = ()
+    most_copies: int = 0  # of one training row, if some repeat and a plan must make room for that
 
     def __post_init__(self) -> None:
         checks.choice("preprocess", self.preprocess, _preprocess.PREPROCESS)
@@ -115,7 +119,30 @@ class Recipe:
             groups,
             self.source.is_encoded,
             tuple(replace(x, seed=self.seed) if x.seed is None else x for x in self.layers),
+            may_repeat=T is not None and self.source.may_repeat,
+            is_kernel=self.source.is_kernel,
         )
+
+    def count_copies(self, T: int) -> tuple[int, float]:
+        """Return the most copies of one of T training rows, and the share of rows that repeat.
+
+        Of a very large table only the first rows are read, and the share is extrapolated.
+        """
+        if not self.source.may_repeat:
+            return 0, 0.0
+        p = self.source.dimension or 1
+        read = min(T, max(_ENTRIES_TO_SEARCH // p, 2))
+        rows = self.source.rows("train", slice(0, read), p, self.seed)
+        if (groups := groups_of_copies(*rows, is_kernel=self.source.is_kernel)) is None:
+            return 0, 0.0
+        sizes = np.bincount(groups)
+        return int(sizes.max()), float(np.mean(sizes[groups] > 1)) * T / read
+
+    def may_have_copies(self, T: int) -> bool:
+        """Tell whether one of T training rows repeats, or they are too many to search now."""
+        if not self.source.may_repeat:
+            return False
+        return T * self.width(1) > _ENTRIES_TO_SEARCH or self.count_copies(T)[0] > 0
 
     def raw(self, split: Split, span: slice, p: int) -> tuple[Any, Array]:
         """Samples in their order, before any encoding, and with their own labels."""

@@ -3,12 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from ..numerics.problem import Array
+from ..numerics.problem import Array, spans
 
 _FEW_VALUES = 20  # up to which a column is discrete, however few distinct inputs there are
 # For each distinct input of a discrete table, the targets or the rows from which it is a design.
 _DESIGN_TARGETS, _DESIGN_ROWS = 1.5, 8
 _COMMON_ROWS, _DOMINANT = 20, 10  # of one input; and how many times those of any other
+_ENTRIES_AT_A_TIME = 2**18
 SERIAL_ROWS = range(50, 5000)  # enough to tell, and as many as are looked at
 SERIAL_COLUMNS = 64
 _SERIAL_CORRELATION = 0.8  # of a column's ranks with those one row down
@@ -43,6 +44,27 @@ def copies(X: Array, Y: Array, rows: Array | None = None) -> tuple[Array, Array]
     is_common = (counts > _COMMON_ROWS) & ((targets > 1) | (counts > _DOMINANT * runner_up))
     recurs = (is_common | is_design)[which]
     return np.where(recurs, own, first[which]), recurs
+
+
+def _may_repeat(X: Array) -> bool:
+    """Tell quickly whether two rows could be equal. Most tables are cleared by this alone."""
+    factors = np.random.default_rng(0).integers(2**63, size=X.shape[1], dtype=np.uint64) * 2 + 1
+    sums = []
+    for rows in spans(0, len(X), _ENTRIES_AT_A_TIME // max(X.shape[1], 1)):
+        bits = np.add(X[rows], 0.0, dtype=np.float64, order="C").view(np.uint64)
+        # Round numbers end in zeros, which the products would shift out of their 64 bits.
+        sums.append((bits ^ (bits >> np.uint64(32))) @ factors)
+    return len(np.unique(np.concatenate(sums))) < len(X)
+
+
+def groups_of_copies(X: Array, Y: Array, *, is_kernel: bool = False) -> Array | None:
+    """Label each sample so that its copies share the label, or return None if it has none."""
+    if is_kernel:  # a row starts with its position, and its copy's kernel is equal only to rounding
+        X = X[:, 1:].astype(np.float32)
+    if not len(X) or not _may_repeat(X):
+        return None
+    first = copies(X, Y)[0]
+    return first if (first != np.arange(len(X))).any() else None
 
 
 def looks_serial(X: Array, y: Array) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..numerics import checks, linalg, streams
 from ..numerics.problem import EPS, Array, Problem, Rows, Targets
+from ._dependence import groups_of_copies
 from ._layers import InnerLayer
 from ._source import Split
 
@@ -193,6 +194,8 @@ class Preparation:
     groups: Array | None = None  # of the training samples
     keep_indicators: bool = False
     layers: tuple[InnerLayer, ...] = ()
+    may_repeat: bool = False  # whether copies of a row are looked for, to stand in for groups
+    is_kernel: bool = False
 
     def fit(self, run: Summarise) -> tuple[Transform, Transform]:
         train, test = fit(
@@ -213,4 +216,7 @@ class Preparation:
         sides = {"train": train, "test": test}
         first, second = self.fit(lambda split, full, after: moments(full, after, sides[split]))
         targets = self.targets(train[1].shape[1], first)
-        return Problem(*first.apply(train), *second.apply(test), targets, self.groups)
+        groups = self.groups
+        if self.may_repeat:
+            groups = groups_of_copies(*train, is_kernel=self.is_kernel)
+        return Problem(*first.apply(train), *second.apply(test), targets, groups)

@@ -64,6 +64,12 @@ class Source(abc.ABC):
         """What the user said of how the samples depend on each other."""
         return None
 
+    @property
+    def may_repeat(self) -> bool:
+        """Whether rows could be copies of each other, of which the user has said nothing."""
+        is_table = self.size is not None and not self.is_series
+        return is_table and self.dependence is None
+
     def labels(self, split: Split, span: slice, seed: int | None) -> Array | None:
         """Each sample's group or rank in time, as ``ordered`` has them."""
         return None

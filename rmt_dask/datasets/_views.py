@@ -27,6 +27,10 @@ class _View(Source):
     def dependence(self) -> Dependence | None:
         return self._source.dependence
 
+    @property
+    def may_repeat(self) -> bool:
+        return self._source.may_repeat
+
     def groups(self, span: slice, seed: int | None) -> Array | None:
         return self._source.groups(span, seed)
 

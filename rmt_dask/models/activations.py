@@ -251,7 +251,7 @@ class Sigma:
         return t
 
     def expected(self, pairs: Pairs, law: WeightLaw) -> Array:
-        """Φ. Unless ``is_exact_for(law)``, it is that of Gaussian weights."""
+        """Return Φ, for a law of which ``is_exact_for`` is true."""
         family, pairs = self._family, pairs.scaled(self.scale, self.bias)
         if family.kernel:
             return family.kernel(pairs, law, **self.parameters)

@@ -1,7 +1,7 @@
 """The table of kernels, which the expected kernel of every activation joins."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy import special
 from ..numerics import checks, streams
 from ..numerics.pairs import Pairs
 from ..numerics.problem import Array, spans
-from . import activations, expected, labels
+from . import activations, expected, labels, sampled
 from .activations import Activation, Sigma
 from .weights import GAUSSIAN, WeightLaw
 
@@ -90,6 +90,11 @@ class Covariance:
     law: WeightLaw = GAUSSIAN
     sigma: Sigma | None = None
     own: Kernel | None = None
+    neurons: int = 0  # that Φ is averaged over, where no formula gives it
+
+    def for_samples(self, T: int) -> "Covariance":
+        """Return the same kernel, accurate enough for a training set of T samples."""
+        return replace(self, neurons=sampled.neurons_for(T)) if self.neurons else self
 
     @property
     def affine(self) -> bool:
@@ -115,22 +120,16 @@ class Covariance:
 
     def _finite(self, pairs: Pairs) -> Array:
         with np.errstate(over="ignore", invalid="ignore"):
-            values = self.evaluate(pairs, self.law)
+            if self.sigma and self.neurons:
+                values = sampled.expected_kernel(self.sigma, self.law, self.neurons, pairs)
+            else:
+                values = self.evaluate(pairs, self.law)
         if not np.isfinite(values).all():
             raise FloatingPointError(
                 f"The kernel of {self.label!r} is not finite on these data. Scale the data down, "
                 "for example with preprocess='standardize', or change its parameters."
             )
         return values
-
-    def approximation(self) -> str | None:
-        """What to tell the user if Φ is not that of the weights' law."""
-        if self.sigma is None or self.sigma.is_exact_for(self.law):
-            return None
-        return (
-            f"The theory for {self.label} uses the Gaussian Φ, which is only an approximation "
-            f"under weights={self.law.label!r}."
-        )
 
     def probe(self, p: int) -> list[float] | None:
         """Values in dimension p that identify a user's function, or None for a built-in one."""
@@ -144,14 +143,15 @@ class Covariance:
     def _token(self) -> str:
         from dask.tokenize import tokenize  # late, since the command line starts without Dask
 
-        return tokenize(self.label, self.law, self.sigma, self.own)
+        return tokenize(self.label, self.law, self.sigma, self.own, self.neurons)
 
     def __dask_tokenize__(self) -> str:
         return self._token  # once, since it pickles a user's function and thousands of tasks ask
 
 
 def expected_kernel(sigma: Sigma, law: WeightLaw) -> Covariance:
-    return Covariance(sigma.label, sigma.expected, law, sigma)
+    neurons = 0 if sigma.is_exact_for(law) else sampled.neurons_for(1)
+    return Covariance(sigma.label, sigma.expected, law, sigma, neurons=neurons)
 
 
 def _looked_up(pairs: Pairs, law: WeightLaw) -> Array:

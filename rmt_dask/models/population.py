@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 from dask.tokenize import tokenize
-from numpy.polynomial import Chebyshev, Polynomial, legendre
+from numpy.polynomial import legendre
 from scipy import special
 
 from ..numerics import checks
 from ..numerics.averaged import Spectrum
 from ..numerics.problem import Array
-from . import activations, kernels, labels
-from .activations import Activation, Sigma
+from . import activations, isotropic, labels
+from .activations import Activation
 from .weights import GAUSSIAN, WeightLaw
 
 POWER_LAW = {"capacity": 2.0, "source": 0.5}  # where a label leaves them out
@@ -22,8 +22,6 @@ DEFAULTS = {"power_law": {**POWER_LAW, "noise": 0.0}}
 _LISTED_MODES = 256  # of a power law, after which an integral stands for the sum
 _LAST_MODE = 1e25  # of that integral. No T or n comes within a millionth of it.
 _MOST_CAPACITY = 10  # at which the last eigenvalue is still a float
-_LEARNT_DEGREES = 3  # of an isotropic population. The next takes about p⁴/24 samples.
-_NEGLIGIBLE = 1e-9  # as a share of E σ², below which a Hermite coefficient's square is rounding
 _PROBED_SCALES = np.geomspace(1e-12, 1e6, 19)  # stores keep the values there: never change them
 
 
@@ -67,25 +65,6 @@ def _modes(capacity: float) -> tuple[Array, Array]:
     )
 
 
-def _degrees(sigma: Sigma) -> tuple[Array, float]:
-    """The squared Hermite coefficients of σ up to the last degree that is learnt, and their rest.
-
-    They are the Taylor coefficients of Φ in the cosine of two unit vectors. That also holds for
-    activations with random parts, which have no Hermite series of their own.
-    """
-    kernel, pole = kernels.expected_kernel(sigma, GAUSSIAN), np.array([[1.0, 0.0]])
-
-    def at(cosines: Array) -> Array:
-        return kernel.matrix(np.column_stack([cosines, np.sqrt(1 - cosines**2)]), pole)[:, 0]
-
-    series = Chebyshev.interpolate(at, 24, domain=[-0.5, 0.5]).convert(kind=Polynomial).coef
-    total = float(kernel.diagonal(pole)[0])
-    squares = np.r_[series, np.zeros(_LEARNT_DEGREES)][: _LEARNT_DEGREES + 1]
-    squares[squares < _NEGLIGIBLE * total] = 0
-    rest = total - squares.sum()
-    return squares, rest if rest > _NEGLIGIBLE * total else 0.0
-
-
 class Population:
     """A law of the data, given by the spectrum of its kernel and of its target.
 
@@ -116,7 +95,8 @@ class Population:
     0.5
     """
 
-    _holds_up_to = math.inf  # the least of n and T
+    _modes: isotropic.Modes | None = None  # of an isotropic population
+    _functions: list[float] | None = None  # values that identify the user's functions behind it
 
     def __init__(
         self,
@@ -211,8 +191,8 @@ class Population:
     ) -> "Population":
         """Make the population of ``datasets.teacher``, x ~ N(0, I/p), as σ's features see it.
 
-        It takes every sample's norm to be 1, which is right to 2% at p = 150, and worse below.
-        Polynomials above the third degree are never learnt, so a sweep warns from T = p⁴/48 on.
+        Its spectrum is that of these inputs at this p, with their spread of norms. In low dimension
+        that spread can break the averaged theory, and ``ds.rmt.doubtful()`` marks those cells.
 
         Parameters
         ----------
@@ -228,7 +208,7 @@ class Population:
         Returns
         -------
         Population
-            With one eigenspace for the polynomials of each degree.
+            With the eigenspaces of the spherical harmonics of each degree.
 
         Examples
         --------
@@ -238,19 +218,19 @@ class Population:
         """
         features, p = activations.activation(sigma), checks.whole("p", p)
         target = activations.fixed_function(teacher, "teacher")
-        (squares, tail), (power, unlearnt) = _degrees(features), _degrees(target)
-        counts = np.array([float(math.comb(p + k - 1, k)) for k in range(_LEARNT_DEGREES + 1)])
         spelled = labels.number(checks.real("noise", noise, 0))
+        modes = isotropic.modes(features, target, p)
         made = cls(
-            np.r_[squares / counts, 0],
-            np.r_[power, unlearnt],
+            np.r_[modes.eigenvalues, 0],
+            np.r_[modes.power, modes.unlearnt],
             noise,
-            multiplicity=np.r_[counts, 1],
-            tail=tail,
+            multiplicity=np.r_[modes.multiplicity, 1],
+            tail=modes.tail,
             name=f"isotropic({features.label}, p={p}, teacher={target.label}, noise={spelled})",
         )
-        if tail:  # half of the modes of the next degree
-            made._holds_up_to = math.comb(p + _LEARNT_DEGREES, _LEARNT_DEGREES + 1) / 2
+        made._modes = modes
+        # The label says the rest. Its smallest eigenvalues differ between processors.
+        made._functions = [*(features.probe() or []), *(target.probe() or [])]
         return made
 
     def _spectrum(self) -> Spectrum:
@@ -278,8 +258,13 @@ class Law:
                 "rmt.Population.power_law(1.5, 0.5). For a data set, use ForecastSweep."
             )
         self.label, self.noise_variance = given.name, given.noise**2
-        self.spectrum, self.holds_up_to = given._spectrum, given._holds_up_to
-        self.users_own = given._probe()  # two of one name must have the same values
+        self.spectrum, self.modes = given._spectrum, given._modes
+        # Two of one name must have the same values.
+        self.users_own = given._probe() if given._functions is None else given._functions
+
+    def dispersion(self, scale: Array, size: Array) -> Array:
+        """Return ``Modes.dispersion``. A bare spectrum has none."""
+        return self.modes.dispersion(scale, size) if self.modes else np.zeros(len(scale))
 
     def __dask_tokenize__(self) -> str:
         return tokenize(self.label, self.users_own)

@@ -15,6 +15,8 @@ DOUBTFUL_DISPERSION = 0.4
 DOUBTFUL_CORRECTION = 0.025  # as a share of the MSE
 # A reservoir's neurons are too far from independent above either: tests/benchmarks/reservoir.py.
 DOUBTFUL_GAIN, DOUBTFUL_SHIFT = 0.6, 0.15
+# A population is in doubt above this dispersion. tests/benchmarks/population.py measures it.
+DOUBTFUL_POPULATION = 0.2
 # A forecast is in doubt above any of these. Without a ridge, the first is reached at n = 2T/3.
 DOUBTFUL_AMPLIFICATION, DOUBTFUL_MISMATCH, DOUBTFUL_STDERR = 3, 0.2, 0.3
 # Packages whose frames lie between a user's line and our warnings: ours, and those that call us.

@@ -120,7 +120,8 @@ class KernelFit:
     ) -> Array:
         loo = leaving_out(self._eigen, self._Y[:, outputs], centred and not self.affine, groups)
         batches = spans(0, len(self._ridges), max(2**18 // self._Y.size, 8))
-        return np.concatenate([mean_square(loo.each(self._ridges[some])[0]) for some in batches])
+        each = (loo.each(self._ridges[some]) for some in batches)
+        return np.concatenate([mean_square(one.residuals + one.centring) for one in each])
 
     def predict(self, X: Array) -> Array:
         """(rows, ridges, d)."""

@@ -261,10 +261,13 @@ class SketchedTheory:
             if centred:
                 missed = 1 - P @ (r * ones)  # what the fit leaves of a constant target
                 mass = (sketch.T - sketch.ones**2 @ r).clip(0)  # its sum over all samples
-                share = missed / (mass + _INTERCEPT_RIDGE * sketch.T)
+                mass_with_ridge = mass + _INTERCEPT_RIDGE * sketch.T
+                share = missed / mass_with_ridge
                 total = sketch.T * sketch.mean - (r * ones).T @ sketch.moment  # of the residuals
-                residuals -= share[:, :, None] * (total - mass[:, None] * sketch.mean)
+                intercept = (total - mass[:, None] * sketch.mean) / mass_with_ridge[:, None]
+                centring = (missed / pivot.clip(_LEAST_PIVOT**2))[:, :, None] * intercept
                 pivot -= share * missed
+                residuals += pivot[:, :, None] * centring - missed[:, :, None] * intercept
                 residuals -= (missed * (1 - pivot))[:, :, None] * sketch.mean
                 spread += share * (share * (sketch.ones**2 @ s**2) - 2 * P @ (s**2 * ones))
             weights = pivot.clip(_LEAST_PIVOT**2) ** -2

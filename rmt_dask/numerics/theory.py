@@ -134,16 +134,16 @@ class Theory:
     def leave_one_out(self) -> Array:
         """The expected leave-one-out MSE as bias and variance, from the training data alone.
 
-        A third row is the bias with ``LeftOut.centring``.
+        A third row is the bias without ``LeftOut.centring``: that of a fit with an intercept.
         """
 
         def batch(kappa: Array) -> Array:
             residuals, g, centring = self._left_out.each(kappa)
             spread = g.mean(axis=0) * self._load(kappa)
-            return np.stack([mean_square(residuals), spread, mean_square(residuals + centring)])
+            return np.stack([mean_square(residuals + centring), spread, mean_square(residuals)])
 
-        bias, spread, whole = Smooth(batch, self._batch, width=4)(self.point.kappa).clip(0)
-        return np.stack([bias, inflate(spread, self.point.slack), whole])
+        bias, spread, with_intercept = Smooth(batch, self._batch, width=4)(self.point.kappa).clip(0)
+        return np.stack([bias, inflate(spread, self.point.slack), with_intercept])
 
     def _margins(self, kappa: Array) -> Array:
         """By how much each left-out sample's class leads the runner-up, and the variance of it."""

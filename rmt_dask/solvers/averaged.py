@@ -10,7 +10,7 @@ import numpy as np
 
 from ..execution.resources import Budget
 from ..numerics import averaged, groups, linalg, theory
-from ..numerics.cautions import forecast_in_doubt
+from ..numerics.cautions import DOUBTFUL_POPULATION, forecast_in_doubt
 from ..numerics.forecast import Forecaster
 from ..numerics.problem import Array, Problem, Values
 from .base import DOUBT, Cells, Request
@@ -41,9 +41,12 @@ class PopulationTheory(InMemorySolver):
         found: Values = {}
         if request.quantities - {"kernel_mse"}:
             found |= averaged.errors(*law, gamma, n, T)._asdict()
+            found["dispersion"] = cells.function.dispersion(found["scale"], np.minimum(n, T))
         if "kernel_mse" in request.quantities:
             found["kernel_mse"] = averaged.kernel_errors(*law, gamma * T / n, T).test_mse
-        return {name: found[name].reshape(cells.wanted.shape) for name in request.quantities}
+        if "dispersion" in found:
+            found[DOUBT] = found["dispersion"] > DOUBTFUL_POPULATION
+        return {name: values.reshape(cells.wanted.shape) for name, values in found.items()}
 
 
 class PilotForecast(InMemorySolver):
@@ -63,7 +66,7 @@ class PilotForecast(InMemorySolver):
         return one_task(entries + _FIXED_ENTRIES + _CELL_ENTRIES * cells, flops, budget)
 
     def factor(self, problem: Problem, common: None, cells: Cells, request: Request) -> Forecaster:
-        kernel = cells.function.expected_kernel()
+        kernel = cells.kernel()
         most_modes = kernel.sigma.most_modes(problem.X.shape[1]) if kernel.sigma else math.inf
         return Forecaster(problem, kernel, most_modes)
 

@@ -12,6 +12,7 @@ from dask.tokenize import tokenize
 from ..datasets._data import Recipe
 from ..execution.allowance import Allowance
 from ..execution.resources import Budget
+from ..models.kernels import Covariance
 from ..models.metrics import Measure
 from ..numerics import ratios
 from ..numerics.lanczos import IterativeOptions
@@ -51,6 +52,12 @@ class Cells:
         T = along.get("T", np.array(self.T))
         n = along["n"] if "n" in along else ratios.size_at(along["n_over_T"], T)
         return along["gamma"] if "gamma" in along else ratios.gamma_at(along["ridge"], n, T), n, T
+
+    def kernel(self) -> Covariance:
+        """Return the function's kernel, or its Φ, for a training set of this size."""
+        is_kernel = isinstance(self.function, Covariance)
+        kernel: Covariance = self.function if is_kernel else self.function.expected_kernel()
+        return kernel.for_samples(self.T)
 
     @property
     def gammas(self) -> Array:

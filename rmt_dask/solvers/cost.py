@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ..datasets._data import Recipe
 from ..execution.resources import ENTRY, Budget
+from ..models import sampled
 from ..models.kernels import Covariance
 from ..numerics import quadrature
 
@@ -20,7 +21,7 @@ ACTIVATION_FLOPS = 200  # the dimensions of w·x that cost as much as σ and a s
 # and as a direct integral. Those were measured.
 _FORMULA_FLOPS, _SERIES_FLOPS, _INTEGRAL_FLOPS = 1000, 7000, 5e5
 STACKED_TARGETS = 16  # that are fitted at once, as the outputs of one model
-_SMALLEST_TILE = 16
+_SMALLEST_TILE, _USUAL_TILE = 16, 1024
 _HALF_SPEED_TILE = 64  # BLAS runs at about half its speed on blocks of this length
 _SERIAL_SHARE = 0.25  # of a task's work, which further BLAS threads do not speed up
 
@@ -39,6 +40,7 @@ class Size:
     chunk_bytes: int  # of a user's Dask array
     pca: bool
     quadrature: bool  # whether the kernel has no closed form
+    is_sampled: bool = False  # whether the kernel is a mean over a wide network
     affine: bool  # whether it needs an unpenalised affine term
     largest_group: int = 0  # of the training samples, if they are in groups
     width: int = 0  # of a reservoir, whose n is no inner axis
@@ -48,6 +50,8 @@ class Size:
     @classmethod
     def of(cls, recipe: Recipe, p: int, T: int, kernel: Covariance | None) -> "Size":
         source = recipe.source
+        is_sampled = bool(kernel and kernel.neurons)
+        has_no_formula = bool(kernel and kernel.sigma and not kernel.sigma.has_closed_form)
         return cls(
             T=T,
             tested=source.test_size,
@@ -58,9 +62,10 @@ class Size:
             outputs=source.outputs,
             chunk_bytes=source.block_bytes,
             pca=recipe.reduce == "pca",
-            quadrature=bool(kernel and kernel.sigma and not kernel.sigma.has_closed_form),
+            quadrature=has_no_formula and not is_sampled,
+            is_sampled=is_sampled,
             affine=bool(kernel and kernel.affine),
-            largest_group=min(source.largest_group, T),
+            largest_group=min(source.largest_group or recipe.most_copies, T),
             precomputed=source.is_kernel,
         )
 
@@ -72,6 +77,10 @@ class Size:
         """For one entry of a kernel matrix."""
         if self.precomputed:
             return _FORMULA_FLOPS
+        if self.is_sampled:
+            # A sample's feature serves a tile's worth of entries, and is then made again.
+            features = 2 * (2 * self.p + ACTIVATION_FLOPS) / min(self.T, _USUAL_TILE)
+            return sampled.neurons_for(self.T) * (2 + features)
         direct = _INTEGRAL_FLOPS / self.p**2  # for nearly parallel samples, common only at small p
         return 2 * self.p + _FORMULA_FLOPS + (_SERIES_FLOPS + direct if self.quadrature else 0)
 
@@ -81,7 +90,10 @@ class Size:
         return self.outputs * min(self.targets, STACKED_TARGETS)
 
     def quadrature_entries(self, samples: int) -> float:
-        """The Hermite coefficients of so many samples, their tails, and the rule's nodes."""
+        """Count what a kernel without a formula needs beside its matrix, for so many samples."""
+        if self.is_sampled:  # two strips of features, and their weights
+            return 2 * sampled.STRIP * (samples + self.p)
+        # The Hermite coefficients, their tails, and the rule's nodes.
         return 6 * quadrature.TERMS * samples + 2**20 if self.quadrature else 0
 
     def reading(self, rows: int) -> float:

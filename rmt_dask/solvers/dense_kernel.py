@@ -26,7 +26,7 @@ class _Fits:
             self._known[request.quantities] = kernel_ridge.kernel_errors(
                 self.problems,
                 [scorer(request.measures, problem.targets) for problem in self.problems],
-                self._cells.function,
+                self._cells.kernel(),
                 self._cells.axes["ridge"],
                 spectral=bool(request.quantities & _SPECTRAL),
             )

@@ -16,7 +16,7 @@ from .cost import ACTIVATION_FLOPS, Cost, Size, one_task
 from .in_memory import InMemorySolver
 
 _ERRORS = {"train_mse", "test_mse", "bias", "variance", "stderr"}
-DENSE_LEFT_OUT = frozenset({"loo_bias", "loo_centring", "loo_misclassification"})  # from no other
+DENSE_LEFT_OUT = frozenset({"loo_bias", "loo_misclassification"})  # from no other
 _LEFT_OUT = {"loo_mse", "loo_correction"} | DENSE_LEFT_OUT
 PAIRED = frozenset({"train_mse_paired", "test_mse_paired"})  # likewise
 OF_THE_TEST_SET = _ERRORS | PAIRED | {"correction", "misclassification"}
@@ -127,7 +127,7 @@ class Predictions:
     ) -> None:
         self._factored, self._columns, self._like = factored, columns, like
         self._gamma, self._n = pairs(cells)
-        self._kernel = cells.function.expected_kernel() if request.quantities & PAIRED else None
+        self._kernel = cells.kernel() if request.quantities & PAIRED else None
         self.model: theory.Theory = theory.Theory(
             factored, self._gamma, self._n, like.model if like else None
         )
@@ -158,7 +158,8 @@ class Predictions:
     def _left_out_correction(self) -> Array:
         predicted = residuals.LeftOut(self._factored.eigen, self._factored.problem.Y)
         # With few columns only: it ranks thousands of candidates, which all share their noise.
-        return self._corrected(predicted, self.get("left_out")[:2], None)
+        _, variance, bias_with_intercept = self.get("left_out")
+        return self._corrected(predicted, np.stack([bias_with_intercept, variance]), None)
 
     def _two_fixed_points(self) -> Array:
         """The train and the test MSE. Features that are not paired have only the usual one."""
@@ -193,8 +194,7 @@ class Predictions:
             "correction": self._test_correction,
             "left_out": self.model.leave_one_out,
             "loo_mse": lambda: self.get("left_out")[:2].sum(axis=0),
-            "loo_bias": lambda: self.get("left_out")[2],
-            "loo_centring": lambda: self.get("loo_bias") - self.get("left_out")[0],
+            "loo_bias": lambda: self.get("left_out")[0],
             "loo_correction": self._left_out_correction,
             "loo_misclassification": self.model.left_out_misclassification,
             "misclassification": self.model.misclassification,
@@ -274,7 +274,7 @@ class DenseTheory(InMemorySolver):
     def factor_targets(
         self, problems: Sequence[Problem], common: None, cells: Cells, request: Request
     ) -> list[Predictions]:
-        factored = theory.factor(problems[0], cells.function.expected_kernel())
+        factored = theory.factor(problems[0], cells.kernel())
         kind = _GaussianColumns if isinstance(cells.function, GivenKernel) else Columns
         columns = kind(factored, cells.function, keeps=len(problems) > 1)
         first = Predictions(factored, columns, cells, request)

@@ -107,7 +107,7 @@ class IterativeTheory(IterativeSolver):
 
     def _solution(self, context: Context, job: Job) -> Solution:
         [cells], matrices = job.cells, Matrices(context, job, self.precision)
-        phi = cells.function.expected_kernel()
+        phi = cells.kernel()
         train, test = (matrices.kernel(phi, samples) for samples in (matrices.train, matrices.test))
         cross = matrices.cross_kernel(phi)
         is_given = isinstance(cells.function, GivenKernel)
@@ -129,7 +129,7 @@ class IterativeKernelRidge(IterativeSolver):
 
     def _solution(self, context: Context, job: Job) -> Solution:
         [cells] = job.cells
-        kernel, terms = cells.function, 0
+        kernel, terms = cells.kernel(), 0
         matrices = Matrices(context, job, self._precision(kernel.affine))
         train, cross = matrices.kernel(kernel, matrices.train), matrices.cross_kernel(kernel)
         system = self._system(matrices, job, kernel.label, train.dot, cross.dot)

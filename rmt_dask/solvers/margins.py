@@ -105,7 +105,7 @@ class MarginTheory(InMemorySolver):
     def factor(self, problem: Problem, common: None, cells: Cells, request: Request) -> Values:
         """From the largest γ down, and each width from the last one's first cell."""
         assert request.loss is not None
-        phi, X, X_test = cells.function.expected_kernel(), problem.X, problem.X_test
+        phi, X, X_test = cells.kernel(), problem.X, problem.X_test
         kernels = margin_theory.Kernels(
             phi.label, phi.matrix(X), phi.matrix(X_test, X), phi.diagonal(X_test)
         )

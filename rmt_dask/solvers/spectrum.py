@@ -22,7 +22,7 @@ class SpectrumTheory(InMemorySolver):
         return one_task(size.problem + kernel + resolvents, decomposition_flops(size), budget)
 
     def evaluate(self, factored: Problem, cells: Cells, request: Request) -> Values:
-        kernel, x = cells.function.expected_kernel(), cells.axes["eigenvalue"]
+        kernel, x = cells.kernel(), cells.axes["eigenvalue"]
         values = spectrum.positive_eigenvalues(kernel.matrix(factored.X), kernel.label)
         laws = [spectrum.law(values, int(n), cells.T, x) for n in cells.axes["n"]]
         density, cdf, atom = (np.array(over_n).T for over_n in zip(*laws, strict=True))

@@ -1,6 +1,6 @@
 """From a sweep's arguments to its specification. What is wrong is refused here, before any work."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from ..numerics.precision import DOUBLE, PRECISIONS
 from ..store.grid import Array, Axes, distinct
 from . import axes as axis_table
 from . import families as family_table
-from . import parameters
+from . import leaving_out, parameters
 from .axes import SEEDS
 from .families import Family
 from .parameters import Maker, Template
@@ -172,13 +172,15 @@ def specify(
         for f in families
         if "seed" in grid or not f.seeded
     ]
-    if recipe.source.dependence == "groups":
-        possible = [family.for_groups() for family in possible]
     unmeasured = (
         v.measure for f in families if f.seeded and "seed" not in grid for v in f.variables
     )
     if any(measure and measure.own for measure in unmeasured):
         raise ValueError("metrics have no theory, and seed=() simulates nothing. Give some seeds.")
+    if isinstance(variables, Iterator):  # which could be read only once
+        variables = list(variables)
+    if recipe.source.dependence == "order":
+        possible = leaving_out.without_its_variables(possible, variables)
     if not any(family.status for family in possible):
         raise ValueError("seed=() with theory=False leaves nothing to do. Change one of them.")
     spec = Specification(
@@ -198,4 +200,4 @@ def specify(
         about="no samples" if pilot == 0 else recipe.described(without=varied),
     )
     _check_precomputed(spec := _with_labels(spec))
-    return spec
+    return leaving_out.prepared(spec)

@@ -4,14 +4,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from ..datasets._data import Data, recipe_of
 from ..datasets._views import NO_SAMPLES, TrainingOnly
 from ..models.features import feature_map
 from ..models.population import Law
 from ..numerics import checks
-from ..numerics.cautions import caution
 from ..numerics.forecast import LEAST_PILOT, check_groups
 from ..solvers.averaged import PilotForecast, PopulationTheory
 from .arguments import for_data_seeds, specify
@@ -39,6 +36,12 @@ POPULATION = Family(
         _variable("variance_data", "variance over training sets of the mean over W"),
         _variable("variance_weights", "variance over W of the mean over training sets"),
         _variable("variance_interaction", "variance that is due to neither of them alone"),
+        Variable(
+            name="dispersion",
+            quantity="dispersion",
+            long_name="standard deviation of a sample's leverage, over the lesser of n and T",
+            by_default="along",
+        ),
     ),
     solvers=(PopulationTheory(),),
     status="status",
@@ -137,14 +140,6 @@ class PopulationSweep(BaseSweep):
             variables=variables,
             pilot=0,
         )
-        grid = self.grid
-        most_learnt = int(np.minimum(grid["n"], grid["T"]).max())
-        for label, law in self._spec.labelled_functions():
-            if most_learnt > law.holds_up_to:
-                caution(
-                    f"The errors of {label} are too high where n and T both pass about "
-                    f"{law.holds_up_to:,.0f}: polynomials of the fourth degree would be learnt."
-                )
 
 
 class ForecastSweep(BaseSweep):

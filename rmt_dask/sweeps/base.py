@@ -17,7 +17,6 @@ from ..execution.executor import Executor
 from ..execution.memory import MEMORY_LIMIT
 from ..execution.resources import Budget
 from ..numerics import checks
-from ..numerics.cautions import caution
 from ..store.grid import positions
 from ..store.location import Location
 from . import detached, estimates, lazy, limits, planner, schema
@@ -126,10 +125,9 @@ class BaseSweep:
         """
         limit, labels = resources.parse_limit(memory_limit), schema.of(self._spec)
         limits.check_sizes(self._spec)
-        if message := self._spec.approximation():
-            caution(message)
         attrs = {**labels.attrs, **estimates.note_of_the_sketch(self._spec)}
-        return schema.dataset(labels, lazy.arrays(self._spec, limit), attrs)
+        whole = schema.dataset(labels, lazy.arrays(self._spec, limit), attrs)
+        return whole.drop_vars(self._spec.hidden)
 
     def plan(
         self,
@@ -210,8 +208,6 @@ class BaseSweep:
             executor=executor_for(client),
             progress=progress,
         )
-        if message := self._spec.approximation():
-            caution(message)
         return run
 
     def run(

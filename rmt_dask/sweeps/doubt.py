@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from ..numerics.cautions import forecast_in_doubt, in_doubt
+from ..numerics.cautions import DOUBTFUL_POPULATION, forecast_in_doubt, in_doubt
 from ..numerics.losses import LOSSES
 from ..store.grid import Array, Status
 from .axes import AXES, TWINS
@@ -100,6 +100,13 @@ def _judge_a_forecast(ds: xr.Dataset, shown: str) -> Verdict:
     return _verdict(ds[shown], forecast_in_doubt(*checks.values()), lacking)
 
 
+def _judge_a_population(ds: xr.Dataset) -> Verdict:
+    if "dispersion" not in ds:
+        return Verdict(None, _absence(["dispersion"]))
+    dispersion = ds.dispersion.compute()
+    return _verdict(dispersion, dispersion.variable > DOUBTFUL_POPULATION, "")
+
+
 def judge(ds: xr.Dataset, *, left_out: bool = False) -> Verdict:
     """By all the evidence that the dataset has. Lazy variables are computed, once.
 
@@ -109,6 +116,8 @@ def judge(ds: xr.Dataset, *, left_out: bool = False) -> Verdict:
         return Verdict(ds.doubtful.compute() == 1, ds.doubtful.attrs.get("lacking", ""))
     if shown := next((name for name in (*FORECASTS, *OF_A_FORECAST) if name in ds), None):
         return _judge_a_forecast(ds, shown)
+    if "population" in ds.coords:
+        return _judge_a_population(ds)
     left_out = left_out or ("loo_mse_theory" in ds and "test_mse_theory" not in ds)
     tested = (
         "test_loss" if "test_loss_theory" in ds or ds.attrs.get("loss") in LOSSES else "test_mse"

@@ -78,7 +78,7 @@ def notes(spec: Specification, jobs: Sequence[Job], stored: Mapping[str, Any]) -
         v.name
         for key in sorted(omitted)
         for v in spec.family(key).variables
-        if v.quantity in omitted[key]
+        if v.quantity in omitted[key] and not v.is_hidden
     ]
     if names:
         found["left_missing"] = (

@@ -26,6 +26,12 @@ TRAIN = "averaged over training samples"
 TEST = "averaged over test samples"
 _NORM = "squared norm of the coefficients, summed over outputs"
 _SQUARED = "squared error, summed over outputs"
+_DIAGNOSTICS: tuple[str, ...] = (
+    *("dispersion", "test_mse_theory", "test_mse_correction"),
+    *("feedback_gain", "feedback_shift"),
+    *("amplification", "pilot_mismatch", "pilot_stderr"),
+)
+_DIAGNOSTICS_OF_LEAVING_OUT = ("dispersion", "loo_mse_theory", "loo_mse_correction")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +49,8 @@ class Variable:
     by_default: Literal["always", "along", "never"] = "always"
     without: str | None = None  # a dimension of its family that it lacks
     measure: Measure | None = None
+    # Whether it is there only to judge the others. It is then stored, but is not returned.
+    is_hidden: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -307,16 +315,9 @@ THEORY = Family(
             by_default="never",
         ),
         Variable(
-            name="loo_mse_centring",
-            quantity="loo_centring",
-            long_name="what the lack of an intercept adds to loo_mse_theory of centred data",
-            bundle="leave-one-out",
-            by_default="never",
-        ),
-        Variable(
             name="loo_bias_theory",
             quantity="loo_bias",
-            long_name="leave-one-out MSE of the mean over W, with loo_mse_centring",
+            long_name="leave-one-out MSE of the mean over W",
             bundle="leave-one-out",
             by_default="never",
         ),
@@ -420,5 +421,21 @@ def chosen(families: Sequence[Family], classes: bool, names: Any) -> tuple[Famil
                 f"variables has {checks.shown(name)}, which is not a result of this sweep, given "
                 f"its seeds, its data and its theory setting. {checks.suggest(name, options)}"
             )
-    kept = [family.only(listed) for family in families]
-    return tuple(f if names is None else f.by_name() for f in kept if f.variables)
+    if names is None:
+        return tuple(kept for family in families if (kept := family.only(listed)).variables)
+    named = (_with_diagnostics(family, family.only(listed).by_name()) for family in families)
+    return tuple(family for family in named if family.variables)
+
+
+def _with_diagnostics(whole: Family, named: Family) -> Family:
+    """Add what the named errors are judged by, so that their store keeps their doubt too."""
+    bundles = {v.bundle for v in named.variables if v.name != "dispersion"}
+    if bundles & {"errors", "misclassification", "paired"}:
+        needed = _DIAGNOSTICS
+    elif "leave-one-out" in bundles:
+        needed = _DIAGNOSTICS_OF_LEAVING_OUT
+    else:
+        return named
+    absent = set(needed) - {v.name for v in named.variables}
+    added = (replace(v, by_default="along", is_hidden=True) for v in whole.only(absent).variables)
+    return replace(named, variables=(*named.variables, *added))

@@ -170,7 +170,8 @@ def _advice(spec: Specification, outline: Outline) -> str:
     """Whether the theory would be much faster by a sketch. Alike jobs are costed once."""
     alike = defaultdict(list)
     for job, copies in outline:
-        if spec.family(job.family).sketch:
+        family = spec.family(job.family)
+        if family.sketch_for([v.quantity for v in family.variables if not v.is_hidden]):
             alike[job.p, job.T].append((job, copies))
     now = sketched = 0.0
     all_jobs = sum(copies for _, copies in outline)

@@ -86,10 +86,10 @@ def _omission(unit: Unit, route: Assignment) -> ValueError:
     """For a route that gives none of the variables."""
     family = unit.family
     advice = "method='dense', which holds a T × T matrix on one worker"
-    if family.sketch_for([v.quantity for v in family.variables]):
+    if family.sketch_for([v.quantity for v in family.variables if not v.is_hidden]):
         advice = f"method='sketch' if T is far above n, or {advice}"
     return ValueError(
-        f"variables={[v.name for v in family.variables]} cannot come from the "
+        f"variables={[v.name for v in family.variables if not v.is_hidden]} cannot come from the "
         f"{route.solver.name} method, which T={unit.T} takes here. Use {advice}."
     )
 
@@ -133,7 +133,7 @@ class _Planner:
         family = unit.family
         for route, columns in self._routed(unit):
             names = [v.name for v in family.variables if v.quantity not in route.solver.omits]
-            if not names:
+            if set(names) <= set(self._spec.hidden):
                 raise _omission(unit, route)
             found, lacking = list[tuple[Cells, Array]](), set[str]()
             for gap in unit.gaps:

@@ -1,12 +1,12 @@
 """What a run tells its user about the results: holes, estimates and doubts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ..numerics.cautions import caution, forecast_in_doubt, in_doubt, warn
+from ..numerics.cautions import caution, warn
 from ..solvers.base import Job
 from ..store import requests
 from ..store.buffer import Buffer
@@ -122,25 +122,14 @@ def warn_of_mixing(spec: Specification, jobs: Sequence[Job], buffer: Buffer) -> 
         )
 
 
-def stored_doubts(spec: Specification, buffer: Buffer) -> Array | None:
-    """Those of the requested cells, if the store has checks that the request leaves out."""
-    checks = "dispersion", "test_mse_theory", "test_mse_correction"
-    rule: Callable[..., Array] = in_doubt
-    if spec.kind == "ForecastSweep":
-        checks, rule = doubt.OF_A_FORECAST, forecast_in_doubt
-    if "theory_status" not in buffer.arrays or set(checks) <= buffer.arrays.keys():
-        return None
-    found = (np.nan if (values := buffer.stored(name)) is None else values for name in checks)
-    return np.asarray(rule(*found) & spec.requested(buffer.schema.fields["theory_status"].dims))
-
-
 def warn_of_doubts(results: xr.Dataset, by_the_solvers: Array | None) -> None:
     """The solvers judge every cell that they compute, whichever variables were requested."""
-    if "theory_status" not in results:
+    status = "status" if "population" in results.coords else "theory_status"
+    if status not in results:
         return
     marks = doubt.judge(results).marks
     if by_the_solvers is not None:
-        theirs = results.theory_status.copy(data=by_the_solvers)
+        theirs = results[status].copy(data=by_the_solvers)
         marks = theirs if marks is None else marks | theirs
     if marks is not None and marks.any():
         caution(doubt.message(marks, forecast=doubt.is_forecast(results)))

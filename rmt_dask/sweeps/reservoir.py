@@ -11,6 +11,7 @@ from ..datasets._data import Data, recipe_of
 from ..datasets._series import Series
 from ..models.metrics import Measure, measures
 from ..models.reservoir import checked_leak, reservoir
+from ..models.weights import GAUSSIAN, weight_law
 from ..solvers.reservoir import DenseReservoir, ReservoirConstant, StreamedReservoir
 from ..solvers.reservoir_theory import ReservoirTheory
 from ..store.grid import Array, Axes
@@ -22,6 +23,10 @@ from .families import Family, Variable
 
 # Of T plus the test steps. The theory's time grows with their cube, and a simulation's linearly.
 _USUAL_LONGEST = 3500
+_NOT_GAUSSIAN = (
+    "The theory is missing for weights that are not Gaussian, since it takes each neuron's input "
+    "to be Gaussian."
+)
 _OF_THE_THEORY = [
     *("train_mse_theory", "test_mse_theory", "test_bias_theory", "test_variance_theory"),
     *("effective_ridge", "dof", "squared_norm_theory", "dispersion", "test_mse_correction"),
@@ -44,13 +49,17 @@ class _Scope:
 
     leak: float
     longest: float  # T
+    weights: str
 
     def __call__(self, axes: Axes) -> dict[str, Array]:
         along = dict(zip(axes, np.ix_(*(np.arange(len(x)) for x in axes.values())), strict=True))
         leak = (
             axes["leak"][along["leak"]] if "leak" in axes else np.full([1] * len(axes), self.leak)
         )
+        laws = np.full([1] * len(axes), self.weights)
+        laws = axes["weights"][along["weights"]] if "weights" in axes else laws
         return {
+            _NOT_GAUSSIAN: laws != GAUSSIAN.label,
             "The theory is missing at a leak below 1, for which it has not been derived.": leak < 1,
             f"The theory is missing where T and test_size sum to over {_USUAL_LONGEST:,}, unless "
             "a run has theory=True. It holds matrices of that side.": axes["T"][along["T"]]
@@ -104,7 +113,7 @@ class ReservoirSweep(BaseSweep):
     leak : float, default 1
         The share of a state that each step renews. Below 1 there is no theory.
     weights : str, default "gaussian"
-        The law of the entries of W and w.
+        The law of the entries of W and w. Only the Gaussian has a theory.
     theory : bool or "auto", default "auto"
         ``"auto"`` leaves it missing where T and the test set have over 3,500 steps, which is slow,
         unless there are no seeds. It is in doubt where
@@ -155,7 +164,12 @@ class ReservoirSweep(BaseSweep):
         if not isinstance(theory, bool | np.bool_) and theory != "auto":
             raise ValueError(f"theory={theory!r} is not known. Give True, False or 'auto'.")
         is_optional = theory == "auto" and len(seed) > 0
-        scope = _Scope(leak, _USUAL_LONGEST - source.test_size if is_optional else np.inf)
+        longest = _USUAL_LONGEST - source.test_size if is_optional else np.inf
+        # A law with a parameter left to ``over`` has no label yet, and is not the Gaussian.
+        law = weight_law(weights).label if "df" not in (over or {}) else "student_t"
+        if law != GAUSSIAN.label and not seed:
+            raise ValueError(f"{_NOT_GAUSSIAN} Give some seeds to simulate.")
+        scope = _Scope(leak, longest, law)
         spec = specify(
             kind="ReservoirSweep",
             data=data,

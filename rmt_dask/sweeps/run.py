@@ -60,6 +60,7 @@ class Outcome(NamedTuple):
     results: xr.Dataset
     failures: list[str]
     doubts: Array | None  # that the solvers had, even of checks that no variable stores
+    hidden: list[str]  # variables of ``results`` that serve only to judge the others
 
     @classmethod
     def of(cls, spec: Specification, buffer: Buffer, failures: list[str], attrs: Any) -> "Outcome":
@@ -69,14 +70,15 @@ class Outcome(NamedTuple):
         notes = {k: v for k, v in buffer.stored_attrs.items() if k in estimates.NOTES}
         attrs = {**buffer.schema.attrs, **notes, **attrs, "failures": failures[-REASONS:]}
         results = schema.dataset(buffer.schema, buffer.filled_arrays(), attrs)
-        return cls(results, failures, buffer.doubts)
+        return cls(results, failures, buffer.doubts, spec.hidden)
 
     def concluded(self) -> xr.Dataset:
         """Warn and raise as the user is promised, or else return the results."""
         remarks.warn_of_doubts(self.results, self.doubts)
+        results = self.results.drop_vars(self.hidden, errors="ignore")
         if self.failures:
-            raise SweepError(self.failures, self.results)
-        return self.results
+            raise SweepError(self.failures, results)
+        return results
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,7 +109,6 @@ class Run:
             with self.destination.open(whole, self.holder) as sink:
                 if not sink.buffer.is_new:
                     remarks.warn_of_estimates(self.spec, sink.buffer)
-                    sink.buffer.doubts = remarks.stored_doubts(self.spec, sink.buffer)
                 failures, notes = self.fill(sink, self.final_plan(sink.buffer, budgets))
         return Outcome.of(self.spec, sink.buffer, failures, {**self.destination.attrs, **notes})
 

@@ -15,11 +15,9 @@ from ..models.population import Law
 from ..solvers.in_memory import attempt
 from ..store import fingerprint
 from ..store.grid import Array, Schema
-from . import axes
+from . import axes, leaving_out, revisions
 from .specification import Specification
 
-# Raise it when a fix changes stored values, and list the outdated cells in docs/format.md.
-NUMERICS_REVISION = 1
 # Attributes that a user's own may not replace.
 RESERVED = frozenset(
     {"sweep", "data", "weights", "method", "failures"}
@@ -44,27 +42,38 @@ def of(spec: Specification) -> Schema:
         "precision": spec.precision,
         "rmt_dask_version": __version__,
         "format_version": _format_version(spec),
-        "numerics_revision": NUMERICS_REVISION,
+        "numerics_revision": revisions.NUMERICS_REVISION,
         "failures": [],
     }
     attrs |= {"loss": spec.loss.name} if spec.loss else {}
     attrs |= {"leak": spec.leak} if spec.leak != 1 else {}
-    if reasons := [reason for family in spec.families for reason in spec.exemptions(family)]:
+    reasons = [reason for family in spec.families for reason in spec.exemptions(family)]
+    if spec.recipe.source.dependence == "order" and spec.kind in ("Sweep", "KernelSweep"):
+        reasons.append(leaving_out.NOT_IN_ORDER)
+    if reasons:
         attrs["left_missing"] = " ".join(reasons)
-    if spec.approximation():
+    if spec.samples_its_kernel() and spec.kind != "ReservoirSweep":
         attrs["approximation"] = (
-            "The weights are not Gaussian. Except for linear and quadratic activations, the "
-            "theory uses the Gaussian Φ as an approximation."
+            "No formula gives Φ under these weights, so it is the mean over a network of at least "
+            "64 T neurons. That moves the errors by about 1%."
         )
     fields = {name: f for family in spec.families for name, f in family.fields(spec.axes).items()}
     masks = {family.status: spec.mask_of(family) for family in spec.families if family.status}
-    return Schema(spec.axes, fields, axes.coordinates, attrs, partial(_changed_by, spec), masks)
+    return Schema(
+        axes=spec.axes,
+        fields=fields,
+        coordinates=axes.coordinates,
+        attrs=attrs,
+        changed_by=partial(_changed_by, spec),
+        masks=masks,
+        outdated=partial(revisions.outdated, spec),
+    )
 
 
 def _changed_by(
     spec: Specification, stored: Mapping[str, Any], content_differs: bool
 ) -> str | None:
-    """The fixes that concern only some data sets. Those cannot raise ``NUMERICS_REVISION``."""
+    """Name the fix since release 0.1 that has changed these samples themselves, if any."""
     if not str(stored["rmt_dask_version"]).startswith("0.1."):
         return None
     if content_differs:
@@ -80,9 +89,12 @@ def _probes(spec: Specification) -> dict[str, list[float]]:
     """Values that identify each of the user's own functions."""
     laws = (item for item in spec.labelled_functions() if isinstance(item[1], Law))
     # A power law's label says all, and its values would depend on the parameters that are axes.
-    probes = {
-        label: law.users_own for label, law in laws if not spec.parameters or label == law.label
-    }
+    probes = {}
+    for label, law in laws:
+        if law.modes:  # under a key of its own, since revision 1 has probed another spectrum
+            probes[f"functions of {label}"] = law.users_own
+        elif not spec.parameters or label == law.label:
+            probes[label] = law.users_own
     for measure in (v.measure for family in spec.families for v in family.variables):
         if measure and measure.own:
             probes[f"metric {measure.own.name}"] = measure.probe(

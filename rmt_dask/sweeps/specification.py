@@ -124,6 +124,11 @@ class Specification:
         """The numbers of training samples that are read."""
         return list(self.axes["T"].tolist()) if self.pilot is None else [self.pilot]
 
+    @property
+    def hidden(self) -> list[str]:
+        """The variables that are computed only to judge those that were asked for."""
+        return [v.name for family in self.families for v in family.variables if v.is_hidden]
+
     def family(self, name: str) -> Family:
         return next(family for family in self.families if family.name == name)
 
@@ -175,11 +180,11 @@ class Specification:
         found = ((label, kernel_of(function)) for label, function in self.labelled_functions())
         return [(label, kernel) for label, kernel in found if kernel]
 
-    def approximation(self) -> str:
-        """What to tell the user if some of the theory is only approximate."""
+    def samples_its_kernel(self) -> bool:
+        """Tell whether some of the theory takes Φ from a wide network, for want of a formula."""
         if all(family.seeded or not family.status for family in self.families):
-            return ""
-        return " ".join(filter(None, (kernel.approximation() for _, kernel in self.kernels())))
+            return False
+        return any(kernel.neurons for _, kernel in self.kernels())
 
     def trimmed(self) -> "Specification":
         """The same, without the samples that no cell uses, so that those are never sent."""

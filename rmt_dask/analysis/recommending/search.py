@@ -80,15 +80,11 @@ class Search:
     def _predicted(self, validation: Validation, transform: str) -> xr.Dataset:
         mse, correction, rate = _LEFT_OUT if validation.has_closed_form else _HELD_OUT
         names = [mse, correction, "dispersion", *[rate] * validation.folds[0].recipe.classes]
-        names += [
-            "loo_mse_centring",
-            "loo_bias_theory",
-            "effective_ridge",
-        ] * validation.has_closed_form
+        names += ["loo_bias_theory", "effective_ridge"] if validation.has_closed_form else []
         found = self._sweep(validation.folds, transform, seed=(), variables=names, method="dense")
         is_small = abs(found[correction]) <= _LARGEST_CORRECTION * found[mse]
         found = found.assign(
-            error=found[mse] + found[correction] + found.get("loo_mse_centring", 0),
+            error=found[mse] + found[correction],
             trusted=(found.dispersion <= DOUBTFUL_DISPERSION) & is_small,
         )
         return found.assign(error_rate=found[rate]) if rate in found else found

@@ -214,13 +214,14 @@ def _zarr(path: Path, wanted: set[str]) -> dict[str, Any]:
     import zarr
 
     path = path.resolve()  # or each worker would look in its own folder
-    arrays = dict(sorted(zarr.open_group(path, mode="r").arrays()))
+    store = zarr.storage.LocalStore(path, read_only=True)  # or "::" in a name would mean a chain
+    arrays = dict(sorted(zarr.open_group(store, mode="r").arrays()))
     labelled = (
         getattr(array.metadata, "dimension_names", None) or "_ARRAY_DIMENSIONS" in array.attrs
         for array in arrays.values()
     )
     if all(labelled):  # written by xarray, whose packing and fill values must be decoded
-        ds = xr.open_zarr(path, consolidated=False)
+        ds = xr.open_zarr(store, consolidated=False)
         found = {n: ds[n].data for n in arrays if n in ds.data_vars or key(n) in wanted}
     else:
         found = {n: da.from_zarr(v) if v.dtype.kind in "biuf" else v for n, v in arrays.items()}

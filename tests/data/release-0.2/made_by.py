@@ -18,7 +18,7 @@ def samples(rows=60):
     return X, np.cos(2 * X[:, 0]) + X[:, 1] * X[:, 2] + 0.1 * np.sin(np.arange(rows) * 7.7)
 
 
-def sweeps(grown=False):
+def sweeps(grown=False, left_out_in_order=False):
     """One sweep of each kind, and one for each thing that a format 2 store can hold."""
     X, y = samples()
     data, classes = D.from_arrays(X, y), D.from_arrays(X, np.where(y > 0.5, "high", "low"))
@@ -32,7 +32,9 @@ def sweeps(grown=False):
         "weights": rmt.Sweep(data, ["relu", "linear"], 0.1, n, seed=0, over=laws, variables=few),
         "logistic": rmt.Sweep(classes, "relu", 0.1, n, seed=0, loss="logistic"),
         "layers": rmt.Sweep(data.through("relu", 6), "erf", 0.1, n, seed=0, variables=few),
-        "ordered": rmt.Sweep(ordered, "relu", ridge=1, n=n, seed=0, variables=few),
+        "ordered": rmt.Sweep(
+            ordered, "relu", ridge=1, n=n, seed=0, variables=few if left_out_in_order else few[::2]
+        ),
         "kernel": rmt.KernelSweep(copies, "gaussian", ridge, over={"length": [1, 2]}),
         "spectrum": rmt.SpectrumSweep(
             data, "relu", n=n, eigenvalue=[0.1, 1], seed=0, over={"scale": [1, 2]}
@@ -122,7 +124,7 @@ if __name__ == "__main__":
     assert rmt.__version__.startswith("0.2.") and Path.cwd().samefile(FOLDER)
     FOLDER = Path()  # so that no path of the machine goes into a file
     pd.concat(houses(), axis=1).to_csv("houses.csv", index=False)
-    for name, sweep in sweeps().items():
+    for name, sweep in sweeps(left_out_in_order=True).items():
         sweep.run(f"{name}.zarr")
     for target in ("price", "town"):
         command(f"fit houses.csv --target {target} -o {target}-model")

@@ -1,0 +1,98 @@
+"""Which values of an older store a fix has changed, so that the next run computes just those.
+
+To change stored values, raise ``NUMERICS_REVISION``, name the cells here, and list them in
+docs/format.md.
+"""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..models import activations, kernels, labels
+from ..models.weights import GAUSSIAN
+from ..store.grid import Array, Axes, Outdated
+from . import families
+from .specification import Specification
+
+NUMERICS_REVISION = 2
+_LEFT_OUT = (
+    "loo_mse",
+    "loo_mse_theory",
+    "loo_mse_correction",
+    "loo_bias_theory",
+    "loo_misclassification_theory",
+)
+
+
+def outdated(spec: Specification, stored: Mapping[str, Any], axes: Axes) -> list[Outdated]:
+    """List what is outdated in a store of revision 1 with these attributes and axes."""
+    theory = _stored_theory(spec, stored)
+    found = [*_left_out_errors(spec, theory, axes), *_other_weights(spec, theory, stored, axes)]
+    if "population" in axes:
+        is_isotropic = np.array([label.startswith("isotropic(") for label in axes["population"]])
+        reason = "An isotropic population now has the spectrum of its own dimension."
+        found.append(Outdated(reason, theory, {"population": is_isotropic}))
+    return found
+
+
+def _stored_theory(spec: Specification, stored: Mapping[str, Any]) -> list[str]:
+    """Name every variable that comes from Φ, and so from no drawn network."""
+    from . import averaged  # which imports this module through its sweeps
+
+    tables = (
+        *(families.THEORY, families.SPECTRUM_THEORY, families.kernel_ridge(())),
+        *(averaged.POPULATION, averaged.FORECAST),
+    )
+    names = {variable.name for family in tables for variable in family.variables}
+    names |= {"train_loss_theory", "test_loss_theory", "feedback_gain", "feedback_shift"}
+    if spec.kind == "KernelSweep":
+        probes = json.loads(stored["fingerprint"])["probes"]
+        metrics = [key.removeprefix("metric ") for key in probes if key.startswith("metric ")]
+        names |= {"misclassification", *(f"test_{name}" for name in ("mae", *metrics))}
+    return sorted(names)
+
+
+def _left_out_errors(spec: Specification, theory: list[str], axes: Axes) -> Iterator[Outdated]:
+    if spec.kind not in ("Sweep", "KernelSweep", "ForecastSweep") or spec.loss:
+        return
+    centring = "Leave-one-out errors now include what the lack of an intercept adds."
+    yield Outdated(centring, ["loo_mse_centring"])
+    if spec.recipe.preprocess != "none":
+        yield Outdated(centring, ["loo_mse_theory"])
+        if "kernel" in axes:  # the thin-plate spline has an intercept
+            yield Outdated(centring, ["loo_mse"], {"kernel": axes["kernel"] != "thin_plate"})
+    if spec.recipe.source.dependence == "order":
+        yield Outdated("Rows with an order no longer have leave-one-out errors.", _LEFT_OUT)
+    T = spec.pilot or int(axes["T"][-1])
+    seeds = axes["data_seed"].tolist() if "data_seed" in axes else [spec.recipe.seed]
+    if any(spec.data(seed).may_have_copies(T) for seed in seeds):
+        changed = theory if spec.kind == "ForecastSweep" else _LEFT_OUT
+        yield Outdated("The copies of a row are now left out together.", changed)
+
+
+def _other_weights(
+    spec: Specification, theory: list[str], stored: Mapping[str, Any], axes: Axes
+) -> Iterator[Outdated]:
+    cells: dict[str, Array] = {}
+    if "weights" in axes:
+        cells["weights"] = axes["weights"] != GAUSSIAN.label
+    elif stored["weights"] == GAUSSIAN.label:
+        return
+    if spec.kind == "ReservoirSweep":
+        reason = "A reservoir has no theory for weights that are not Gaussian."
+    else:
+        reason = "Weights that are not Gaussian now have their own Φ."
+        axis = "kernel" if "kernel" in axes else "sigma"
+        probes = json.loads(stored["fingerprint"])["probes"]
+        cells[axis] = np.array([_took_the_gaussian_phi(label, probes) for label in axes[axis]])
+    yield Outdated(reason, theory, cells, attributes=["approximation"])
+
+
+def _took_the_gaussian_phi(label: str, probes: Mapping[str, Any]) -> bool:
+    family = labels.family(label)
+    if family in activations.FAMILIES:
+        return not activations.FAMILIES[family].any_law
+    # A user's activation is probed under its label, and a user's kernel in each dimension.
+    return family not in kernels.DEFAULTS and label in probes
