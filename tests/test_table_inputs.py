@@ -225,6 +225,7 @@ def test_a_moment_in_another_zone_is_put_on_the_clock_of_training():
     for trained in (hours("Asia/Tokyo"), hours("Asia/Tokyo").astype(str)):
         local = encoded(trained, "2024-01-03 12:00+09:00")
         assert_allclose(encoded(trained, "2024-01-03T03:00:00Z"), local)
+        assert_allclose(encoded(trained, "20240103T030000Z"), local)
         assert_allclose(local[1:3], [0, -1], atol=1e-9)
     summer = encoded(hours("Europe/Berlin").astype(str), "2024-07-03 12:00+02:00")
     assert_allclose(summer[1:3], [0, -1], atol=1e-9)
@@ -424,3 +425,19 @@ def test_the_encoder_passes_scikit_learns_checks():
     results = check_estimator(rmt.TableEncoder(), on_skip=None, on_fail=None)
     assert len(results) > 30
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
+
+
+@pytest.mark.slow
+def test_a_table_of_100_000_columns_is_refused_by_its_limit(rng):
+    rows = [
+        [f"g{i}" for i in range(100_001)],
+        *(rng.integers(9, size=(8, 100_001)) + 0.5).astype(str),
+    ]
+    written("\n".join(map(",".join, rows)))
+    assert "limit of 50,000" in cli("fit t.csv --target g0 -o m", 1).stderr
+
+
+def test_a_misspelt_category_is_the_one_that_it_resembles():
+    encoder = rmt.TableEncoder().fit(pd.DataFrame({"town": ["Ely", "Rye"] * 2}))
+    found = encoder.transform(pd.DataFrame({"town": ["Ely.", "ＥＬＹ", "Elm"]}))
+    assert found.tolist() == [[1, 0], [1, 0], [0, 0]]

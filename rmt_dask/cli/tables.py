@@ -22,6 +22,7 @@ _FLAGS = re.compile(
 # Those of ``recommend``, and a smooth one that is not odd. It was the best on several real tables.
 _FIT_SIGMAS = ("linear", "relu", "erf", "relu(bias=1)", "erf(bias=1)")
 _OF_THE_SEARCH = ("max_n", "tolerance", "max_loo", "transforms", "pilot", "goal")
+_MOST_FEATURES = 50_000  # each has its own quantiles and its own entry in a model's description
 _TABLE = click.Path(exists=True, path_type=Path)
 _COLUMN: dict[str, Any] = {"multiple": True, "metavar": "COLUMN"}
 _SPELLING = (
@@ -145,14 +146,15 @@ def _store_sweep(data: Any, found: Any, store: str, client: Any, overwrite: bool
     """Theory and simulation on the test set, at the pick's width and around its ridge."""
     from ..analysis.recommending.validation import Fold
     from ..datasets._data import Data, recipe_of
+    from ..numerics.cautions import TheoryWarning
     from ..sweeps.kinds import Sweep
 
     ranked = Fold(recipe_of(data), data.T, slice(0)).transformed(found.transform, data.p)
     around = found.surface.gamma.sel(gamma=slice(found.gamma / 101, found.gamma * 101))
     sweep = Sweep(Data(ranked), found.surface.sigma, around, found.n)
     attrs, shown = {"recommendation": found.to_dict(surface=True)}, sys.stderr.isatty()
-    with resumable(store), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The theory is in doubt")  # of others than the pick
+    # The pick was checked by a real fit, and doubts about its neighbours are in the store.
+    with resumable(store), warnings.catch_warnings(action="ignore", category=TheoryWarning):
         sweep.run(store, client=client, progress=shown, attrs=attrs, overwrite=overwrite)
 
 
@@ -202,6 +204,11 @@ def fit(path: Path, cluster: ClusterChoice, **options: Any) -> None:
     saved.check_preprocess(options["preprocess"])
     options["sigma"] = options["sigma"] or _FIT_SIGMAS
     choosing = _Choosing(**options)
+    if (choosing.data.p or 0) > _MOST_FEATURES:
+        raise ValueError(
+            f"The table gives {choosing.data.p:,} features, past the limit of {_MOST_FEATURES:,} "
+            "for a saved model. Choose some with features=, or use recommend."
+        )
     with cluster.client() as client:
         found, data = choosing.recommend(client), choosing.data
     if data.test_size:

@@ -6,7 +6,8 @@ from ._kernel import from_kernel
 from ._mixture import gaussian_mixture
 from ._series import narma10, series, series_from_file
 from ._teacher import teacher
-from .tables.constructors import from_arrays, from_file
+from .tables.in_file import from_file
+from .tables.in_memory import from_arrays
 
 __all__ = [
     "Data",

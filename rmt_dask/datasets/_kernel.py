@@ -18,7 +18,7 @@ from . import _containers
 from ._data import Data, Recipe, recipe_of
 from ._report import warn
 from ._table import Table
-from .tables.constructors import from_arrays
+from .tables.in_memory import from_arrays
 
 _ROUNDING = 1e-6  # of the largest entry or eigenvalue. A matrix from float32 may be off by so much.
 _DOUBLE_ROUNDING = 1e-9  # above which a float64 matrix draws a warning

@@ -5,6 +5,7 @@ random with the copies of a row on one side. All contenders get the same three q
 ``rmt-dask fit`` with its defaults. Arguments name some tables or parts.
 """
 
+import io
 import json
 import os
 import subprocess
@@ -18,7 +19,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 from click.testing import CliRunner
-from harness import report
+from harness import agree, race, report
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.impute import SimpleImputer
@@ -262,6 +263,24 @@ def streaming():
     )
 
 
+def wide_predict():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(950, 301))).add_prefix("x")
+    with tempfile.TemporaryDirectory() as folder:
+        table.to_csv(path := f"{folder}/wide.csv", index=False)
+        fit = ["fit", path, "--target=x300", "--max-n=256", "--sigma=relu", "-o", f"{folder}/model"]
+        CliRunner().invoke(main, fit, catch_exceptions=False)
+        model = rmt.load_model(f"{folder}/model")
+        seconds, found = race(
+            {
+                "ours": lambda: CliRunner().invoke(main, ["predict", f"{folder}/model", path]),
+                "pandas": lambda: model.predict(pd.read_csv(path)),
+            }
+        )
+    agree(pd.read_csv(io.StringIO(found["ours"].stdout)).prediction, found["pandas"], 1e-9)
+    report("seconds to predict 950 rows of 300 floats", seconds["ours"], most=1)
+    report("the same, over pandas and the loaded model", seconds["ours"] / seconds["pandas"])
+
+
 def doubled():
     for name in ("concrete.csv", "mpg.csv", "credit.csv"):
         table = pd.concat([read(name)] * 2)
@@ -275,7 +294,7 @@ def doubled():
 
 
 if __name__ == "__main__":
-    parts = {"speed": speed, "streaming": streaming, "doubled": doubled}
+    parts = {"speed": speed, "streaming": streaming, "wide": wide_predict, "doubled": doubled}
     chosen = sys.argv[1:] or [*parts, *TABLES]
     for part in parts.keys() & chosen:
         parts[part]()

@@ -5,5 +5,5 @@
 3. ``samples`` pairs the rows with their ``targets``, and splits them.
 4. ``encoding`` turns the typed columns into a matrix, by what the training rows show.
 
-``constructors`` has ``from_arrays`` and ``from_file``.
+``from_arrays`` is in ``in_memory``, and ``from_file`` in ``in_file``.
 """

@@ -33,6 +33,7 @@ _ARROW = {".parquet": "parquet", ".pq": "parquet", ".feather": "feather", ".arro
 _ENDINGS = (*_SEPARATORS, *_JSON_LINES, *_ARROW, ".xlsx", ".npz", ".zarr")
 _PACKINGS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}  # of text, which Arrow unpacks
 _BLOCK_ROWS = 16_384
+_JOINED_BLOCKS = 100  # at a time, since the memory of small blocks is reused but never given back
 
 
 def _ending(path: Path) -> str:
@@ -278,12 +279,15 @@ def stream(path: Path, options: FileOptions) -> Iterator[RawTable]:
 
 def read(path: str | os.PathLike[str], options: FileOptions, report: Report) -> RawTable:
     """Read a whole table, without its blank rows."""
-    blocks = list(_tables(Path(path).expanduser(), options, report, in_blocks=False))
-    first, last = blocks[0].cells, blocks[-1].cells
-    late_text = first.columns[first.dtypes.to_numpy() != last.dtypes.to_numpy()]
+    frames, first_dtypes = [], None
+    tables = _tables(Path(path).expanduser(), options, report, in_blocks=False)
+    for count, table in enumerate(tables, 1):
+        frames.append(table.cells)
+        first_dtypes = table.cells.dtypes.to_numpy() if count == 1 else first_dtypes
+        if count % _JOINED_BLOCKS == 0:
+            frames[-_JOINED_BLOCKS:] = [pd.concat(frames[-_JOINED_BLOCKS:])]
+    late_text = table.cells.columns[table.cells.dtypes.to_numpy() != first_dtypes]
     if len(late_text):  # its first blocks were parsed as numbers, which lost their spelling
-        del blocks
+        frames.clear()
         return read(path, replace(options, as_text=[*options.as_text, *late_text]), report)
-    if len(blocks) == 1:
-        return blocks[0]
-    return replace(blocks[-1], cells=pd.concat([block.cells for block in blocks]))
+    return replace(table, cells=pd.concat(frames))

@@ -11,8 +11,8 @@ import pandas as pd
 from .._containers import holds_numbers
 from . import times
 from .encoding import Column, Kind
-from .raw import BadCell, RawTable, key, refuse_infinite
-from .words import NUMBER_LIKE, TRUTH, Words
+from .raw import BadCell, RawTable, refuse_infinite
+from .words import NUMBER_LIKE, TRUTH, Words, letters
 
 CURE = "Mend that, or use exclude= to leave a column out, or categorical= to take it as categories."
 _WITH_FRACTION = r"\D{0,5}\d+[.,]\d+\D{0,9}"  # such as USD 9.50
@@ -82,8 +82,8 @@ def _likeness(text: str) -> str | Decimal:
     try:
         number = Decimal(text)  # a float would round long identifiers together
     except ArithmeticError:
-        return key(text)
-    return number if number.is_finite() else key(text)
+        return letters(text)
+    return number if number.is_finite() else letters(text)
 
 
 def as_known(values: pd.Categorical, known: Collection[str]) -> pd.Categorical:

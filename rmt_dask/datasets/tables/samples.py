@@ -108,7 +108,7 @@ def of_table(
     """Type the training set. ``features`` and ``parts`` are positions of columns."""
     categorical = [table.names[table.find("categorical", name)] for name in options.categorical]
     X, report.features = _lazy_inputs(table, features)
-    if X is None:
+    if X is None or categorical:
         X, report.date_formats = kinds.typed(table.select(features), categorical=categorical)
         report.features = X.columns.tolist()
     return Samples(X, y, parts_of(table, parts, report))
@@ -118,7 +118,7 @@ def like(
     train: Samples, table: RawTable, features: list[int], y: pd.DataFrame, report: Report
 ) -> Samples:
     """Type a test set as a model of the training set would."""
-    X, names = _lazy_inputs(table, features)
+    X, names = _lazy_inputs(table, features) if _is_complete(train.X) else (None, [])
     if X is None:
         table = table.select(features)
         names = table.names
@@ -152,18 +152,20 @@ def parts_of(table: RawTable, named: Mapping[str, int], report: Report) -> dict[
 def totals(X: pd.DataFrame, y: pd.DataFrame) -> Array:
     """Mark a first or last row that sums the others, in a target or in two other columns."""
 
-    def sums(frame: pd.DataFrame, row: int) -> int:
+    def summed_columns(frame: pd.DataFrame, row: int) -> int:
         numbers = frame.select_dtypes("number")
         own = numbers.iloc[row].to_numpy(float, na_value=np.nan)
+        adds_up = np.isclose(numbers.sum().to_numpy(float) - own, own, rtol=_SUM_TOLERANCE, atol=0)
         # A column of zeros, or with a single 1 and its copy, adds up by accident.
-        is_largest = (numbers.abs() >= abs(own)).sum().to_numpy() == 1
-        rest = numbers.sum().to_numpy(float) - own
-        return int(np.sum(is_largest & np.isclose(rest, own, rtol=_SUM_TOLERANCE, atol=0)))
+        return int(((numbers.loc[:, adds_up].abs() >= abs(own[adds_up])).sum() == 1).sum())
+
+    def is_total(rows: slice, row: int) -> bool:
+        return summed_columns(y.iloc[rows], row) > 0 or summed_columns(X.iloc[rows], row) > 1
 
     marked = np.zeros(len(y), bool)
     for row, others in ((0, slice(1, None)), (-1, slice(-1))) if len(y) > _FEWEST_SUMMED else ():
-        doubles = sums(y.iloc[others], row) or sums(X.iloc[others], row) > 1  # as 1, 2, 4, 8 do
-        marked[row] = (sums(y, row) or sums(X, row) > 1) and not doubles
+        # Values that keep doubling are each nearly the sum of those before.
+        marked[row] = is_total(slice(None), row) and not is_total(others, row)
     return marked
 
 
@@ -182,8 +184,6 @@ def _usable_rows(side: Samples, report: Report) -> Samples:
 
 def _identifies(name: str, values: Array) -> bool:
     """Tell whether whole numbers count the rows, or mostly differ under an identifier's name."""
-    if values.dtype.kind not in "iuf" or values[0] != np.round(values[0]):
-        return False
     rows, is_named = len(values), bool(_IDENTIFIER.fullmatch(name.strip()))
     may_count = rows >= _LONG_COUNT and float(values.max()) - float(values.min()) == rows - 1
     if not (is_named or may_count) or (values != values.round()).any():
@@ -193,7 +193,9 @@ def _identifies(name: str, values: Array) -> bool:
 
 
 def warn_of_identifiers(X: pd.DataFrame) -> None:
-    found = [name for name, values in X.items() if _identifies(name, np.asarray(values))]
+    numbers = X.select_dtypes("number")
+    may_be_whole = numbers.loc[:, numbers.iloc[0].to_numpy(float) % 1 == 0]
+    found = [name for name, values in may_be_whole.items() if _identifies(name, values.to_numpy())]
     if found:
         warn(
             f"The column {listing(map(repr, found))} looks like an identifier, which can give the "
@@ -244,7 +246,7 @@ def _dependence_warning(X: Any, y: Array) -> str:
 
 
 def _encoded(split: Table, frames: Sequence[Any], options: Options, report: Report) -> Table:
-    if not all(isinstance(frame, pd.DataFrame) for frame in frames):
+    if not isinstance(frames[0], pd.DataFrame):
         raise ValueError("A Zarr table goes only with another of numbers, without gaps.")
     for name in frames[0].columns[frames[0].columns.duplicated()][:1]:
         raise ValueError(f"There are several columns named {name!r}. Rename one.")

@@ -35,7 +35,7 @@ _CLOCK = (
 )
 DURATION = rf"(?i)(?P<minus>-?)(?:(?P<days>\d+) days?,? ?\+?)?(?:{_CLOCK})?"
 _ZONE = r"(?P<zone>Z|UTC|GMT|(?:UTC|GMT)?(?P<east>[-+]\d\d):?(?P<east_minutes>\d\d)?)"
-_MOMENT = rf"(?is)(?P<day>.*?)(?:(?P<time>,?[ T]{_CLOCK}) ?{_ZONE}?)?"
+_MOMENT = rf"(?is)(?P<day>.*?)(?:(?P<time>,?[ T]{_CLOCK}|T\d+) ?{_ZONE}?)?"
 _HOUR = pd.Timedelta(hours=1)
 
 
@@ -85,14 +85,15 @@ def _local_times(words: Words, parts: pd.DataFrame, usual: str | None) -> tuple[
 
     def read(form: str) -> pd.Series:
         has_clock = "%H" in form or "%I" in form
-        texts = (parts.day + parts.time if has_clock else parts.day).where(words.filled)
+        is_whole = has_clock | (parts.hours == "")  # a clock without colons is left to pandas
+        texts = (parts.day + parts.time.where(is_whole, "")).where(words.filled)
         found = in_utc(pd.to_datetime(texts, format=form, errors="coerce", utc=True))
         return found if has_clock else found + clock.dt.as_unit("us")
 
     formats = _guessed_formats(parts.day[words.matching(DATE_LIKE)])
     if usual and usual != ISO:
         usual_day = re.split(r",?[ T]%[HI]", usual)[0]
-        for form in (re.sub(r"(?<=[MSfp]) ?%[zZ]$|(?<=[Sf])Z$", "", usual), usual_day):
+        for form in (re.sub(r"(?<=[MSfp]) ?%[zZ]$|(?<=[Sf])Z$", "", usual), usual_day, usual):
             found = read(form)
             if found.count() == words.filled.sum():
                 return found, usual
