@@ -288,6 +288,11 @@ def test_a_row_that_adds_up_by_accident_stays(y):
     assert len(y) == from_arrays(pd.DataFrame({"a": y, "b": y}), y, **WHOLE).T
 
 
+def test_among_many_columns_some_add_up_by_accident(rng):
+    X = pd.DataFrame(rng.integers(5, size=(5, 3000)))
+    assert len(from_arrays(X, rng.random(5), **WHOLE).raw().y) == 5
+
+
 def test_a_point_that_may_separate_thousands_is_asked_about():
     rents = "rooms;rent\n3;2.683\n1;956\n2;1.200\n"
     for target in ("rent", "rooms"):

@@ -150,17 +150,18 @@ def parts_of(table: RawTable, named: Mapping[str, int], report: Report) -> dict[
 
 
 def totals(X: pd.DataFrame, y: pd.DataFrame) -> Array:
-    """Mark a first or last row that sums the others, in a target or in two other columns."""
+    """Mark a first or last row that sums the others, in the target or in half of the features."""
 
-    def summed_columns(frame: pd.DataFrame, row: int) -> int:
+    def has_sums(frame: pd.DataFrame, row: int, fewest: int) -> bool:
         numbers = frame.select_dtypes("number")
         own = numbers.iloc[row].to_numpy(float, na_value=np.nan)
         adds_up = np.isclose(numbers.sum().to_numpy(float) - own, own, rtol=_SUM_TOLERANCE, atol=0)
         # A column of zeros, or with a single 1 and its copy, adds up by accident.
-        return int(((numbers.loc[:, adds_up].abs() >= abs(own[adds_up])).sum() == 1).sum())
+        is_largest = (numbers.loc[:, adds_up].abs() >= abs(own[adds_up])).sum() == 1
+        return bool(is_largest.sum() >= max(fewest, np.count_nonzero(~np.isnan(own)) / 2))
 
     def is_total(rows: slice, row: int) -> bool:
-        return summed_columns(y.iloc[rows], row) > 0 or summed_columns(X.iloc[rows], row) > 1
+        return has_sums(y.iloc[rows], row, fewest=1) or has_sums(X.iloc[rows], row, fewest=2)
 
     marked = np.zeros(len(y), bool)
     for row, others in ((0, slice(1, None)), (-1, slice(-1))) if len(y) > _FEWEST_SUMMED else ():
