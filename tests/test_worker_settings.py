@@ -49,6 +49,14 @@ def test_a_basis_that_must_spill_is_refused_where_it_cannot(settings, limit):
         assert sweep.plan("3GiB", client=client, workers=16).routes[0].route == "iterative"
 
 
+def test_the_records_of_many_small_tasks_count_where_nothing_spills():
+    """A real worker of this size paused with 70 MB of results, and 150 MB of such records."""
+    sweep = rmt.KernelSweep(teacher(test_size=50), "gaussian", 1e-8, 5, 6000, method="iterative")
+    assert sweep.plan("540MB", workers=1, threads=1).cells_left
+    with dask.config.set(NO_SPILLING), pytest.raises(MemoryError, match="needs workers with"):
+        sweep.plan("540MB", workers=1, threads=1)
+
+
 def test_a_worker_that_pauses_early_has_less_to_plan_for():
     with dask.config.set({"distributed.worker.memory.pause": 0.4}), in_this_process() as client:
         [worker] = client.cluster.workers.values()

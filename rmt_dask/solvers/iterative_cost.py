@@ -20,6 +20,8 @@ _BLOCKS_PER_LANE = 4  # of the matrix, so that the lanes end at about the same t
 _BLOCKS_PER_WORKER = 16  # that fit its memory, so that the workers fill evenly
 _TASKS_PER_PANEL, _SUMS_PER_PANEL = 13, 6  # in a step, beside its product
 _BEFORE_SPILLING = 0.9  # of a worker's budget, since Dask spills a little before it pauses
+# Entries that a worker holds for each task behind the basis, even after its result has gone.
+_TASK_RECORD = 1000  # measured: 7 to 9 kB
 _CLIENT_SHARE = 0.25  # of the client's memory for the projection, and as much for a local basis
 _LARGEST_DENSE = 10_000  # side of the projection
 _DENSE_COPIES = 5  # of it, during an eigendecomposition
@@ -48,6 +50,11 @@ class Problem:
     @property
     def _block(self) -> int:
         return self.size.outputs + 3 * self.options.probes // 2 + iterative.FRESH_COLUMNS
+
+    @property
+    def _narrowest_block(self) -> int:
+        """That of a fit, which takes more steps than the theory for as many vectors."""
+        return self.size.outputs + self.options.probes // 2
 
     def _vectors(self, steps: float) -> int:
         """In the basis after so many steps."""
@@ -104,13 +111,23 @@ class Problem:
         working = results + layout.lanes * one_task
         cache = max(min(budget.unspilled - results, _BEFORE_SPILLING * budget.entries - working), 0)
 
+        tasks, merges = self._tasks(panel, steps)
+        longest, must_stay = T, 0.0  # vectors, and entries that a worker cannot be rid of
+        if budget.is_local:  # threads borrow from the client
+            longest = self._longest(
+                cache * budget.workers + _CLIENT_SHARE * budget.client_memory / ENTRY, T
+            )
+        elif not budget.spills:  # a full worker would pause, and nothing could free its memory
+            free = (_BEFORE_SPILLING * budget.entries - working) * budget.workers
+            records = _TASK_RECORD * (tasks + merges) / steps / self._narrowest_block  # per vector
+            longest = self._longest(free, T + records)
+            must_stay = (T + records) * self._vectors(_LEAST_STEPS) / budget.workers
+            all_records = records * min(longest, self._vectors(self.options.max_steps))
+            cache = max(min(cache, (free - all_records) / budget.workers), 0)
+
         # The basis comes first, and the tiles get what it leaves.
         room, basis = cache * budget.workers, T * self._vectors(_USUAL_STEPS)
-        longest = self._longest_basis(room, working)
         borrowed = max(min(basis, T * longest) - room, 0) if budget.is_local else 0
-        must_stay = 0.0  # entries on each worker that can go neither to disk nor to the client
-        if not budget.spills and not budget.is_local:
-            must_stay = T * self._vectors(_LEAST_STEPS) / budget.workers
         matrix = self._matrix(tile)
         stored = matrix / self.precision.speed
         kept = min(max(room - basis, 0) / stored, 1)  # the share of the tiles
@@ -122,11 +139,6 @@ class Problem:
         products = 4 * steps * matrix * block / self.precision.speed
         orthogonalising = 2 * T * (steps * block) ** 2
         on_the_client = 20 * (steps * block) ** 3 / FLOPS
-        panels = math.ceil(T / panel)
-        per_product = panels * (math.ceil(self.n / panel) if self.n else (panels + 1) / 2)
-        tasks = math.ceil((passes + 1) * per_product)
-        terms = passes * per_product * (1 if self.n else 2) + steps * panels * _SUMS_PER_PANEL
-        merges = math.ceil(terms / (fan_in(budget.workers) - 1) + steps * panels * _TASKS_PER_PANEL)
         flops = making + products + orthogonalising
         on_workers = flops / FLOPS * layout.slowdown(budget) + (tasks + merges) * TASK_SECONDS
         return Cost(
@@ -143,16 +155,17 @@ class Problem:
             client_bytes=ENTRY * (self._on_the_client(longest) + borrowed),
         )
 
-    def _longest_basis(self, room: float, working: float) -> int:
-        """The most vectors, given the ``room`` of all caches and one worker's ``working`` set."""
-        budget, T = self.budget, self.size.T
-        if budget.spills:
-            return T
-        if budget.is_local:  # threads borrow from the client
-            room += _CLIENT_SHARE * budget.client_memory / ENTRY
-        else:  # past this the workers would pause, with nothing that could free their memory
-            room = (_BEFORE_SPILLING * budget.entries - working) * budget.workers
-        return min(T, max(int(room // T), self._vectors(_LEAST_STEPS)))
+    def _tasks(self, panel: int, steps: float) -> tuple[int, int]:
+        """Count the tasks of the products, and all the others."""
+        panels, passes = math.ceil(self.size.T / panel), (2 if self.n else 1) * steps
+        per_product = panels * (math.ceil(self.n / panel) if self.n else (panels + 1) / 2)
+        terms = passes * per_product * (1 if self.n else 2) + steps * panels * _SUMS_PER_PANEL
+        merges = terms / (fan_in(self.budget.workers) - 1) + steps * panels * _TASKS_PER_PANEL
+        return math.ceil((passes + 1) * per_product), math.ceil(merges)
+
+    def _longest(self, room: float, per_vector: float) -> int:
+        """The most vectors of a basis that has so many entries of room."""
+        return min(self.size.T, max(int(room // per_vector), self._vectors(_LEAST_STEPS)))
 
     def _on_the_client(self, longest: int) -> float:
         """Entries for the projection, if all of ``max_steps`` are taken."""
