@@ -73,8 +73,11 @@ def of(spec: Specification) -> Schema:
 def _changed_by(
     spec: Specification, stored: Mapping[str, Any], content_differs: bool
 ) -> str | None:
-    """Name the fix since release 0.1 that has changed these samples themselves, if any."""
-    if not str(stored["rmt_dask_version"]).startswith("0.1."):
+    """Name the fix that has changed these samples themselves, if any."""
+    version = str(stored["rmt_dask_version"])
+    if version.startswith("0.2.") and content_differs and spec.recipe.report:
+        return "if it is the same table, release 0.2 misread it, as the changelog describes"
+    if not version.startswith("0.1."):
         return None
     if content_differs:
         fixes = spec.recipe.report.fixes if spec.recipe.report else []
