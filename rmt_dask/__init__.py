@@ -7,80 +7,81 @@ is private. Names load on first use, so that the command line starts without Das
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from . import _moved  # noqa: F401  (lets the pickles of earlier releases load)
 from ._version import __version__
-from .analysis import accessor as _accessor  # noqa: F401  (registers ds.rmt)
+from .results import accessor as _accessor  # noqa: F401  (registers ds.rmt)
 
 if TYPE_CHECKING:
     from . import datasets as datasets
-    from .analysis.matrices import feature_matrix as feature_matrix
-    from .analysis.matrices import kernel_matrix as kernel_matrix
-    from .analysis.recommendation import Recommendation as Recommendation
-    from .analysis.recommending.choosing import recommend as recommend
-    from .analysis.resolvent import Resolvent as Resolvent
-    from .datasets._report import DataWarning as DataWarning
-    from .estimators.classifier import RandomFeatureClassifier as RandomFeatureClassifier
-    from .estimators.echo_state import EchoStateRegressor as EchoStateRegressor
-    from .estimators.features import RandomFeatureRegressor as RandomFeatureRegressor
-    from .estimators.kernel import KernelRidgeRegressor as KernelRidgeRegressor
-    from .estimators.saved import load_model as load_model
-    from .estimators.saved import save_model as save_model
-    from .estimators.tables import TableEncoder as TableEncoder
-    from .estimators.transformers import Preprocessor as Preprocessor
-    from .estimators.transformers import RandomFeatures as RandomFeatures
+    from .cautions import TheoryWarning as TheoryWarning
+    from .datasets.report import DataWarning as DataWarning
     from .execution.errors import ClusterError as ClusterError
+    from .linalg.krylov.lanczos import IterativeOptions as IterativeOptions
+    from .modelling.estimators.classifier import RandomFeatureClassifier as RandomFeatureClassifier
+    from .modelling.estimators.echo_state import EchoStateRegressor as EchoStateRegressor
+    from .modelling.estimators.features import RandomFeatureRegressor as RandomFeatureRegressor
+    from .modelling.estimators.kernel import KernelRidgeRegressor as KernelRidgeRegressor
+    from .modelling.estimators.saved import load_model as load_model
+    from .modelling.estimators.saved import save_model as save_model
+    from .modelling.estimators.tables import TableEncoder as TableEncoder
+    from .modelling.estimators.transformers import Preprocessor as Preprocessor
+    from .modelling.estimators.transformers import RandomFeatures as RandomFeatures
+    from .modelling.old_pickles import load_pickle as load_pickle
+    from .modelling.recommendation import Recommendation as Recommendation
+    from .modelling.recommending.choosing import recommend as recommend
     from .models.activations import Activation as Activation
     from .models.kernels import Kernel as Kernel
     from .models.metrics import Metric as Metric
-    from .models.population import Population as Population
+    from .models.populations.population import Population as Population
     from .models.weights import random_weights as random_weights
-    from .numerics.cautions import TheoryWarning as TheoryWarning
-    from .numerics.lanczos import IterativeOptions as IterativeOptions
+    from .results.matrices import feature_matrix as feature_matrix
+    from .results.matrices import kernel_matrix as kernel_matrix
+    from .results.resolvent import Resolvent as Resolvent
     from .store.grid import StoreError as StoreError
-    from .sweeps.averaged import ForecastSweep as ForecastSweep
-    from .sweeps.averaged import PopulationSweep as PopulationSweep
-    from .sweeps.future import SweepFuture as SweepFuture
-    from .sweeps.kinds import KernelSweep as KernelSweep
-    from .sweeps.kinds import SpectrumSweep as SpectrumSweep
-    from .sweeps.kinds import Sweep as Sweep
-    from .sweeps.plan import Plan as Plan
-    from .sweeps.reservoir import ReservoirSweep as ReservoirSweep
-    from .sweeps.run import SweepError as SweepError
+    from .sweeps.planning.plan import Plan as Plan
+    from .sweeps.running.future import SweepFuture as SweepFuture
+    from .sweeps.running.run import SweepError as SweepError
+    from .sweeps.studies.averaged import ForecastSweep as ForecastSweep
+    from .sweeps.studies.averaged import PopulationSweep as PopulationSweep
+    from .sweeps.studies.kinds import KernelSweep as KernelSweep
+    from .sweeps.studies.kinds import SpectrumSweep as SpectrumSweep
+    from .sweeps.studies.kinds import Sweep as Sweep
+    from .sweeps.studies.reservoir import ReservoirSweep as ReservoirSweep
 
 _HOMES = {
     "Activation": "models.activations",
     "ClusterError": "execution.errors",
-    "DataWarning": "datasets._report",
-    "EchoStateRegressor": "estimators.echo_state",
-    "ForecastSweep": "sweeps.averaged",
-    "IterativeOptions": "numerics.lanczos",
+    "DataWarning": "datasets.report",
+    "EchoStateRegressor": "modelling.estimators.echo_state",
+    "ForecastSweep": "sweeps.studies.averaged",
+    "IterativeOptions": "linalg.krylov.lanczos",
     "Kernel": "models.kernels",
-    "KernelSweep": "sweeps.kinds",
-    "Plan": "sweeps.plan",
+    "KernelSweep": "sweeps.studies.kinds",
+    "Plan": "sweeps.planning.plan",
     "Metric": "models.metrics",
-    "Population": "models.population",
-    "PopulationSweep": "sweeps.averaged",
-    "KernelRidgeRegressor": "estimators.kernel",
-    "Preprocessor": "estimators.transformers",
-    "RandomFeatureClassifier": "estimators.classifier",
-    "RandomFeatureRegressor": "estimators.features",
-    "RandomFeatures": "estimators.transformers",
-    "Recommendation": "analysis.recommendation",
-    "ReservoirSweep": "sweeps.reservoir",
-    "Resolvent": "analysis.resolvent",
-    "recommend": "analysis.recommending.choosing",
-    "SpectrumSweep": "sweeps.kinds",
+    "Population": "models.populations.population",
+    "PopulationSweep": "sweeps.studies.averaged",
+    "KernelRidgeRegressor": "modelling.estimators.kernel",
+    "Preprocessor": "modelling.estimators.transformers",
+    "RandomFeatureClassifier": "modelling.estimators.classifier",
+    "RandomFeatureRegressor": "modelling.estimators.features",
+    "RandomFeatures": "modelling.estimators.transformers",
+    "Recommendation": "modelling.recommendation",
+    "ReservoirSweep": "sweeps.studies.reservoir",
+    "Resolvent": "results.resolvent",
+    "recommend": "modelling.recommending.choosing",
+    "SpectrumSweep": "sweeps.studies.kinds",
     "StoreError": "store.grid",
-    "Sweep": "sweeps.kinds",
-    "SweepError": "sweeps.run",
-    "SweepFuture": "sweeps.future",
-    "TableEncoder": "estimators.tables",
-    "TheoryWarning": "numerics.cautions",
-    "feature_matrix": "analysis.matrices",
-    "kernel_matrix": "analysis.matrices",
-    "load_model": "estimators.saved",
+    "Sweep": "sweeps.studies.kinds",
+    "SweepError": "sweeps.running.run",
+    "SweepFuture": "sweeps.running.future",
+    "TableEncoder": "modelling.estimators.tables",
+    "TheoryWarning": "cautions",
+    "feature_matrix": "results.matrices",
+    "kernel_matrix": "results.matrices",
+    "load_model": "modelling.estimators.saved",
+    "load_pickle": "modelling.old_pickles",
     "random_weights": "models.weights",
-    "save_model": "estimators.saved",
+    "save_model": "modelling.estimators.saved",
 }
 __all__ = ["__version__", "datasets"]
 __all__ += list(_HOMES)

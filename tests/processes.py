@@ -68,6 +68,12 @@ class Turnstile:
 PLAIN = rmt.Activation("turnstile", np.tanh)  # what a turnstile computes, under its name
 
 
+def importing_from(test_file):
+    """The environment of a process that imports a test file, and the modules that tests share."""
+    folders = os.path.dirname(test_file), os.path.dirname(__file__), os.environ.get("PYTHONPATH")
+    return os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, folders))}
+
+
 class Cluster:
     def __init__(self, folder):
         self.folder, self.processes = folder, []

@@ -18,7 +18,7 @@ FOLDER = Path(__file__).parent / "data" / "release-0.1"
 
 @pytest.fixture
 def pickles():
-    return pickle.loads((FOLDER / "pickles.pkl").read_bytes())
+    return rmt.load_pickle(FOLDER / "pickles.pkl")
 
 
 def outputs(model, X):

@@ -1,7 +1,6 @@
 """What users made with release 0.2 keeps working. tests/data/README.md describes the files."""
 
 import io
-import pickle
 import runpy
 import shutil
 import warnings
@@ -44,7 +43,7 @@ def sweep_of(name, grown=False):
 
 @pytest.fixture
 def pickles():
-    return pickle.loads((FOLDER / "pickles.pkl").read_bytes())
+    return rmt.load_pickle(FOLDER / "pickles.pkl")
 
 
 def test_there_is_a_store_of_each_kind_of_sweep():

@@ -114,7 +114,7 @@ def run(
         )
     with resumable(store):
         from ..store.location import Location
-        from ..sweeps.run import SweepError
+        from ..sweeps.running.run import SweepError
         from .scenario import load
 
         text, sweeps = load(scenario, only)

@@ -10,11 +10,12 @@ from typing import Any, TextIO
 import numpy as np
 import pandas as pd
 
-from ..datasets._report import counted, listing, warn
+from ..datasets.report import counted, listing, warn
 from ..datasets.tables import encoding, files
 from ..datasets.tables.delimited import FileOptions
 from ..datasets.tables.raw import RawTable, row_name
-from ..numerics.problem import Array, class_codes, spans
+from ..linalg.arrays import Array, spans
+from ..models.problem import class_codes
 from .common import inert
 
 _ROWS = 1024  # that are encoded at a time

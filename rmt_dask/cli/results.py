@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..analysis import selection
+from .. import checks
 from ..models import kernels
-from ..models.population import Law
+from ..models.populations.population import Law
 from ..models.weights import weight_law
-from ..numerics import checks
+from ..results import selection
 from ..store import lease, live, reading, requests
 from ..store.grid import Status, distinct, positions
 from ..store.location import Location
@@ -144,7 +144,7 @@ def recommendation(ds: xr.Dataset) -> dict[str, Any] | None:
 
 
 def plot_recommendation(ds: xr.Dataset, **options: Any) -> Any:
-    from ..analysis.recommending import plot
+    from ..modelling.recommending import plot
 
     if (record := recommendation(ds)) is None:
         raise ValueError("This store has no recommendation. 'rmt-dask recommend -o' writes one.")

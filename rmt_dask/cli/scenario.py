@@ -12,15 +12,14 @@ import numpy as np
 import zarr
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model, model_validator
 
-from .. import datasets
-from ..models.population import Population
-from ..numerics import checks
-from ..numerics.lanczos import IterativeOptions
+from .. import checks, datasets
+from ..linalg.krylov.lanczos import IterativeOptions
+from ..models.populations.population import Population
 from ..sweeps import axes
-from ..sweeps.averaged import ForecastSweep, PopulationSweep
 from ..sweeps.base import BaseSweep
-from ..sweeps.kinds import KernelSweep, SpectrumSweep, Sweep
-from ..sweeps.reservoir import ReservoirSweep
+from ..sweeps.studies.averaged import ForecastSweep, PopulationSweep
+from ..sweeps.studies.kinds import KernelSweep, SpectrumSweep, Sweep
+from ..sweeps.studies.reservoir import ReservoirSweep
 
 
 def _kernel_file(

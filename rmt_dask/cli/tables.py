@@ -91,9 +91,9 @@ class _Choosing:
     def __init__(self, file: Path, sigma: Sequence[str], as_json: bool, **options: Any) -> None:
         from matplotlib.backend_bases import FigureCanvasBase
 
+        from .. import checks
         from ..datasets import from_file
-        from ..datasets._data import recipe_of
-        from ..numerics import checks
+        from ..datasets.data import recipe_of
 
         self._plot, self._as_json = options.pop("plot"), as_json
         if self._plot:
@@ -118,12 +118,12 @@ class _Choosing:
             click.echo(text)
 
     def recommend(self, client: Any) -> Any:
-        from ..analysis.recommending.choosing import recommend
+        from ..modelling.recommending.choosing import recommend
 
         return self._show(recommend, client)
 
     def forecast(self, client: Any) -> None:
-        from ..analysis.outlook import outlook
+        from ..modelling.outlook import outlook
 
         self._show(outlook, client)
 
@@ -136,7 +136,7 @@ class _Choosing:
         return found
 
     def finish(self) -> None:
-        from ..analysis.recommendation import as_json
+        from ..modelling.recommendation import as_json
 
         if self._as_json:
             click.echo(json.dumps(as_json(self.record), indent=1))
@@ -144,10 +144,10 @@ class _Choosing:
 
 def _store_sweep(data: Any, found: Any, store: str, client: Any, overwrite: bool) -> None:
     """Theory and simulation on the test set, at the pick's width and around its ridge."""
-    from ..analysis.recommending.validation import Fold
-    from ..datasets._data import Data, recipe_of
-    from ..numerics.cautions import TheoryWarning
-    from ..sweeps.kinds import Sweep
+    from ..cautions import TheoryWarning
+    from ..datasets.data import Data, recipe_of
+    from ..modelling.recommending.validation import Fold
+    from ..sweeps.studies.kinds import Sweep
 
     ranked = Fold(recipe_of(data), data.T, slice(0)).transformed(found.transform, data.p)
     around = found.surface.gamma.sel(gamma=slice(found.gamma / 101, found.gamma * 101))
@@ -197,8 +197,8 @@ def fit(path: Path, cluster: ClusterChoice, **options: Any) -> None:
 
     Rows that --test-size sets aside play no part in the choice, and check it.
     """
-    from ..analysis.recommendation import metric_lines
-    from ..estimators import saved
+    from ..modelling.estimators import saved
+    from ..modelling.recommendation import metric_lines
 
     saved.check_free(path, options["overwrite"])
     saved.check_preprocess(options["preprocess"])
@@ -265,7 +265,7 @@ def predict(
 
     The columns are 'prediction', then 'lower' and 'upper', or each class's probability.
     """
-    from ..estimators.saved import load_model
+    from ..modelling.estimators.saved import load_model
     from .predictions import Predictor
 
     predictor = Predictor(load_model(model), file, written, coverage)

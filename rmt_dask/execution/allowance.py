@@ -12,7 +12,8 @@ from typing import Any
 import distributed
 from threadpoolctl import ThreadpoolController
 
-from ..numerics import cautions, linalg  # noqa: F401  (SciPy's BLAS must be loaded to be limited)
+from .. import cautions
+from ..linalg import routines  # noqa: F401  (SciPy's BLAS must be loaded to be limited)
 from .allocator import reuse_small_blocks
 from .errors import WorkersChanged
 

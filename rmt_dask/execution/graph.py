@@ -13,7 +13,7 @@ from dask.tokenize import tokenize
 from dask.typing import Key
 
 from .._version import __version__
-from ..numerics.problem import Array, spans
+from ..linalg.arrays import Array, spans
 from .allowance import Allowance
 from .errors import check_version
 

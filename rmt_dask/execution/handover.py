@@ -13,7 +13,7 @@ import numpy as np
 from distributed import Future, Reschedule
 from distributed.core import Status
 
-from ..numerics.problem import Array
+from ..linalg.arrays import Array
 from . import graph, roster
 from .cluster import ClusterExecutor
 

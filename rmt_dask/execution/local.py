@@ -13,7 +13,7 @@ from dask.delayed import Delayed
 from dask.typing import Key
 from dask.utils import key_split
 
-from ..numerics import cautions
+from .. import cautions
 from .allowance import limit_kept_between_tasks
 from .executor import Executor, Receiver
 from .graph import flattened, is_queued, known, task

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from dask.delayed import Delayed
 
-from ..numerics.partition import Shared, Split, summed
-from ..numerics.problem import spans
+from ..linalg.arrays import spans
+from ..linalg.krylov.partition import Shared, Split, summed
 from . import graph
 from .allowance import Allowance
 from .executor import Executor

@@ -36,7 +36,7 @@ def inspector() -> Callable[..., tuple[str | None, MemorySettings | None]]:
         # On the scheduler, Dask passes that in the place of a worker.
         if version != ours or not hasattr(dask_worker, "memory_manager"):
             return version, None
-        from rmt_dask.execution import resources
+        from . import resources
 
         return version, resources.MemorySettings.of(dask_worker)
 

@@ -14,9 +14,9 @@ import numpy as np
 from dask.delayed import Delayed
 from dask.tokenize import tokenize
 
-from ..numerics.partition import Split, summed
-from ..numerics.precision import DOUBLE, Precision
-from ..numerics.problem import Array, spans
+from ..linalg.arrays import Array, spans
+from ..linalg.krylov.partition import Split, summed
+from ..linalg.precision import DOUBLE, Precision
 from .graph import Step
 from .panels import Panels
 

@@ -12,7 +12,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 from dask.typing import Key
 from distributed import Client, Future
 
-from ..numerics.problem import Array
+from ..linalg.arrays import Array
 from .graph import MESSAGE_BYTES, Graph
 
 

@@ -8,12 +8,14 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from ..numerics import checks, quadrature, streams
-from ..numerics.erf import erf
-from ..numerics.pairs import Pairs
-from ..numerics.problem import Array, spans
-from ..numerics.streams import Stream
-from . import expected, labels
+from .. import checks
+from ..linalg import streams
+from ..linalg.arrays import Array, spans
+from ..linalg.erf import erf
+from ..linalg.pairs import Pairs
+from ..linalg.streams import Stream
+from . import labels
+from .expected import closed_forms, quadrature
 from .weights import GAUSSIAN, Network, PairedNetwork, WeightLaw
 
 _PANEL_ENTRIES = 2**15  # that σ takes at a time, so that its temporaries stay in the cache
@@ -105,22 +107,24 @@ def _paired_fourier(t: Array, out: Array, network: Network, neurons: slice, leng
 
 
 FAMILIES = {
-    "relu": _Family(_relu, expected.leaky_relu, in_place=True),
-    "linear": _Family(np.positive, kernel=expected.linear, any_law=True, in_place=True, degree=1),
-    "erf": _Family(erf, expected.erf),
-    "cos": _Family(np.cos, expected.cos, in_place=True),
-    "sin": _Family(np.sin, expected.sin, in_place=True),
-    "abs": _Family(np.abs, expected.absolute, in_place=True),
-    "sign": _Family(np.sign, expected.sign, in_place=True),
-    "step": _Family(lambda t: 1.0 * (t > 0), expected.step),
+    "relu": _Family(_relu, closed_forms.leaky_relu, in_place=True),
+    "linear": _Family(
+        np.positive, kernel=closed_forms.linear, any_law=True, in_place=True, degree=1
+    ),
+    "erf": _Family(erf, closed_forms.erf),
+    "cos": _Family(np.cos, closed_forms.cos, in_place=True),
+    "sin": _Family(np.sin, closed_forms.sin, in_place=True),
+    "abs": _Family(np.abs, closed_forms.absolute, in_place=True),
+    "sign": _Family(np.sign, closed_forms.sign, in_place=True),
+    "step": _Family(lambda t: 1.0 * (t > 0), closed_forms.step),
     "leaky_relu": _Family(
         lambda t, slope: t * np.where(t > 0, 1.0, slope),
-        expected.leaky_relu,
+        closed_forms.leaky_relu,
         defaults={"slope": 0.01},
     ),
     "quadratic": _Family(
         lambda t, a, b, c: (a * t + b) * t + c,
-        kernel=expected.quadratic,
+        kernel=closed_forms.quadratic,
         defaults={"a": 1.0, "b": 0.0, "c": 0.0},
         any_law=True,
         degree=2,
@@ -131,12 +135,18 @@ FAMILIES = {
     "softplus": _Family(lambda t: np.logaddexp(0, t)),
     "silu": _Family(lambda t: t * special.expit(t)),
     "elu": _Family(lambda t: np.maximum(t, np.expm1(np.minimum(t, 0)))),
-    "fourier": _Family(_fourier, kernel=expected.gaussian, defaults={"length": 1.0}, draws=True),
+    "fourier": _Family(
+        _fourier, kernel=closed_forms.gaussian, defaults={"length": 1.0}, draws=True
+    ),
     "paired_fourier": _Family(
-        _paired_fourier, kernel=expected.gaussian, defaults={"length": 1.0}, draws=True, paired=True
+        _paired_fourier,
+        kernel=closed_forms.gaussian,
+        defaults={"length": 1.0},
+        draws=True,
+        paired=True,
     ),
     "laplacian_fourier": _Family(
-        _laplacian_fourier, kernel=expected.laplacian, defaults={"length": 1.0}, draws=True
+        _laplacian_fourier, kernel=closed_forms.laplacian, defaults={"length": 1.0}, draws=True
     ),
 }
 PLAIN = {"scale": 1.0, "bias": 0.0}

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 from dask.tokenize import tokenize
 
-from ..numerics.precision import DOUBLE, Precision, precision_of
-from ..numerics.problem import Array, spans
+from ..linalg.arrays import Array, spans
+from ..linalg.precision import DOUBLE, Precision, precision_of
 from . import kernels
 from .activations import Sigma, activation
 from .kernels import Covariance

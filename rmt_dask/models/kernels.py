@@ -7,11 +7,13 @@ from functools import cached_property, partial
 import numpy as np
 from scipy import special
 
-from ..numerics import checks, streams
-from ..numerics.pairs import Pairs
-from ..numerics.problem import Array, spans
-from . import activations, expected, labels, sampled
+from .. import checks
+from ..linalg import streams
+from ..linalg.arrays import Array, spans
+from ..linalg.pairs import Pairs
+from . import activations, labels, sampled
 from .activations import Activation, Sigma
+from .expected import closed_forms
 from .weights import GAUSSIAN, WeightLaw
 
 
@@ -53,8 +55,8 @@ def _thin_plate(pairs: Pairs, law: WeightLaw) -> Array:
 
 
 _FAMILIES: dict[str, tuple[Callable[..., Array], Mapping[str, float]]] = {
-    "gaussian": (expected.gaussian, {"length": 1.0}),
-    "laplacian": (expected.laplacian, {"length": 1.0}),
+    "gaussian": (closed_forms.gaussian, {"length": 1.0}),
+    "laplacian": (closed_forms.laplacian, {"length": 1.0}),
     "polynomial": (_polynomial, {"alpha": 1.0, "c": 1.0, "degree": 3.0}),
     "thin_plate": (_thin_plate, {}),
 }

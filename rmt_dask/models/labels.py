@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Collection, Mapping
 
-from ..numerics import checks
+from .. import checks
 
 MAX_LENGTH = 1000
 

@@ -11,8 +11,10 @@ from functools import partial
 
 import numpy as np
 
-from ..numerics import checks, streams
-from ..numerics.problem import Array, Score, Targets, Values, squared_error
+from .. import checks
+from ..linalg import streams
+from ..linalg.arrays import Array, Values, squared_error
+from .problem import Score, Targets
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,59}")
 # Names, and endings of names, that would pass for one of the package's own variables.

@@ -11,12 +11,14 @@ from typing import NamedTuple
 import numpy as np
 from dask.tokenize import tokenize
 
-from ..numerics import checks, linalg, quadrature
-from ..numerics.problem import Array, spans
-from ..numerics.recurrence import Recurrence
-from ..numerics.streams import Stream
+from .. import checks
+from ..linalg import routines
+from ..linalg.arrays import Array, spans
+from ..linalg.recurrence import Recurrence
+from ..linalg.streams import Stream
 from . import kernels
 from .activations import Sigma, activation
+from .expected import quadrature
 from .kernels import Covariance
 from .weights import Network, WeightLaw
 
@@ -94,7 +96,7 @@ class Reservoir:
 
     def driven(self, inputs: Array) -> Array:
         """The covariance of what the inputs and the biases add to a neuron, between all steps."""
-        return np.asarray(self.sigma.scale**2 * linalg.gram(inputs) + self.sigma.bias**2)
+        return np.asarray(self.sigma.scale**2 * routines.gram(inputs) + self.sigma.bias**2)
 
     def mean_field(self, inputs: Array) -> MeanField:
         """For a leak of 1, from rest. Φ follows a recursion along its diagonals.

@@ -11,9 +11,9 @@ share in the order of T/m.
 
 import numpy as np
 
-from ..numerics import linalg
-from ..numerics.pairs import Pairs, squared_norms
-from ..numerics.problem import Array, spans
+from ..linalg import routines
+from ..linalg.arrays import Array, spans
+from ..linalg.pairs import Pairs, squared_norms
 from .activations import Sigma
 from .weights import WeightLaw
 
@@ -39,10 +39,10 @@ def expected_kernel(sigma: Sigma, law: WeightLaw, neurons: int, pairs: Pairs) ->
         if pairs.diagonal:
             total[:, 0] += squared_norms(left)
         elif pairs.B is pairs.A:
-            linalg.add_gram(total, left)
+            routines.add_gram(total, left)
         else:
             right = sigma.activate((W @ pairs.B.T).T, network, strip, overwrite=True)
-            linalg.add_product(total, left, right, sign=1.0)
+            routines.add_product(total, left, right, sign=1.0)
     if pairs.B is pairs.A and not pairs.diagonal:
         total += np.tril(total, -1).T  # the sum has only its lower triangle
     return np.divide(total, neurons, order="C")

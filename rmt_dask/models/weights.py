@@ -7,9 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from ..numerics import checks, streams
-from ..numerics.problem import Array
-from ..numerics.streams import Stream
+from .. import checks
+from ..linalg import streams
+from ..linalg.arrays import Array
+from ..linalg.streams import Stream
 from . import labels
 
 

@@ -3,22 +3,22 @@
 import abc
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 from dask.delayed import Delayed
 from dask.tokenize import tokenize
 
-from ..datasets._data import Recipe
+from ..datasets.data import Recipe
 from ..execution.allowance import Allowance
 from ..execution.resources import Budget
+from ..linalg.arrays import Array, Values
+from ..linalg.krylov.lanczos import IterativeOptions
+from ..linalg.precision import Precision
+from ..models import ratios
 from ..models.kernels import Covariance
+from ..models.losses import Loss
 from ..models.metrics import Measure
-from ..numerics import ratios
-from ..numerics.lanczos import IterativeOptions
-from ..numerics.losses import Loss
-from ..numerics.precision import Precision
-from ..numerics.problem import Array, Values
 from .context import Context
 from .cost import Cost, Size
 
@@ -30,7 +30,7 @@ Settings = tuple[tuple[str, float], ...]  # the parameters of a data set that ar
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cells:
+class Region:
     """A box of the grid: one function, one seed and one T, over some values of the inner axes."""
 
     function: Any  # a feature map, a kernel, or None for a family without either
@@ -64,7 +64,7 @@ class Cells:
         """The γ of each cell. With a kernel ridge in its place, each width has its own."""
         return np.broadcast_to(self.grid()[0], self.wanted.shape)
 
-    def part(self, wanted: Array, within: Array | None = None) -> "Cells":
+    def part(self, wanted: Array, within: Array | None = None) -> "Region":
         """The cells that are ``wanted``, in the smallest box around those or around ``within``."""
         kept = hull(wanted if within is None else within)
         places = {dim: self.positions[dim][i] for dim, i in zip(self.dims, kept, strict=True)}
@@ -75,7 +75,7 @@ class Cells:
             positions={**self.positions, **places},
         )
 
-    def widths(self, some: slice) -> "Cells":
+    def widths(self, some: slice) -> "Region":
         """The same cells at some of the widths, which are the last inner axis."""
         return replace(
             self,
@@ -111,7 +111,7 @@ class Request:
 
 
 class Result(NamedTuple):
-    """A solver's answer for one ``Cells``: at least the requested quantities, over its box."""
+    """A solver's answer for one ``Region``: at least the requested quantities, over its box."""
 
     values: Values
     solved: Array | bool = True
@@ -127,11 +127,8 @@ class Result(NamedTuple):
         return cls({}, False, f"{type(error).__name__}: {error}"[:_LONGEST_REASON])
 
 
-class Answer(NamedTuple):
-    """Some of a job's cells, with one result for each, or the task that will give those."""
-
-    cells: tuple[Cells, ...]
-    results: list[Result] | Delayed
+# Some of a job's regions, with one result for each, or with the task that will give those.
+Answer: TypeAlias = tuple[tuple[Region, ...], list[Result] | Delayed]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,22 +137,22 @@ class Job:
 
     family: str
     solver: "Solver"
-    cells: tuple[Cells, ...]
+    regions: tuple[Region, ...]
     request: Request
     p: int
     data_seed: int | None
-    cost: Cost  # of one of its ``cells``
+    cost: Cost  # of one of its regions
     budget: Budget
     threads: int  # of BLAS, for each of its tasks
     elapsed: float  # the seconds that it adds to the run
 
     @property
     def T(self) -> int:
-        return self.cells[-1].T
+        return self.regions[-1].T
 
     @property
     def settings(self) -> Settings:
-        return self.cells[0].settings
+        return self.regions[0].settings
 
     @property
     def allowance(self) -> Allowance:

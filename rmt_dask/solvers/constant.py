@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..execution.resources import Budget
-from ..numerics.problem import Array, Problem, Values
-from .base import Answer, Cells, Job, Request, Result, Solver
+from ..linalg.arrays import Array, Values
+from ..models.problem import Problem
+from .base import Answer, Job, Region, Request, Result, Solver
 from .context import Context
 from .cost import FLOPS, Cost, Size, fastest, layouts, one_task
-from .in_memory import InMemorySolver
+from .dense.in_memory import InMemorySolver
 
 _LARGE = 2**27  # entries of samples that are not worth joining for a mean
 _READING_FLOPS = 2000  # that take as long as reading or generating one entry
@@ -25,7 +26,7 @@ class DenseConstant(InMemorySolver):
         # It takes no time to speak of, since other jobs have prepared its samples.
         return None if size.problem > _LARGE else one_task(size.problem, 0, budget)
 
-    def evaluate(self, factored: Problem, cells: Cells, request: Request) -> Values:
+    def evaluate(self, factored: Problem, region: Region, request: Request) -> Values:
         gaps = factored.Y_test - factored.Y.mean(axis=0)
         return {"test_mse": np.sum(gaps**2) / len(gaps)}
 
@@ -56,4 +57,4 @@ class StreamedConstant(Solver):
         tile, allowance = job.cost.layout.tile, job.allowance
         train, test = (context.target_moments(x, tile, allowance) for x in ("train", "test"))
         gap = test.target_mean - train.target_mean
-        yield Answer(job.cells, [Result({"test_mse": test.target_scatter / test.rows + gap @ gap})])
+        yield (job.regions, [Result({"test_mse": test.target_scatter / test.rows + gap @ gap})])

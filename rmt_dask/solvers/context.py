@@ -7,16 +7,17 @@ from typing import Any, NamedTuple, TypeVar
 
 from dask.delayed import Delayed
 
-from ..datasets import _preprocess
-from ..datasets._data import Recipe
-from ..datasets._preprocess import Moments, Transform
-from ..datasets._source import Part, Split
+from ..datasets import preprocessing as _preprocess
+from ..datasets.data import Recipe
+from ..datasets.preprocessing import Moments, Transform
+from ..datasets.source import Part, Split
 from ..execution import graph
 from ..execution.allowance import Allowance
 from ..execution.executor import Executor
 from ..execution.graph import Step, task
 from ..execution.resources import Budget
-from ..numerics.problem import Array, Rows, Targets, joined
+from ..linalg.arrays import Array, Rows, joined
+from ..models.problem import Targets
 
 
 class Block(NamedTuple):

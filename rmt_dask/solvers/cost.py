@@ -1,18 +1,18 @@
 """The terms in which solvers state their costs.
 
 Memory is counted in float64 entries, at the worst moment. Time is counted in seconds of one core,
-and is rough. tests/test_peaks.py holds each solver's measured peak against its count.
+and is rough. tests/solvers/test_peaks.py holds each solver's measured peak against its count.
 """
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ..datasets._data import Recipe
+from ..datasets.data import Recipe
 from ..execution.resources import ENTRY, Budget
 from ..models import sampled
+from ..models.expected import quadrature
 from ..models.kernels import Covariance
-from ..numerics import quadrature
 
 FLOPS = 4e10  # operations of one core in a second
 TASK_SECONDS = 2e-3  # what Dask and Python add to each task
@@ -135,7 +135,7 @@ class Layout(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Cost:
-    """What one ``Cells`` of a job takes, and the layout with which it does."""
+    """What one ``Region`` of a job takes, and the layout with which it does."""
 
     entries: float  # on one worker; for a job that is one task, of that task
     share: float  # of a worker's budget, for each task

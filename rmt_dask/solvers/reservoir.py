@@ -11,20 +11,22 @@ from typing import Any
 import numpy as np
 from dask.delayed import Delayed
 
-from ..datasets._series import Series
-from ..datasets._source import Split
+from ..datasets.source import Split
+from ..datasets.time_series import Series
 from ..execution.graph import task
 from ..execution.resources import Budget
+from ..linalg.arrays import Array, Rows, Values, added, predict
 from ..models.metrics import scorer
+from ..models.problem import Problem, Targets
 from ..models.reservoir import STRIP_ENTRIES, Reservoir
-from ..numerics import simulation
-from ..numerics.gram import GRAM, ROOT, Fit, Summary
-from ..numerics.problem import Array, Problem, Rows, Targets, Values, added, predict
-from . import blockwise, dense_simulation
-from .base import Answer, Cells, Job, Request, Result, Solver, ridge_count
+from ..readouts import simulation
+from ..readouts.gram import GRAM, ROOT, Fit, Summary
+from .base import Answer, Job, Region, Request, Result, Solver, ridge_count
+from .blockwise import shared
 from .context import Context
 from .cost import FLOPS, TASK_SECONDS, Cost, Layout, Size, one_task
-from .in_memory import InMemorySolver
+from .dense import simulation as dense_simulation
+from .dense.in_memory import InMemorySolver
 
 _STEP_SLOWDOWN = 2.5  # of a step, against a matrix product
 _LARGE = 2**24  # states, above which streaming them is as fast
@@ -69,9 +71,9 @@ class DenseReservoir(InMemorySolver):
         entries = size.problem + _running_entries(size) + each[-1][0]
         return one_task(entries, _running_flops(size) + sum(flops for _, flops in each), budget)
 
-    def evaluate(self, factored: Problem, cells: Cells, request: Request) -> Values:
-        reservoir, sizes, tested = cells.function, cells.axes["T"].tolist(), len(factored.X_test)
-        weights = reservoir.weights(cells.seed, cells.p)
+    def evaluate(self, factored: Problem, region: Region, request: Request) -> Values:
+        reservoir, sizes, tested = region.function, region.axes["T"].tolist(), len(factored.X_test)
+        weights = reservoir.weights(region.seed, region.p)
         inputs = np.vstack([factored.X, factored.X_test])
         early, state = len(inputs) - tested - sizes[-1], None
         for strip in reservoir.states(weights, inputs[:early], None):
@@ -82,7 +84,7 @@ class DenseReservoir(InMemorySolver):
         each, widths = [], np.array([reservoir.n])
         for T in sizes:
             problem = last_steps(factored, T)
-            score, ridges = scorer(request.measures, problem.targets), cells.axes["gamma"][:, None]
+            score, ridges = scorer(request.measures, problem.targets), region.axes["gamma"][:, None]
             [errors] = simulation.simulate([problem], [score], F[-T:], F_test, ridges, widths)
             each.append({name: values[:, 0] for name, values in errors.items()})
         return stacked(each)
@@ -92,8 +94,8 @@ class ReservoirConstant(InMemorySolver):
     def cost(self, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget) -> Cost:
         return one_task(size.problem, 0, budget)
 
-    def evaluate(self, factored: Problem, cells: Cells, request: Request) -> Values:
-        gaps = (factored.Y_test - factored.Y[-T:].mean(axis=0) for T in cells.axes["T"].tolist())
+    def evaluate(self, factored: Problem, region: Region, request: Request) -> Values:
+        gaps = (factored.Y_test - factored.Y[-T:].mean(axis=0) for T in region.axes["T"].tolist())
         return {"test_mse": np.array([np.sum(gap**2) / len(gap) for gap in gaps])}
 
 
@@ -155,7 +157,7 @@ def _listed(*fits: Fit) -> tuple[Fit, ...]:
 def _result(
     summary: Summary, sizes: Array, tested: int, totals: Values, fits: Sequence[Fit]
 ) -> list[Result]:
-    return blockwise.result(summary.precision, sizes, tested, totals, *fits)
+    return shared.result(summary.precision, sizes, tested, totals, *fits)
 
 
 @dataclass
@@ -227,7 +229,7 @@ class StreamedReservoir(Solver):
         )
         flops = _running_flops(size) + summary.work * side**2 * (sizes[-1] + 4 * side * len(sizes))
         blocks = math.ceil((size.T + size.tested) / tile) + len(sizes)
-        seconds = flops / FLOPS + 4 * blocks * TASK_SECONDS + blockwise.LATENCY
+        seconds = flops / FLOPS + 4 * blocks * TASK_SECONDS + shared.LATENCY
         lanes = max(min(budget.threads, int(budget.entries // entries)), 1)
         return Cost(
             entries=entries,
@@ -239,9 +241,9 @@ class StreamedReservoir(Solver):
         )
 
     def solve(self, context: Context, job: Job) -> Iterator[Answer]:
-        [cells], source, summary = job.cells, context.recipe.source, self.summary
+        [region], source, summary = job.regions, context.recipe.source, self.summary
         assert isinstance(source, Series)
-        run, sizes = _Run(cells.function, cells.seed, summary), cells.axes["T"].tolist()
+        run, sizes = _Run(region.function, region.seed, summary), region.axes["T"].tolist()
         chain, means = _Chain(context, job), np.array([source.training_mean(T) for T in sizes])
         # The largest T starts first. Each stretch is the steps that the next smaller T lacks.
         edges = [*(source.training_span(T).start for T in reversed(sizes)), source.before_the_test]
@@ -254,9 +256,9 @@ class StreamedReservoir(Solver):
         fits, totals = [], list[Delayed]()
         for T, mean, stretch in zip(sizes, means, reversed(stretches), strict=True):
             totals = [chain.total(summary.merge, [*totals, stretch])]
-            arguments = summary, mean - means[-1], cells.axes["gamma"] * T, cells.function.n, T
+            arguments = summary, mean - means[-1], region.axes["gamma"] * T, region.function.n, T
             fits.append(task("solve-ridge", _fit, *arguments, totals[0], allowance=job.allowance))
         fitted, score = task("fits", _listed, *fits), partial(run.score, job.request, means)
         parts = chain.extend("predict", score, "test", slice(0, source.test_size), fitted)
-        arguments = summary, cells.axes["T"], source.test_size, chain.total(added, parts), fitted
-        yield Answer(job.cells, task("errors", _result, *arguments))
+        arguments = summary, region.axes["T"], source.test_size, chain.total(added, parts), fitted
+        yield (job.regions, task("errors", _result, *arguments))

@@ -9,17 +9,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..cautions import in_doubt
 from ..execution.resources import Budget
+from ..linalg import routines, streams
+from ..linalg.arrays import Array, Values
 from ..models.kernels import PRECOMPUTED
+from ..models.problem import Problem
 from ..models.reservoir import Reservoir
-from ..numerics import correction, linalg, streams, theory
-from ..numerics.cautions import in_doubt
-from ..numerics.problem import Array, Problem, Values
-from . import dense_theory
-from .base import DOUBT, Cells, Request, ridge_count
+from ..theory import correction, equations
+from .base import DOUBT, Region, Request, ridge_count
 from .cost import Cost, Size, one_task
-from .dense_theory import Columns, DenseTheory, Predictions, pairs
-from .in_memory import InMemorySolver
+from .dense import theory as dense_theory
+from .dense.in_memory import InMemorySolver
+from .dense.theory import Columns, DenseTheory, Predictions, pairs
 from .reservoir import last_steps, stacked
 
 _MEMORY = 100  # steps before the first sample, from which the kernel's recursion starts
@@ -37,7 +39,7 @@ class _Neurons:
         covariance[1:, 1:] += reservoir.radius**2 * phi[:-1, :-1]
         covariance[np.diag_indices(len(phi))] += 1e-10 * covariance.trace() / len(phi) + 1e-300
         self._root, self._function = np.asfortranarray(covariance), reservoir.sigma.unscaled
-        if not linalg.cholesky(self._root):
+        if not routines.cholesky(self._root):
             raise FloatingPointError("The recurrent kernel is not accurate enough for this σ.")
         self._root = np.tril(self._root)
         self._known: dict[int, Array] = {}
@@ -52,7 +54,7 @@ class _Neurons:
 
 
 class _StateColumns(Columns):
-    def __init__(self, factored: theory.Factored, neurons: _Neurons) -> None:
+    def __init__(self, factored: equations.Factored, neurons: _Neurons) -> None:
         super().__init__(factored, neurons, keeps=False)
         self._tested = len(factored.problem.X_test)
 
@@ -65,7 +67,7 @@ class _StateColumns(Columns):
 
 
 def _feedback_shift(
-    factored: theory.Factored, predictions: Predictions, n: Array, gain: float
+    factored: equations.Factored, predictions: Predictions, n: Array, gain: float
 ) -> Array:
     """A generous guess of the share by which the feedback raises the test MSE.
 
@@ -80,11 +82,13 @@ def _feedback_shift(
     passes = (np.log(kappa / values.max()) / np.log(gain**2)).clip(0)
     growth = np.minimum(passes * point.dof / n, np.log(values.max() / kappa))
     raised, T = kappa * np.exp(growth.clip(0)), len(factored.problem.X)
-    _, bias, _ = theory.Theory(factored, raised * _ENDLESS / T, np.full(len(n), _ENDLESS)).errors()
+    _, bias, _ = equations.Theory(
+        factored, raised * _ENDLESS / T, np.full(len(n), _ENDLESS)
+    ).errors()
     return np.asarray((bias - predictions.get("bias")) / predictions.get("test_mse").clip(1e-300))
 
 
-def _predicted(problem: Problem, T: int, box: Cells, request: Request) -> Values:
+def _predicted(problem: Problem, T: int, box: Region, request: Request) -> Values:
     """Over γ and n, for training on the last T steps."""
     reservoir, tested = box.function, len(problem.X_test)
     inputs = np.vstack([problem.X[-T - _MEMORY :], problem.X_test])
@@ -95,7 +99,7 @@ def _predicted(problem: Problem, T: int, box: Cells, request: Request) -> Values
     own = last_steps(problem, T)._replace(
         X=samples[-tested - T : -tested], X_test=samples[-tested:]
     )
-    factored = theory.factor(own, PRECOMPUTED)
+    factored = equations.factor(own, PRECOMPUTED)
     predictions = Predictions(factored, _StateColumns(factored, neurons), box, request)
     names = {*request.quantities, *_CHECKS.values()} - _OF_FEEDBACK
     found = {name: predictions.get(name) for name in names}
@@ -125,10 +129,10 @@ class ReservoirTheory(InMemorySolver):
         seconds = cost.seconds + sum(one.seconds for one in each if one)
         return replace(cost, seconds=seconds, span=seconds)
 
-    def factor(self, problem: Problem, common: None, cells: Cells, request: Request) -> Values:
+    def factor(self, problem: Problem, common: None, region: Region, request: Request) -> Values:
         # Each T starts afresh, so that a stored cell does not depend on the others of its run.
-        box = replace(cells, axes={"gamma": cells.axes["gamma"], "n": cells.axes["n"]})
-        return stacked([_predicted(problem, T, box, request) for T in cells.axes["T"].tolist()])
+        box = replace(region, axes={"gamma": region.axes["gamma"], "n": region.axes["n"]})
+        return stacked([_predicted(problem, T, box, request) for T in region.axes["T"].tolist()])
 
-    def evaluate(self, factored: Values, cells: Cells, request: Request) -> Values:
+    def evaluate(self, factored: Values, region: Region, request: Request) -> Values:
         return factored

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..datasets._data import Data, Recipe, recipe_of
-from ..models import kernels
+from .. import checks
+from ..datasets.data import Data, Recipe, recipe_of
+from ..linalg.krylov.lanczos import IterativeOptions
+from ..linalg.precision import DOUBLE, PRECISIONS
+from ..models import kernels, ratios
 from ..models.weights import GAUSSIAN, weight_law
-from ..numerics import checks, ratios
-from ..numerics.lanczos import IterativeOptions
-from ..numerics.precision import DOUBLE, PRECISIONS
 from ..store.grid import Array, Axes, distinct
 from . import axes as axis_table
 from . import families as family_table

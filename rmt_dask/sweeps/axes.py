@@ -13,8 +13,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import xarray as xr
 
-from ..models import kernels
-from ..numerics import checks, ratios
+from .. import checks
+from ..models import kernels, ratios
 from ..store.grid import Array, Axes, Field, distinct
 
 MAX_CELLS = 10**9

@@ -11,20 +11,22 @@ import numpy as np
 import xarray as xr
 from distributed import Client
 
+from .. import checks
 from ..execution import resources
 from ..execution.choice import executor_for, stepping_aside, would_block_its_client
 from ..execution.executor import Executor
 from ..execution.memory import MEMORY_LIMIT
 from ..execution.resources import Budget
-from ..numerics import checks
 from ..store.grid import positions
 from ..store.location import Location
-from . import detached, estimates, lazy, limits, planner, schema
-from .destination import Destination, own_attrs
-from .future import SweepFuture
-from .plan import Plan, describe
-from .progress import Progress, notebook
-from .run import Run
+from . import estimates, schema
+from .planning import limits, planner
+from .planning.plan import Plan, describe
+from .running import detached, lazy
+from .running.destination import Destination, own_attrs
+from .running.future import SweepFuture
+from .running.progress import Progress, notebook
+from .running.run import Run
 from .specification import Specification
 
 Path: TypeAlias = str | os.PathLike[str]

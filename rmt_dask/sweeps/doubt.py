@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from ..numerics.cautions import DOUBTFUL_POPULATION, forecast_in_doubt, in_doubt
-from ..numerics.losses import LOSSES
+from ..cautions import DOUBTFUL_POPULATION, forecast_in_doubt, in_doubt
+from ..models.losses import LOSSES
 from ..store.grid import Array, Status
 from .axes import AXES, TWINS
 

@@ -6,19 +6,19 @@ from typing import Any, Literal
 
 from dask.tokenize import tokenize
 
+from .. import checks
+from ..linalg.precision import Precision
 from ..models.metrics import Measure
-from ..numerics import checks
-from ..numerics.precision import Precision
-from ..solvers import iterative
 from ..solvers.base import Solver
+from ..solvers.blockwise.sketch import SketchTheory
+from ..solvers.blockwise.tall import TallSimulation
+from ..solvers.blockwise.wide import WideSimulation
 from ..solvers.constant import DenseConstant, StreamedConstant
-from ..solvers.dense_kernel import DenseKernelRidge
-from ..solvers.dense_simulation import DenseSimulation
-from ..solvers.dense_theory import DenseTheory
-from ..solvers.sketch import SketchTheory
-from ..solvers.spectrum import SpectrumSimulation, SpectrumTheory
-from ..solvers.tall import TallSimulation
-from ..solvers.wide import WideSimulation
+from ..solvers.dense.kernel import DenseKernelRidge
+from ..solvers.dense.simulation import DenseSimulation
+from ..solvers.dense.spectrum import SpectrumSimulation, SpectrumTheory
+from ..solvers.dense.theory import DenseTheory
+from ..solvers.iterative import lanczos_solvers
 from ..store.grid import Array, Axes, Field, Status
 from .axes import AXES
 
@@ -194,7 +194,7 @@ def simulation(measures: Sequence[Measure]) -> Family:
             DenseSimulation(),
             TallSimulation(),
             WideSimulation(),
-            iterative.IterativeSimulation(),
+            lanczos_solvers.IterativeSimulation(),
         ),
         status="empirical_status",
         label="sigma",
@@ -221,7 +221,7 @@ def kernel_ridge(measures: Sequence[Measure]) -> Family:
     return Family(
         name="kernel",
         variables=_fitted_variables(measures, "", "") + spectral,
-        solvers=(DenseKernelRidge(), iterative.IterativeKernelRidge()),
+        solvers=(DenseKernelRidge(), lanczos_solvers.IterativeKernelRidge()),
         status="status",
         label="kernel",
         inner=("ridge",),
@@ -340,7 +340,7 @@ THEORY = Family(
             for side in ("train", "test")
         ),
     ),
-    solvers=(DenseTheory(), iterative.IterativeTheory(), SketchTheory()),
+    solvers=(DenseTheory(), lanczos_solvers.IterativeTheory(), SketchTheory()),
     status="theory_status",
     label="sigma",
     inner=("gamma", "n"),

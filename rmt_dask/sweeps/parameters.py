@@ -4,11 +4,12 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..datasets._data import Recipe
-from ..models import activations, kernels, labels, population, weights
+from .. import checks
+from ..datasets.data import Recipe
+from ..models import activations, kernels, labels, weights
 from ..models.activations import Activation
+from ..models.populations import population
 from ..models.weights import WeightLaw
-from ..numerics import checks
 from .axes import AXES, TWINS
 
 # From what a user gave for the first axis, and the law of the weights, to a function.

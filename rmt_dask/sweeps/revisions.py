@@ -39,7 +39,7 @@ def outdated(spec: Specification, stored: Mapping[str, Any], axes: Axes) -> list
 
 def _stored_theory(spec: Specification, stored: Mapping[str, Any]) -> list[str]:
     """Name every variable that comes from Φ, and so from no drawn network."""
-    from . import averaged  # which imports this module through its sweeps
+    from .studies import averaged  # which imports this module through its sweeps
 
     tables = (
         *(families.THEORY, families.SPECTRUM_THEORY, families.kernel_ridge(())),

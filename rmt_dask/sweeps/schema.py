@@ -11,8 +11,8 @@ import xarray as xr
 
 from .._version import __version__
 from ..execution.executor import Executor
-from ..models.population import Law
-from ..solvers.in_memory import attempt
+from ..models.populations.population import Law
+from ..solvers.dense.in_memory import attempt
 from ..store import fingerprint
 from ..store.grid import Array, Schema
 from . import axes, leaving_out, revisions

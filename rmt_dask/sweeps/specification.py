@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from ..datasets._data import Recipe
+from ..datasets.data import Recipe
+from ..linalg.krylov.lanczos import IterativeOptions
+from ..models import ratios
 from ..models.features import FeatureMap, GivenKernel
 from ..models.kernels import Covariance
+from ..models.losses import Loss
 from ..models.reservoir import Reservoir
 from ..models.weights import weight_law
-from ..numerics import ratios, spectrum
-from ..numerics.lanczos import IterativeOptions
-from ..numerics.losses import Loss
 from ..solvers.base import Request, Settings
 from ..store.grid import Array, Axes
+from ..theory import spectrum
 from .axes import AXES, TWINS
 from .families import Family
 from .parameters import Maker, Template

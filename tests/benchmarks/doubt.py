@@ -18,7 +18,7 @@ from harness import GAMMAS, published, race, report
 from sklearn.datasets import load_breast_cancer, load_diabetes
 
 import rmt_dask as rmt
-from rmt_dask.solvers.dense_theory import Predictions
+from rmt_dask.solvers.dense.theory import Predictions
 
 SIGMAS = ["relu", "relu(bias=1)", "tanh", "fourier", "sign"]
 SEEDS, TESTED = 100, 400

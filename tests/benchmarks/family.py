@@ -14,7 +14,7 @@ from harness import agree, race, report, speed_up
 from sklearn.linear_model import LogisticRegression
 
 import rmt_dask as rmt
-from rmt_dask.numerics import margin_theory
+from rmt_dask.theory import other_losses
 
 T, WIDTHS, SEEDS = 500, [100, 250, 1000, 2000], range(50)
 PATH = np.logspace(-5, 1, 15)
@@ -82,9 +82,7 @@ def speed():
         agree(results["ours"], results["sklearn"], 1e-3)
         speed_up(f"15 logistic fits, {name}, T = {size}, n = {n}", seconds, "sklearn", least=2)
     for loss in ("logistic", "hinge"):
-        with mock.patch.object(
-            margin_theory, "decompose", wraps=margin_theory.decompose
-        ) as counted:
+        with mock.patch.object(other_losses, "decompose", wraps=other_losses.decompose) as counted:
             rmt.Sweep(mnist(), "relu", PATH, [100, 2000], T=T, seed=(), loss=loss).run(
                 progress=False
             )

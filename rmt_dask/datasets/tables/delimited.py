@@ -12,9 +12,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...numerics import checks
-from ...numerics.problem import Array
-from .._report import Report
+from ... import checks
+from ...linalg.arrays import Array
+from ..report import Report
 from .raw import SPREADSHEET_ROW, RawTable, key
 from .words import NUMBER_LIKE, matching, parse_numbers
 

@@ -9,10 +9,10 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ...numerics.problem import Array
-from .._report import counted, listing
-from .._source import Source, Split
-from .._table import Table
+from ...linalg.arrays import Array
+from ..report import counted, listing
+from ..source import Source, Split
+from ..sources.table import Table
 from . import times
 
 Kind = Literal["number", "date", "text"]

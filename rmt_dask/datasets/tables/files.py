@@ -19,10 +19,10 @@ import pyarrow as pa
 import pyarrow.dataset
 from dask.utils import natural_sort_key
 
-from ...numerics import checks
-from ...numerics.problem import spans
-from .. import _containers
-from .._report import Report, listing, warn
+from ... import checks
+from ...linalg.arrays import spans
+from .. import containers
+from ..report import Report, listing, warn
 from . import delimited
 from .delimited import FileOptions
 from .raw import RawTable, key, names
@@ -175,10 +175,10 @@ def _arrow(path: Path, in_blocks: bool) -> Iterator[pd.DataFrame]:
     with _explaining(path):
         dataset = _dataset(path, _ARROW[_ending(path)])
         if not in_blocks:
-            yield _containers.from_arrow(dataset.to_table())
+            yield containers.from_arrow(dataset.to_table())
             return
         alone = {"batch_readahead": 0, "fragment_readahead": 0, "use_threads": False}
-        yield from map(_containers.from_arrow, dataset.to_batches(batch_size=_BLOCK_ROWS, **alone))
+        yield from map(containers.from_arrow, dataset.to_batches(batch_size=_BLOCK_ROWS, **alone))
 
 
 def _of_frames(name: str, frames: Any, options: FileOptions) -> Iterator[RawTable]:

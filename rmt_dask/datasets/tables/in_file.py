@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from .._data import Data, Recipe
-from .._report import Report
+from ..data import Data, Recipe
+from ..report import Report
 from . import files, samples, targets
 from .delimited import FileOptions
 from .raw import RawTable, names

@@ -7,11 +7,11 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 
-from ...numerics import checks
-from .. import _containers
-from .._containers import Opened
-from .._data import Data, Recipe
-from .._report import Report
+from ... import checks
+from .. import containers
+from ..containers import Opened
+from ..data import Data, Recipe
+from ..report import Report
 from . import samples
 from .raw import RawTable, names
 from .samples import Options, Samples
@@ -19,11 +19,11 @@ from .samples import Options, Samples
 
 def _opened(suffix: str, X: Any, y: Any, report: Report) -> tuple[Opened, Opened]:
     """Open X and y, and pair their rows. An array of text or of objects is a table."""
-    inputs, outputs = _containers.opened(f"X{suffix}", X), _containers.opened(f"y{suffix}", y)
+    inputs, outputs = containers.opened(f"X{suffix}", X), containers.opened(f"y{suffix}", y)
     dims = getattr(X, "dims", None), getattr(y, "dims", None)
     if all(isinstance(d, tuple) and d for d in dims) and y.dims[0] in X.dims[1:]:
         raise ValueError(f"X{suffix} has its samples, {y.dims[0]!r}, in columns. Give X{suffix}.T.")
-    positions = _containers.row_positions(f"y{suffix}", outputs, f"X{suffix}", inputs)
+    positions = containers.row_positions(f"y{suffix}", outputs, f"X{suffix}", inputs)
     if positions is not None:
         report.note(f"y{suffix} is paired with X{suffix} by its row labels.", is_fix=True)
         outputs = outputs.take_rows(positions)
@@ -34,7 +34,7 @@ def _opened(suffix: str, X: Any, y: Any, report: Report) -> tuple[Opened, Opened
 
 
 def _with_columns_of(name: str, train: Opened, test: Opened, report: Report) -> Opened:
-    matched = _containers.in_same_columns((name, f"{name}_test"), train, test)
+    matched = containers.in_same_columns((name, f"{name}_test"), train, test)
     if matched is not test:
         report.note(f"The columns of {name}_test are matched by name.", is_fix=True)
     widths = [(*side.values.shape, 1)[1] for side in (train, matched)]
@@ -47,7 +47,7 @@ def _with_columns_of(name: str, train: Opened, test: Opened, report: Report) -> 
 
 
 def _matrix(name: str, X: Any) -> Any:
-    X = X if isinstance(X, da.Array) else _containers.plain(X)
+    X = X if isinstance(X, da.Array) else containers.plain(X)
     checks.table(name, X)
     if isinstance(X, da.Array):
         return X.rechunk({1: -1})
@@ -56,14 +56,14 @@ def _matrix(name: str, X: Any) -> Any:
 
 
 def _target(name: str, y: Opened, rows: int, *, may_have_gaps: bool) -> pd.DataFrame:
-    values = _containers.loaded(y.values)
+    values = containers.loaded(y.values)
     if values.ndim not in (1, 2) or len(values) != rows or not values.size:
         raise ValueError(
             f"{name} has shape {values.shape}, but there are {rows} samples. "
             f"Give shape ({rows},), or ({rows}, outputs)."
         )
     frame = pd.DataFrame(values).reset_index(drop=True)
-    values, missing = _containers.plain(frame), frame.isna().to_numpy()
+    values, missing = containers.plain(frame), frame.isna().to_numpy()
     if any(dtype.kind in "mMc" for dtype in frame.dtypes):
         raise ValueError(f"{name} has dtype {values.dtype}. Give real numbers, or class labels.")
     if missing.any() and not may_have_gaps:
@@ -84,7 +84,7 @@ def _given_part(option: str, given: Any, X: Opened, date_format: str | None) -> 
                 f"{option}={given!r} names a column, but X is no frame. Give an array."
             )
         given = X.rows.get_level_values(given)
-    values = _containers.loaded(_containers.paired(option, given, "X", X).values)
+    values = containers.loaded(containers.paired(option, given, "X", X).values)
     if values.shape != X.values.shape[:1]:
         raise ValueError(f"{option} has shape {values.shape}. Give one value for each row of X.")
     return RawTable.in_memory(option, Opened(pd.DataFrame({option: values})), date_format)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._containers import holds_numbers
+from ..containers import holds_numbers
 from . import times
 from .encoding import Column, Kind
 from .raw import BadCell, RawTable, refuse_infinite

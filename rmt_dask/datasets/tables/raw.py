@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...numerics import checks
-from .. import _containers
-from .._report import Report, listing
+from ... import checks
+from .. import containers
+from ..report import Report, listing
 
 SPREADSHEET_ROW = "spreadsheet row"  # the name of an index that counts a file's rows from 1
 _SAVED_INDEX = re.compile(
@@ -59,10 +59,10 @@ class RawTable:
 
     @classmethod
     def in_memory(
-        cls, name: str, table: _containers.Opened, date_format: str | None = None
+        cls, name: str, table: containers.Opened, date_format: str | None = None
     ) -> "RawTable":
         """Wrap a frame or a matrix. Columns without labels are named 0, 1 and so on."""
-        values = _containers.loaded(table.values)
+        values = containers.loaded(table.values)
         if values.ndim != 2 or 0 in values.shape:
             checks.table(name, values)
         frame = pd.DataFrame(values).reset_index(drop=True)
@@ -149,7 +149,7 @@ class RawTable:
             return replace(self, cells=self.cells.iloc[:, list(positions)])
         frames = []
         for position in positions:
-            name, values = self.names[position], _containers.loaded(self.array(position))
+            name, values = self.names[position], containers.loaded(self.array(position))
             labels = array_columns(name, values)
             frames.append(pd.DataFrame(values, index=self.cells.index, columns=labels))
         return replace(self, cells=pd.concat(frames, axis=1), arrays={})

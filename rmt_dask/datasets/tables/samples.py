@@ -9,13 +9,13 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 
-from ...numerics import checks
-from ...numerics.problem import Array
-from .. import _dependence
-from .._containers import plain
-from .._report import Report, counted, listing, warn
-from .._sampling import Sampling
-from .._table import Side, Table
+from ... import checks
+from ...linalg.arrays import Array
+from .. import dependence
+from ..containers import plain
+from ..report import Report, counted, listing, warn
+from ..sources.sampling import Sampling
+from ..sources.table import Side, Table
 from . import encoding, kinds, targets
 from .raw import RawTable, array_columns, key, row_name
 from .words import letters
@@ -228,7 +228,7 @@ def _matrix(X: Any) -> Any:
 
 def _dependence_warning(X: Any, y: Array) -> str:
     cure = "A random split then gives an error that is far too hopeful."
-    y = y[: _dependence.SERIAL_ROWS.stop]
+    y = y[: dependence.SERIAL_ROWS.stop]
     if isinstance(X, pd.DataFrame):
         kind = X.dtypes.map(encoding.kind_of).to_numpy()
         for name in X.columns[kind == "date"][:1]:
@@ -236,9 +236,9 @@ def _dependence_warning(X: Any, y: Array) -> str:
                 f"The column {name!r} holds dates, so the rows may be a time series. {cure} "
                 f"To predict later rows, use order={name!r}."
             )
-        numbers = np.flatnonzero(kind == "number")[: _dependence.SERIAL_COLUMNS]
+        numbers = np.flatnonzero(kind == "number")[: dependence.SERIAL_COLUMNS]
         X = X.iloc[: len(y), numbers].to_numpy(float)
-    if not isinstance(X, da.Array) and _dependence.looks_serial(X, y):
+    if not isinstance(X, da.Array) and dependence.looks_serial(X, y):
         return (
             f"Neighbouring rows are alike, as in a time series or in groups. {cure} To predict "
             "later rows, use order=; to predict for new groups, use groups=."

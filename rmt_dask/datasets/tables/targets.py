@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...numerics import checks
-from ...numerics.problem import Array
-from .._containers import holds_numbers, plain
-from .._report import Report, listing, warn
+from ... import checks
+from ...linalg.arrays import Array
+from ..containers import holds_numbers, plain
+from ..report import Report, listing, warn
 from .raw import BadCell, RawTable, key, refuse_infinite
 from .words import EXACT_INTEGERS, NUMBER_LIKE, Words, letters
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
-from ...numerics.problem import Array
+from ...linalg.arrays import Array
 from .raw import BadCell
 from .words import Words
 

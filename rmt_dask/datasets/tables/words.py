@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...numerics import checks
-from ...numerics.problem import Array
+from ... import checks
+from ...linalg.arrays import Array
 from .raw import BadCell, key
 
 # These patterns are matched by Arrow, in linear time. \pL is any letter, and \pN any digit.

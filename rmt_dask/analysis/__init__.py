@@ -1,1 +1,0 @@
-"""Private: from surfaces to answers and pictures."""

@@ -1,0 +1,140 @@
+"""Where raw samples come from."""
+
+import abc
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from dask.delayed import Delayed
+from dask.tokenize import tokenize
+
+from ..linalg.arrays import Array, Rows
+
+Split = Literal["train", "test"]
+Dependence = Literal["groups", "order"]
+
+
+class Part(NamedTuple):
+    """How to get ``size`` samples: call ``read`` on these of the source's ``chunks``."""
+
+    size: int
+    read: Callable[..., Rows]
+    chunks: tuple[Hashable, ...] = ()
+    sparse: bool = False  # whether most of the chunks' samples are in no part
+
+
+def encode(codes: Array, classes: int) -> Array:
+    """Two classes become −1 and +1, and more become 0/1 columns."""
+    return 2.0 * codes[:, None] - 1 if classes == 2 else np.eye(classes)[codes]
+
+
+class Source(abc.ABC):
+    """Raw samples in one fixed order for each data seed. ``span`` picks positions in that order.
+
+    ``p`` matters only to a source without a dimension of its own.
+    """
+
+    dimension: int | None = None
+    size: int | None = None
+    test_size: int
+    outputs: int
+    classes: tuple[Any, ...] | None = None
+    is_encoded = False  # whether it is a table whose 0/1 columns keep their scale
+    is_kernel = False  # whether each sample is a position in a kernel matrix, and its row there
+    is_series = False  # whether the samples are the steps of one run in time
+    largest_group = 0  # of the samples, if they are in groups
+    block_bytes = 0  # of the pieces that it is read in, if it is a Dask array
+
+    @abc.abstractmethod
+    def rows(self, split: Split, span: slice, p: int, seed: int | None) -> Rows:
+        """The samples as sweeps take them, which may be in their order in storage."""
+
+    def training_span(self, T: int) -> slice:
+        return slice(0, T)
+
+    def ordered(self, split: Split, span: slice, p: int, seed: int | None) -> Rows:
+        return self.rows(split, span, p, seed)
+
+    def raw_inputs(self, split: Split, span: slice, p: int, seed: int | None) -> Any:
+        """The inputs of ``ordered`` as a frame, if they had to be encoded. Otherwise None."""
+        return None
+
+    @property
+    def dependence(self) -> Dependence | None:
+        """What the user said of how the samples depend on each other."""
+        return None
+
+    @property
+    def may_repeat(self) -> bool:
+        """Whether rows could be copies of each other, of which the user has said nothing."""
+        is_table = self.size is not None and not self.is_series
+        return is_table and self.dependence is None
+
+    def labels(self, split: Split, span: slice, seed: int | None) -> Array | None:
+        """Each sample's group or rank in time, as ``ordered`` has them."""
+        return None
+
+    def groups(self, span: slice, seed: int | None) -> Array | None:
+        """Each training sample's group, as ``rows`` and ``parts`` have them."""
+        return None
+
+    def for_seeds(self, seeds: Sequence[int | None]) -> "Source":
+        """With only as many training samples as each of these seeds has."""
+        return self
+
+    @abc.abstractmethod
+    def parts(self, split: Split, span: slice, p: int, seed: int | None, size: int) -> list[Part]:
+        """``rows`` in parts of at most ``size`` samples, for tasks to read."""
+
+    def chunks(self) -> dict[Hashable, Delayed]:
+        """The stored arrays that parts are read from, by name."""
+        return {}
+
+    def stored_bytes(self) -> int:
+        """The size of all ``chunks`` together."""
+        return 0
+
+    def bytes_in_memory(self) -> int:
+        """How much of the samples the process that has this source holds."""
+        return 0
+
+    def extremes(self, span: slice, seed: int | None) -> tuple[Array, Array] | None:
+        """Each column's least and greatest training value, if the samples are a user's floats."""
+        return None
+
+    def digests(self) -> dict[str, Delayed]:
+        """What has to be computed for the whole of ``identity``."""
+        return {}
+
+    @abc.abstractmethod
+    def identity(self, digests: Mapping[str, Array]) -> dict[str, Any]:
+        """JSON that decides the samples, as far as the computed ``digests`` are given."""
+
+    def probes(self, p: int) -> dict[str, list[float]]:
+        """Values that identify the user's functions behind the samples of dimension p."""
+        return {}
+
+    def parameters(self) -> dict[str, bool]:
+        """The numbers that a sweep may vary, and whether the user has set each already."""
+        return {}
+
+    def with_parameters(self, values: Mapping[str, Any]) -> "Source":
+        """With these values of some of its ``parameters``."""
+        return self
+
+    def targets_at(
+        self, each: Sequence[Mapping[str, Any]], split: Split, span: slice, p: int, seed: int | None
+    ) -> list[Array]:
+        """The targets of ``rows`` for each of some parameters that leave the inputs as they are."""
+        return [self.with_parameters(values).rows(split, span, p, seed)[1] for values in each]
+
+    def described(self) -> dict[str, Any]:
+        """What people should know of its arguments, beside its sizes."""
+        return {}
+
+    def trimmed(self, T: int, seeds: Sequence[int | None]) -> "Source":
+        """A source that is cheaper to send, with the same first T samples for these seeds."""
+        return self
+
+    def __dask_tokenize__(self) -> str:
+        return tokenize(type(self).__name__, vars(self))

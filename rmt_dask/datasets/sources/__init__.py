@@ -1,0 +1,1 @@
+"""Where samples come from: a generator, arrays, or the files of a public data set."""

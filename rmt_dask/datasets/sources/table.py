@@ -1,0 +1,298 @@
+"""A finite set of samples, in a NumPy or a Dask array."""
+
+import copy
+import itertools
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed, delayed
+from dask.tokenize import tokenize
+
+from ... import checks
+from ...linalg.arrays import Array, Rows
+from ..source import Dependence, Part, Source, Split, encode
+from . import hashing
+from .sampling import Sampling, test_count
+
+_SPLITS: tuple[Split, ...] = ("train", "test")
+_CHUNK_BYTES = 8 * 10**6  # Dask warns about a message above 10 MB
+_WORTH_TRIMMING = 0.75  # share of the samples in use, below which only those are sent
+
+
+class Side(NamedTuple):
+    """Samples and their targets: (rows, d) numbers, or class codes with −1 for rows to skip."""
+
+    X: Any
+    y: Array
+
+
+def _take(
+    first: int, bits: Array, classes: int, finish: Callable[[Array], Array], X: Array, y: Array
+) -> Rows:
+    """The rows of a chunk that packed ``bits`` mark, counting from row ``first``."""
+    rows = first + np.flatnonzero(np.unpackbits(bits))
+    return finish(X[rows]), encode(y[rows], classes) if classes else y[rows]
+
+
+def _edges(side: Side) -> Array:
+    """The first row of each chunk, and the end. A Dask array keeps its own chunks."""
+    if isinstance(side.X, da.Array):
+        return np.cumsum([0, *side.X.chunks[0]])
+    rows = max(_CHUNK_BYTES // max(side.X[0].nbytes, side.y[0].nbytes), 1)
+    return np.append(np.arange(0, len(side.y), rows), len(side.y))
+
+
+def _block_bytes(inputs: Sequence[Any]) -> int:
+    lazy = [X for X in inputs if isinstance(X, da.Array)]
+    return max((X.chunksize[0] * X.shape[1] * X.itemsize for X in lazy), default=0)
+
+
+class Table(Source):
+    """Without a ``test`` side, the end of the order is the test set."""
+
+    _trimmed_to: tuple[int, tuple[int | None, ...]] | None = None
+    _sampling = Sampling()
+    _rearranged: str | None = None  # a token of the training order, if that is not the seed's own
+
+    def __init__(
+        self,
+        train: Side,
+        test: Side | None,
+        classes: tuple[Any, ...] | None,
+        test_size: object,
+        *,
+        balance: bool = False,
+        sampling: Sampling = _sampling,
+        seed: int | None = None,
+    ) -> None:
+        self._sides = {"train": train, "test": test or train}
+        self._own_test, self._balance, self.classes = test is not None, balance, classes
+        self._orders: dict[int | None, dict[str, Array]] = {}
+        self._hashes: dict[str, Any] = {}
+        self.dimension, self.outputs = train.X.shape[1], self._encode(train.y[:0]).shape[1]
+        self._sampling, order = sampling, sampling.order(train.y, balance, seed, 0)
+        if sampling.groups is not None:
+            self.largest_group = int(np.bincount(sampling.groups).max())
+        if test is None:
+            count = test_count(0.25 if test_size is None else test_size, len(order), spare=1)
+            self.test_size = len(sampling.cut(order, count, at_least=False)[1])
+        else:
+            count = len(self._test_order(None))
+            self.test_size = test_count(count if test_size is None else test_size, count, spare=0)
+        self.size = len(self._indices("train", slice(None), seed))
+        self.block_bytes = _block_bytes([side.X for side in self._sides.values()])
+
+    def _encode(self, y: Array) -> Array:
+        return encode(y, len(self.classes)) if self.classes else y
+
+    def _test_order(self, seed: int | None) -> Array:
+        """Of a test side. Its rows are balanced if the training rows are."""
+        plain = Sampling(stratify=self._sampling.stratify and self._sampling.labels is None)
+        return plain.order(self._sides["test"].y, self._balance, seed, 1)
+
+    def _finish(self, seed: int | None) -> Callable[[Array], Array]:
+        """What makes samples of the stored rows."""
+        return checks.unmasked
+
+    def _indices(self, split: Split, span: slice, seed: int | None) -> Array:
+        if (orders := self._orders.get(seed)) is None:
+            train = self._sampling.order(self._sides["train"].y, self._balance, seed, 0)
+            if self._own_test:
+                test = self._test_order(seed)
+            else:
+                train, test = self._sampling.cut(train, self.test_size, at_least=True)
+            orders = {"train": train, "test": test}
+            self._orders = {seed: orders}
+        return orders[split][span]
+
+    def rows(self, split: Split, span: slice, p: int, seed: int | None) -> Rows:
+        # No error depends on the order of the samples, and storage order needs no shuffle.
+        index, (X, y) = np.sort(self._indices(split, span, seed)), self._sides[split]
+        return self._finish(seed)(np.asarray(_select(X, index))), self._encode(y[index])
+
+    def ordered(self, split: Split, span: slice, p: int, seed: int | None) -> Rows:
+        rank = np.argsort(np.argsort(self._indices(split, span, seed)))
+        X, Y = self.rows(split, span, p, seed)
+        return X[rank], Y[rank]
+
+    @property
+    def dependence(self) -> Dependence | None:
+        if self._sampling.labels is None:
+            return None
+        return "order" if self._sampling.groups is None else "groups"
+
+    def labels(self, split: Split, span: slice, seed: int | None) -> Array | None:
+        labels = self._sampling.labels
+        if labels is None or (split == "test" and self._own_test):
+            return None
+        return np.asarray(labels[self._indices(split, span, seed)])
+
+    def groups(self, span: slice, seed: int | None) -> Array | None:
+        groups = self._sampling.groups
+        return None if groups is None else groups[np.sort(self._indices("train", span, seed))]
+
+    def for_seeds(self, seeds: Sequence[int | None]) -> Source:
+        if self.dependence == "order":
+            raise ValueError("data_seed has no effect on rows with an order=. Leave it out.")
+        if self.dependence is None:
+            return self
+        smaller, orders = (
+            copy.copy(self),
+            [self._indices(s, slice(None), k) for k in seeds for s in _SPLITS],
+        )
+        smaller.size = min(map(len, orders[::2]))
+        if min(map(len, orders[1::2])) < self.test_size:
+            raise ValueError(
+                "These groups are too few to be split in several ways. Leave out data_seed."
+            )
+        return smaller
+
+    def rearranged(self, positions: Array, groups: Array, seed: int | None) -> "Table":
+        """For this seed alone: the training samples at these positions, in these groups."""
+        rows, other = self._indices("train", slice(None), seed)[positions], copy.copy(self)
+        self._finish(seed)  # from all the training rows
+        labels = np.zeros(len(self._sides["train"].y), int)
+        labels[rows] = groups
+        other._orders = {seed: self._orders[seed] | {"train": rows}}
+        other._sampling, other.size = Sampling(groups=labels), len(rows)
+        other._rearranged, other.largest_group = tokenize(rows), int(np.bincount(groups).max())
+        return other
+
+    def as_kernel(self, samples: Any) -> "Table":
+        """The same targets and split, for the samples of a kernel matrix."""
+        other, side = copy.copy(self), self._sides["train"]._replace(X=samples)
+        other._sides, other._hashes = {"train": side, "test": side}, {}
+        other.dimension, other.is_kernel = len(samples), True
+        other.block_bytes = _block_bytes([samples])
+        return other
+
+    def _stored(self) -> dict[str, Side]:
+        """Each side once. Without its own, the test set is stored under "train"."""
+        shared = self._sides["test"] is self._sides["train"]
+        return {"train": self._sides["train"]} if shared else self._sides
+
+    def parts(self, split: Split, span: slice, p: int, seed: int | None, size: int) -> list[Part]:
+        index, edges = np.sort(self._indices(split, span, seed)), _edges(self._sides[split])
+        stored, parts = split if split in self._stored() else "train", []
+        finish = self._finish(seed)
+        firsts = np.searchsorted(index, edges)  # where each chunk's rows start in the index
+        for chunk, (start, stop) in enumerate(itertools.pairwise(firsts.tolist())):
+            names = (stored, "X", chunk), (stored, "y", chunk)
+            sparse = 2 * (stop - start) < edges[chunk + 1] - edges[chunk]
+            # Cut at multiples of size, so that the parts of neighbouring chunks add up to that.
+            cuts = np.arange(size - start % size, stop - start, size)
+            for some in filter(len, np.split(index[start:stop] - edges[chunk], cuts)):
+                # One bit for each row, so that naming the rows never costs what sending them would.
+                bits = np.packbits(np.bincount(some - some[0]).astype(bool))
+                read = partial(_take, int(some[0]), bits, len(self.classes or ()), finish)
+                parts.append(Part(len(some), read, names, bool(sparse)))
+        return parts
+
+    def chunks(self) -> dict[Hashable, Delayed]:
+        found: dict[Hashable, Delayed] = {}
+        token = tokenize(self)
+        for stored, side in self._stored().items():
+            blocks = hashing.blocks(side.X) if isinstance(side.X, da.Array) else None
+            for chunk, (start, stop) in enumerate(itertools.pairwise(_edges(side))):
+                for name, values in side._asdict().items():
+                    if name == "X" and blocks is not None:
+                        found[stored, name, chunk] = blocks[chunk]
+                    else:
+                        key = f"samples-{tokenize(token, stored, name, chunk)}"
+                        found[stored, name, chunk] = delayed(values[start:stop], name=key)
+        return found
+
+    def stored_bytes(self) -> int:
+        return sum(side.X.nbytes + side.y.nbytes for side in self._stored().values())
+
+    def bytes_in_memory(self) -> int:
+        return self.stored_bytes() - int(sum(X.nbytes for X in self._lazy().values()))
+
+    def described(self) -> dict[str, Any]:
+        return {"classes": self.classes} if self._balance else {}
+
+    def extremes(self, span: slice, seed: int | None) -> tuple[Array, Array] | None:
+        if (X := self._sides["train"].X).dtype.kind != "f":
+            return None
+        rows = _select(X, np.sort(self._indices("train", span, seed)))
+        low, high = dask.compute(rows.min(axis=0), rows.max(axis=0))
+        return low, high
+
+    def _arrays(self) -> dict[str, Any]:
+        """The user's arrays, under the names that a fingerprint has for them."""
+        arrays: dict[str, Any] = {}
+        for suffix, side in zip(
+            ("", "_test")[: 1 + self._own_test], self._sides.values(), strict=False
+        ):
+            arrays |= {f"X{suffix}": side.X, f"y{suffix}": side.y.reshape(len(side.y), -1)}
+        return arrays
+
+    def _lazy(self) -> dict[str, da.Array]:
+        return {name: X for name, X in self._arrays().items() if isinstance(X, da.Array)}
+
+    def digests(self) -> dict[str, Delayed]:
+        # The files behind a Dask array can change between runs, so it is read each time.
+        return {name: hashing.lazy_digests(name, X) for name, X in self._lazy().items()}
+
+    def identity(self, digests: Mapping[str, Array]) -> dict[str, Any]:
+        for name, values in self._arrays().items():
+            if isinstance(values, np.ndarray) and name not in self._hashes:
+                self._hashes[name] = hashing.content_hash(name, values)
+        if self._trimmed_to is None:
+            self._hashes = self._hashes | self._sampling.identity()
+        lazy = {
+            name: hashing.lazy_hash(name, self._lazy()[name], digests[name]) for name in digests
+        }
+        classes = self.classes and [str(label) for label in self.classes]
+        return {**self._hashes, **lazy, "classes": classes, "balanced": self._balance}
+
+    def trimmed(self, T: int, seeds: Sequence[int | None]) -> Source:
+        rows = sum(len(side.y) for side in self._stored().values())
+        used = len(seeds) * (T + self.test_size)
+        if self.block_bytes or not self.test_size or used > _WORTH_TRIMMING * rows:
+            return self
+        self.identity({})  # the copy keeps the hashes of the whole
+        small, stops = copy.copy(self), {"train": T, "test": self.test_size}
+        small._sides, small._trimmed_to = {}, (T, tuple(seeds))
+        small._orders = {
+            seed: {split: self._indices(split, slice(0, stops[split]), seed) for split in _SPLITS}
+            for seed in seeds
+        }
+        for split in _SPLITS:
+            kept = np.unique(np.concatenate([order[split] for order in small._orders.values()]))
+            small._sides[split] = Side(*(values[kept] for values in self._sides[split]))
+            if split == "train":
+                small._sampling = self._sampling.of_rows(kept)
+            for order in small._orders.values():
+                order[split] = np.searchsorted(kept, order[split])
+        return small
+
+    def __dask_tokenize__(self) -> str:
+        # The hashes leave out the dtype and the layout, which decide the chunks.
+        layout = [(side.X.dtype, _edges(side)) for side in self._stored().values()]
+        lazy = [X.name for X in self._lazy().values()]
+        rows = self.test_size, self._trimmed_to, self._rearranged
+        return tokenize(self.identity({}), lazy, layout, rows)
+
+
+def _compress(X: Array, mask: Array) -> Array:
+    return checks.unmasked(X[mask])
+
+
+def _select(X: Any, index: Array) -> Any:
+    """Rows at ascending positions. A Dask array drops the others as each block is read."""
+    if isinstance(X, np.ndarray):
+        return X[index]
+    mask = np.zeros(len(X), bool)
+    mask[index] = True
+    counts = np.diff(np.searchsorted(index, np.cumsum([0, *X.chunks[0]])))
+    return da.blockwise(
+        *(_compress, "ij", X, "ij", da.from_array(mask, chunks=(X.chunks[0],)), "i"),
+        adjust_chunks={"i": tuple(counts.tolist())},
+        token="select-samples",
+        meta=np.empty((0, 0), X.dtype),
+    )

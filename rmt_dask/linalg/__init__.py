@@ -1,0 +1,1 @@
+"""Factorisations and large products, on plain arrays."""

@@ -1,0 +1,1 @@
+"""Block Lanczos, on matrices that are known only by their products."""

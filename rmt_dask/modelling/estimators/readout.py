@@ -1,0 +1,173 @@
+"""The ridge readout of random features: learning it in batches, and choosing its penalty."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...linalg import routines
+from ...linalg.arrays import Array, spans
+from ...readouts import held_out, ridge
+from ...readouts.gram import GRAM, ROOT
+from ...readouts.held_out import HeldOut
+from .witnesses import Witnesses
+
+ROWS = 4096  # whose features are made at a time
+_SLOW_QR = 2e9  # T·n², above which the Gram matrix is worth trying first
+GROUP_PENALTIES = np.logspace(-9, 1, 21)  # as shares of the trace
+
+Features = Callable[[Array], Array]
+
+
+class Seen(NamedTuple):
+    """The samples themselves while they are few, and then a root of the Gram matrix of [1, F, Y].
+
+    A model from release 0.1 has only the first four fields.
+    """
+
+    T: int
+    X: Array
+    Y: Array
+    root: Array | None
+    weights: Array | None = None  # of X
+    witnesses: Witnesses | None = None
+
+
+class Solution(NamedTuple):
+    coefficients: Array  # (n, d)
+    intercept: Array
+    gamma: float
+    held_out: Callable[[], HeldOut | None]  # which is work that not every user needs
+
+
+def _block(features: Features, X: Array, Y: Array, weights: Array, some: slice) -> Array:
+    block = np.column_stack([np.ones(len(X[some])), features(X[some]), Y[some]])
+    block *= np.sqrt(weights[some])[:, None]
+    return block
+
+
+def _weights(seen: Seen) -> Array:
+    return np.ones(len(seen.X)) if seen.weights is None else seen.weights
+
+
+def _root(seen: Seen, features: Features, n: int, gamma: float | None) -> Array:
+    """Of the samples that ``seen`` holds. The Gram matrix is several times faster than QR."""
+    block = partial(_block, features, seen.X, seen.Y, _weights(seen))
+    blocks = spans(0, len(seen.X), max(ROWS, n))
+    if gamma and len(seen.X) * n**2 > _SLOW_QR and n + 1 + seen.Y.shape[1] <= routines.PANEL:
+        gram = routines.unpack(GRAM.of(map(block, blocks)))
+        if gamma * gram[0, 0] > ridge.gram_floor(gram.diagonal()[1 : n + 1]):
+            return routines.root(gram)
+    return ROOT.of(map(block, blocks))
+
+
+def added(
+    seen: Seen | None, new: Witnesses, features: Features, n: int, gamma: float | None
+) -> Seen:
+    """With the samples of ``new`` as well."""
+    seen = seen or Seen(0, new.X[:0], new.Y[:0], None)
+    if new.Y.shape[1] != seen.Y.shape[1]:
+        raise ValueError(f"y has {new.Y.shape[1]} outputs, but had {seen.Y.shape[1]}. Keep them.")
+    X, Y = np.vstack([seen.X, new.X]), np.vstack([seen.Y, new.Y])
+    weights, earlier = np.r_[_weights(seen), new.weights], seen.witnesses
+    if earlier is None and seen.root is None:  # all the earlier samples are there, if any
+        earlier = Witnesses.of(seen.X, seen.Y, _weights(seen), None)
+    witnesses = earlier and earlier.joined(new).thinned(n + 1)
+    seen = Seen(seen.T + len(new.X), X, Y, seen.root, weights, witnesses)
+    if n >= seen.T:
+        return seen
+    root = _root(seen, features, n, gamma)
+    root = root if seen.root is None else ROOT.merge(seen.root, root)
+    return Seen(seen.T, X[:0].copy(), Y[:0].copy(), root, None, witnesses)
+
+
+def _cross_validated(F: Array, Y: Array, T: int, samples: float) -> float | None:
+    """The penalty with the least generalised cross-validation error, which needs no samples.
+
+    Of the T rows, so many ``samples`` are independent and not spent on an intercept.
+    """
+    U, s, _ = ridge.truncated_svd(F, max(T, F.shape[1]))
+    if not len(s):
+        return None
+    u = U.T @ Y
+    penalties = np.sum(s**2) * np.logspace(-30, 2, 193)
+    penalties = penalties[penalties > 1e-4 * s[-1] ** 2]  # smaller ones change nothing
+    shrunk = penalties / (s[:, None] ** 2 + penalties)
+    residual = np.sum(u**2, axis=1) @ shrunk**2 + np.sum((Y - U @ u) ** 2)
+    free = max(samples - len(s), 0) + shrunk.sum(axis=0)
+    return float(penalties[np.argmin(residual / free**2)])
+
+
+def _whole_root(seen: Seen, features: Features) -> Array:
+    """A root of the Gram matrix of [1, F, Y]."""
+    if seen.root is not None:
+        return seen.root
+    return _block(features, seen.X, seen.Y, _weights(seen), slice(None))
+
+
+def _leaving_out(
+    seen: Seen, features: Features, n: int, *, intercept: bool, centred: bool
+) -> Callable[[float], HeldOut] | None:
+    """The held-out outputs at any penalty. None if there is nothing to leave out."""
+    if seen.witnesses is None or not (rows := seen.witnesses.to_leave_out()).units.any():
+        return None
+    M = _whole_root(seen, features)
+    X, total = seen.witnesses.X, float(M[:, 0] @ M[:, 0])
+    is_tied = centred and not intercept
+    offset = M[:, 0] @ M[:, 1 + n :] / total
+    if is_tied:  # the targets that ``of_centred_data`` asks about
+        M = np.hstack([M[:, : 1 + n], M[:, 1 + n :] - M[:, :1] * offset, M[:, :1]])
+    K = routines.gram(features(X)) if len(X) <= n and seen.witnesses.rows.sum() == seen.T else None
+
+    @cache
+    def normal(free: bool) -> held_out.Normal:
+        means = M[:, 0] @ M[:, 1:] / total * free
+        F, Y = np.split(M[:, 1:] - M[:, :1] * means, [n], axis=1)
+        return held_out.Normal(
+            gram=routines.gram(F.T),
+            moment=F.T @ Y,
+            feature_means=means[:n],
+            target_means=means[n:],
+            centred_weight=total if free else np.inf,
+        )
+
+    def leave_out(penalty: float, rows: held_out.Rows, free: bool) -> HeldOut:
+        if K is not None:
+            return held_out.by_samples(K, rows, penalty, np.ones((len(X), int(free))))
+        return held_out.by_features(normal(free), lambda some: features(X[some]), rows, penalty)
+
+    if is_tied:
+        return lambda penalty: held_out.of_centred_data(partial(leave_out, penalty), rows, offset)
+    return lambda penalty: leave_out(penalty, rows, intercept)
+
+
+def _held_out(penalty: float, *arguments: Any, **options: Any) -> HeldOut | None:
+    at_penalty = _leaving_out(*arguments, **options)
+    return None if at_penalty is None else at_penalty(penalty)
+
+
+def solve(
+    seen: Seen, features: Features, n: int, gamma: float | None, *, intercept: bool, centred: bool
+) -> Solution:
+    """Fit all that was seen. The targets are ``centred`` with or without an ``intercept``."""
+    M, witnesses = _whole_root(seen, features), seen.witnesses
+    ones, total = M[:, :1], float(M[:, 0] @ M[:, 0])
+    means = (ones.T @ M)[0] / total * np.repeat([intercept, centred], [1 + n, seen.Y.shape[1]])
+    F, Y = np.split((M - ones * means)[:, 1:], [n], axis=1)
+    centring = {"intercept": intercept, "centred": centred}
+    is_grouped = witnesses is not None and witnesses.is_grouped.any()
+    if gamma is not None:
+        penalty = gamma * total
+    elif is_grouped and (held := _leaving_out(seen, features, n, **centring)):
+        penalty = min(GROUP_PENALTIES * (np.sum(F**2) or 1), key=lambda one: held(one).mse)
+    else:
+        independent = seen.T * (witnesses.independent_share() if witnesses else 1)
+        penalty = _cross_validated(F, Y, seen.T, independent - centred) or total
+    beta = ridge.ridge_path(F, Y, np.array([penalty]))[:, 0]
+    return Solution(
+        coefficients=beta,
+        intercept=means[1 + n :] - means[1 : 1 + n] @ beta,
+        gamma=penalty / total if gamma is None else gamma,
+        held_out=partial(_held_out, penalty, seen, features, n, **centring),
+    )

@@ -1,0 +1,70 @@
+"""The training samples that a model keeps, to see how it does when each is left out.
+
+They are the ones with the least hash. So they are a fair draw, the same in any order and in any
+batches, and all the copies of a row meet in one.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ...datasets import dependence
+from ...linalg.arrays import Array
+from ...readouts.held_out import Rows
+
+_USUAL_ROWS, _USUAL_ENTRIES = 5000, 2**21  # of the kept X, unless more are asked for
+_LEAST_GROUPS = 30  # that are kept however large they are, since each is one observation
+
+
+class Witnesses(NamedTuple):
+    """One entry for each distinct sample, or for each sample of a group."""
+
+    X: Array
+    Y: Array
+    weights: Array
+    rows: Array  # how many rows each stands for
+    keys: Array  # a hash of its values, or of its group
+    is_grouped: Array
+
+    @classmethod
+    def of(cls, X: Array, Y: Array, weights: Array, groups: Array | None) -> "Witnesses":
+        is_grouped = np.full(len(X), groups is not None)
+        keys = dependence.row_hashes(X, Y) if groups is None else pd.util.hash_array(groups + 1)
+        return cls(X, Y, weights, np.ones(len(X)), keys, is_grouped)
+
+    def _take(self, rows: Array) -> "Witnesses":
+        return Witnesses(*(values[rows] for values in self))
+
+    def joined(self, other: "Witnesses") -> "Witnesses":
+        return Witnesses(*map(np.concatenate, zip(self, other, strict=True)))
+
+    def distinct(self) -> tuple["Witnesses", Array]:
+        """With the copies of a row as one, in the order of their keys. And where each row went."""
+        order = np.argsort(self.keys, kind="stable")
+        is_new = np.r_[True, np.diff(self.keys[order]) != 0] | self.is_grouped[order]
+        places = np.empty(len(order), int)
+        places[order] = np.cumsum(is_new) - 1
+        totals = {k: np.bincount(places, getattr(self, k)) for k in ("weights", "rows")}
+        return self._take(order[is_new])._replace(**totals), places
+
+    def thinned(self, least: int) -> "Witnesses":
+        """At least so many distinct samples, if there are that many."""
+        merged = self.distinct()[0]
+        count = max(min(_USUAL_ROWS, _USUAL_ENTRIES // self.X.shape[1]), least)
+        last = max(merged.keys[:count][-1], np.unique(merged.keys)[:_LEAST_GROUPS][-1])
+        return merged._take(np.flatnonzero(merged.keys <= last))
+
+    def to_leave_out(self) -> Rows:
+        """By group, or else by equal inputs. Inputs that recur go one row at a time."""
+        if self.is_grouped.any():
+            units = np.unique(self.keys, return_inverse=True)[1]
+            return Rows(self.Y, self.weights, units, np.ones(len(units)))
+        first, recurs = dependence.copies(self.X, self.Y, self.rows)
+        units = np.unique(first, return_inverse=True)[1]
+        return Rows(self.Y, self.weights, units, np.where(recurs, 1 / self.rows, 1))
+
+    def independent_share(self) -> float:
+        """Of the rows."""
+        rows = self.to_leave_out()
+        return float(np.sum(1 / rows.share / np.bincount(rows.units)[rows.units]) / self.rows.sum())

@@ -1,0 +1,109 @@
+"""Real fits under the validation of the search: of the pick, of a linear model, of a constant."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from ...datasets.report import listing
+from ...linalg.arrays import Array
+from ...readouts.held_out import HeldOut
+from ..estimators import readout
+from ..estimators.features import RandomFeatureRegressor
+from ..estimators.tables import Model
+from ..estimators.transformers import Preprocessor
+from ..estimators.witnesses import Witnesses
+from .validation import Fold, Validation
+
+_MOST_ROWS, _MOST_ENTRIES = 200_000, 2**27  # of the samples that this process trains on
+_BLOCKS = 3  # into which later rows are cut for a standard error, since neighbours err alike
+_OUTSIDE = 0.25  # share of the later rows past a column's range, from which it is reported
+
+# From X, Y, their groups, and other samples or None. It gives their outputs, or the left-out ones.
+Learner = Callable[[Array, Array, Array, Array | None], Array | HeldOut]
+
+
+def in_blocks(rows: int) -> Array:
+    return np.arange(rows) * _BLOCKS // rows
+
+
+def _training(fold: Fold, p: int) -> slice:
+    return slice(0, min(fold.size, _MOST_ROWS, max(_MOST_ENTRIES // fold.recipe.width(p), 5000)))
+
+
+def held_out(validation: Validation, p: int, learner: Learner) -> HeldOut:
+    parts = []
+    for number, fold in enumerate(validation.folds):
+        X, Y = fold.rows(train := _training(fold, p), p)
+        if validation.has_closed_form:
+            found = learner(X, Y, fold.labels(train), None)
+            assert isinstance(found, HeldOut)
+            return found
+        X_test, Y_test = fold.rows(fold.test, p)
+        outputs = np.asarray(learner(X, Y, fold.labels(train), X_test))
+        units = fold.labels(fold.test)
+        if validation.method == "forward":
+            units = number * _BLOCKS + in_blocks(len(units))
+        parts.append(HeldOut(Y_test, outputs, np.ones(len(units)), units))
+    return HeldOut.joined(parts)
+
+
+def network(pipeline: Model) -> Learner:
+    """On encoded targets, so that a fold which lacks a class still has an output for it."""
+    settings = {name: getattr(pipeline[-1], name) for name in RandomFeatureRegressor().get_params()}
+    steps = [step for step in pipeline.steps[:-1] if step[0] != "encode"]
+
+    def learn(X: Array, Y: Array, groups: Array, other: Array | None) -> Any:
+        model = clone(Model([*steps, ("model", RandomFeatureRegressor(**settings))]))
+        model._fit_groups(X, Y, groups if other is None else None)
+        return model[-1]._calibration.held if other is None else model.predict(other)
+
+    return learn
+
+
+def linear(by_group: bool) -> Learner:
+    """Ridge regression on the standardised columns, with its penalty chosen as ``"auto"`` does."""
+
+    def learn(X: Array, Y: Array, groups: Array, other: Array | None) -> Any:
+        scale = Preprocessor().fit(X).map_.inputs
+
+        def solve(gamma: float | None, groups: Array | None) -> readout.Solution:
+            new, p = Witnesses.of(X, Y, np.ones(len(X)), groups), X.shape[1]
+            seen = readout.added(None, new, scale, p, gamma)
+            return readout.solve(seen, scale, p, gamma, intercept=True, centred=True)
+
+        found = solve(None, groups if by_group else None)
+        if other is not None:
+            return scale(other) @ found.coefficients + found.intercept
+        has_copies = not by_group and len(np.unique(groups)) < len(groups)
+        return (solve(found.gamma, groups) if has_copies else found).held_out()
+
+    return learn
+
+
+def constant(X: Array, Y: Array, groups: Array, other: Array | None) -> Array | HeldOut:
+    if other is not None:
+        return np.tile(Y.mean(axis=0), (len(other), 1))
+    _, which, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    sums = np.column_stack([np.bincount(which, column) for column in Y.T])
+    return HeldOut(
+        Y, ((Y.sum(axis=0) - sums) / (len(Y) - sizes)[:, None])[which], np.ones(len(Y)), which
+    )
+
+
+def extrapolation(validation: Validation, p: int, names: list[str]) -> str:
+    """A warning if the latest rows have left the range of those before, as the next ones will."""
+    if validation.method != "forward":
+        return ""
+    fold = validation.folds[-1]
+    past, later = (fold.rows(span, p)[0] for span in (_training(fold, p), fold.test))
+    shares = ((later < past.min(axis=0)) | (later > past.max(axis=0))).mean(axis=0)
+    if shares.max() < _OUTSIDE:
+        return ""
+    columns = [names[i] if names else f"column {i}" for i in np.flatnonzero(shares >= _OUTSIDE)]
+    return (
+        f"The future lies outside the training data: in up to {shares.max():.0%} of the latest "
+        f"rows, {listing(columns)} left the range of all earlier ones. The model must extrapolate, "
+        "so its real error may be far above the predicted one."
+    )

@@ -1,0 +1,74 @@
+"""Held-out predictions in a user's terms, with standard errors that respect dependent rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...linalg.arrays import Array
+from ...models.problem import class_codes
+from ...readouts.held_out import HeldOut
+
+_ROUNDING = 1e-14
+
+
+class Scores(NamedTuple):
+    error: float  # the MSE
+    error_stderr: float
+    metrics: dict[str, float]
+    metrics_stderr: dict[str, float]
+
+
+def rounding_error(Y: Array) -> float:
+    """An MSE or a variance up to which only the targets' rounding shows."""
+    return float(_ROUNDING**2 * np.mean(np.sum(Y**2, axis=1)))
+
+
+def _stderr(values: Array, units: Array) -> float:
+    """Of the mean of ``values``, of which only those of different ``units`` are independent."""
+    sums = np.bincount(np.unique(units, return_inverse=True)[1], values - values.mean())
+    count = len(sums)
+    return float(np.sqrt(count / (count - 1) * sums @ sums) / len(values)) if count > 1 else np.inf
+
+
+def _least_stderr(hits: Array, counts: Array) -> float:
+    """Of the mean of some rates, were all samples independent. A clean score is not a sure one."""
+    rates = (hits + 1) / (counts + 2)
+    return float(np.sqrt(np.sum(rates * (1 - rates) / (counts + 2))) / len(counts))
+
+
+def _of_classes(held: HeldOut) -> dict[str, tuple[float, float]]:
+    right = class_codes(held.outputs) == class_codes(held.Y)
+    _, truth, counts = np.unique(class_codes(held.Y), return_inverse=True, return_counts=True)
+    hits = np.bincount(truth, right)
+    pull = (right - (hits / counts)[truth]) * len(truth) / counts[truth] / len(counts)
+    overall = _least_stderr(hits.sum(keepdims=True), counts.sum(keepdims=True))
+    return {
+        "accuracy": (float(right.mean()), max(_stderr(1.0 * right, held.units), overall)),
+        "balanced_accuracy": (
+            float(np.mean(hits / counts)),
+            max(_stderr(pull, held.units), _least_stderr(hits, counts)),
+        ),
+    }
+
+
+def scores(held: HeldOut, classes: bool, error: float | None = None) -> Scores:
+    """With ``error``, that MSE stands in for the one of these predictions.
+
+    R² is 1 − MSE/variance, with the variance of these targets, as in scikit-learn.
+    """
+    squares = held.squared_errors
+    error, stderr = held.mse if error is None else error, _stderr(squares, held.units)
+    if classes:
+        found = _of_classes(held)
+    else:
+        spread = np.sum((held.Y - held.Y.mean(axis=0)) ** 2, axis=1)
+        variance = float(spread.mean()) if spread.mean() > rounding_error(held.Y) else np.nan
+        rmse = float(np.sqrt(error))
+        found = {
+            "rmse": (rmse, stderr / (2 * rmse) if rmse else 0.0),
+            "r2": (
+                1 - error / variance,
+                _stderr(squares - error / variance * spread, held.units) / variance,
+            ),
+        }
+    return Scores(error, stderr, *({k: v[i] for k, v in found.items()} for i in (0, 1)))

@@ -1,0 +1,102 @@
+"""The recommended pipeline, and fitting it to a data set's own rows."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from ...datasets import dependence
+from ...datasets.data import Recipe
+from ...datasets.preprocessing import CENTRING_TARGETS
+from ...datasets.source import Split, encode
+from ...datasets.tables.encoding import EncodedTable
+from ...linalg.arrays import Array
+from ...readouts.held_out import HeldOut
+from ..estimators.classifier import RandomFeatureClassifier
+from ..estimators.features import RandomFeatureRegressor
+from ..estimators.intervals import Calibration
+from ..estimators.tables import Model, Quantiles, TableEncoder
+from ..estimators.transformers import Preprocessor
+from .confirmation import in_blocks
+
+
+def _encoder(recipe: Recipe) -> tuple[str, TableEncoder]:
+    return "encode", TableEncoder((recipe.report and recipe.report.date_formats) or None)
+
+
+def pipeline(recipe: Recipe, p: int, transform: str, **network: Any) -> Model:
+    """What a sweep does to this data set, as scikit-learn steps."""
+    kind = RandomFeatureClassifier if recipe.classes else RandomFeatureRegressor
+    centres = recipe.preprocess in CENTRING_TARGETS
+    is_encoded = recipe.source.is_encoded
+    # Other training rows may have other categories, and so another number of features.
+    kept = None if is_encoded and p == recipe.width(p) else p
+    steps: list[tuple[str, Any]] = [_encoder(recipe)] if is_encoded else []
+    steps += [("quantiles", Quantiles())] * (transform == "quantile")
+    scale = Preprocessor(recipe.preprocess, kept, recipe.reduce, keep_indicators=is_encoded)
+    steps.append(("preprocess", scale))
+    return Model([*steps, ("model", kind(**network, fit_intercept=False, center_targets=centres))])
+
+
+def feature_names(recipe: Recipe) -> list[str]:
+    """Of the encoded columns, if they have any."""
+    if isinstance(recipe.source, EncodedTable):
+        return recipe.source.encoding.feature_names
+    return recipe.report.features if recipe.report else []
+
+
+def _rows(recipe: Recipe, split: Split, span: slice, p: int) -> tuple[pd.DataFrame, Array]:
+    X, y = recipe.raw(split, span, p)
+    is_frame = isinstance(X, pd.DataFrame)
+    return X if is_frame else pd.DataFrame(X, columns=feature_names(recipe) or None), y
+
+
+def _with_encoder(unfitted: Model, recipe: Recipe) -> Model:
+    """Even a table of plain numbers gets one, which finds its columns and fills later gaps."""
+    steps = clone(unfitted).steps
+    return Model(steps if steps[0][0] == "encode" else [_encoder(recipe), *steps])
+
+
+def on_the_test_set(unfitted: Model, recipe: Recipe, p: int, T: int) -> HeldOut:
+    """Fit on the training rows, and predict the test rows that are no copies of those."""
+    train, test = recipe.spans(T)
+    model = _with_encoder(unfitted, recipe).fit(*_rows(recipe, *train, p))
+    outputs = model[-1]._outputs(model[:-1].transform(_rows(recipe, *test, p)[0]))
+    outputs, source = outputs.reshape(len(outputs), -1), recipe.source
+    X, Y = map(
+        np.vstack, zip(*(source.ordered(*s, p, recipe.seed) for s in (train, test)), strict=True)
+    )
+    if source.classes:  # the model sorts its classes, and may lack one
+        own = model[-1].classes_.tolist()
+        votes = np.hstack([1 - outputs, 1 + outputs]) / 2 if len(own) == 2 else outputs
+        outputs = votes @ encode(
+            np.array([source.classes.index(k) for k in own]), len(source.classes)
+        )
+    units, labels = dependence.copies(X, Y)[0][T:], source.labels(*test, recipe.seed)
+    is_new = units >= T
+    if source.dependence == "order":
+        units = in_blocks(len(units))
+    elif labels is not None:
+        units = labels
+    return HeldOut(*(values[is_new] for values in (Y[T:], outputs, np.ones(len(units)), units)))
+
+
+def on_all_rows(unfitted: Model, recipe: Recipe, p: int, T: int, forward: HeldOut | None) -> Model:
+    """With order, its intervals and probabilities come from the ``forward`` predictions."""
+    source, spans = recipe.source, recipe.spans(T)[: 2 if recipe.source.test_size else 1]
+    frames, targets = zip(*(_rows(recipe, *span, p) for span in spans), strict=True)
+    text = dict.fromkeys(
+        frames[0].select_dtypes("category"), "category"
+    )  # two files' levels differ
+    X, y, groups = pd.concat(frames, ignore_index=True).astype(text), np.concatenate(targets), None
+    if source.dependence == "groups":  # in a test file, each row is a group of its own
+        known = [some for span in spans if (some := source.labels(*span, recipe.seed)) is not None]
+        groups = np.concatenate([*known, -1 - np.arange(len(y) - sum(map(len, known)))])
+    model: Model = _with_encoder(unfitted, recipe)._fit_groups(X, y, groups)
+    if source.dependence == "order" and forward is not None:
+        if source.test_size:
+            latest = on_the_test_set(unfitted, recipe, p, T)
+            forward = HeldOut.joined([forward, latest._replace(units=-1 - latest.units)])
+        model[-1]._calibration = Calibration(forward)
+    return model

@@ -1,0 +1,162 @@
+"""Which training samples stand in for new ones, so that dependent rows cannot flatter a model."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ...datasets import dependence as _dependence
+from ...datasets.data import Data, Recipe
+from ...datasets.sources.sampling import nearest_cut, starts
+from ...datasets.sources.table import Table
+from ...datasets.sources.views import TrainingOnly, Transformed
+from ...linalg.arrays import Array, Rows
+from ..estimators.tables import QUANTILE_ROWS, Quantiles
+
+Method = Literal["leave-one-out", "leave-group-out", "hold-out", "forward"]
+TRANSFORMS = ("none", "quantile")
+
+_FOLDS, _FORWARD_FOLDS = 5, 3
+_MOST_HELD_OUT = 20_000
+_MANY_GROUPS = 500  # of which one fifth are enough to judge by
+_PAST = 0.75  # of the rows up to a fold's end, which it trains on. A data set's split is the same.
+_ENTRIES_TO_READ = 2**27  # of a lazy array, beyond which it is not searched for copies
+_STRADDLING = 0.1  # share of the rows with a copy in another group or time, which draws a warning
+# The closed form costs T² times the size of a group. Beyond both of these, folds are cheaper.
+_GROUP_SHARE, _GROUP_WORK = 1 / 30, 1.6e8
+
+
+class Fold(NamedTuple):
+    """Train on the first ``size`` training samples of ``recipe``, and test on others of them."""
+
+    recipe: Recipe
+    size: int
+    test: slice
+
+    def rows(self, span: slice, p: int) -> Rows:
+        return self.recipe.source.ordered("train", span, p, self.recipe.seed)
+
+    def labels(self, span: slice) -> Array:
+        """The group or the time of each sample, or else its position."""
+        found = self.recipe.source.labels("train", span, self.recipe.seed)
+        return np.arange(span.start, span.stop) if found is None else found
+
+    def transformed(self, transform: str, p: int) -> Recipe:
+        if transform == "none":
+            return self.recipe
+        rows = min(self.size, QUANTILE_ROWS)
+        fitted = Quantiles().set_output(transform="default").fit(self.rows(slice(0, rows), p)[0])
+        name = f"{transform} of the first {rows} samples"
+        return replace(self.recipe, source=Transformed(self.recipe.source, name, fitted.transform))
+
+    def data(self, transform: str, p: int) -> Data:
+        recipe = self.transformed(transform, p)
+        return Data(replace(recipe, source=TrainingOnly(recipe.source, self.size, self.test)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Validation:
+    """With a closed form there is one fold, whose test samples play no part."""
+
+    method: Method
+    folds: list[Fold]
+    T: int
+    copies: int  # rows that repeat another
+    units: int  # groups, moments or distinct rows
+    straddling: float = 0.0  # the share of rows that repeat one of another group or time, if large
+    by_theory: bool = False  # or else by simulation
+
+    @property
+    def has_closed_form(self) -> bool:
+        return self.method in ("leave-one-out", "leave-group-out")
+
+
+def _first_copies(recipe: Recipe, p: int, T: int) -> Array:
+    """For each sample, the position of the first that it repeats, or else its own."""
+    source = recipe.source
+    if not isinstance(source, Table) or (
+        source.block_bytes and T * recipe.width(p) > _ENTRIES_TO_READ
+    ):
+        return np.arange(T)
+    X, Y = source.ordered("train", slice(0, T), p, recipe.seed)
+    if recipe.preprocess != "none" and (X[0] == X).all():
+        raise ValueError(
+            f"The {T} training samples all have the same inputs, so nothing can be learnt."
+        )
+    return _dependence.copies(X, Y)[0]
+
+
+def _regrouped(recipe: Recipe, first: Array) -> tuple[Recipe, int]:
+    source = recipe.source
+    copies = 0 if source.dependence else int((first != np.arange(len(first))).sum())
+    if copies and isinstance(source, Table):
+        positions = np.argsort(first, kind="stable")
+        recipe = replace(recipe, source=source.rearranged(positions, first[positions], recipe.seed))
+    return recipe, copies
+
+
+def with_copies_in_groups(recipe: Recipe, p: int, T: int) -> tuple[Recipe, int]:
+    """The first T samples, with each row and its copies as a group, and the number of copies."""
+    return _regrouped(recipe, _first_copies(recipe, p, T))
+
+
+def _varies(fold: Fold, p: int) -> bool:
+    X = fold.rows(slice(0, min(fold.size, _MOST_HELD_OUT)), p)[0]
+    return bool((X[0] != X).any())
+
+
+def _forward(recipe: Recipe, times: Array, count: int) -> list[Fold]:
+    """Each fold tests on what follows its training samples. The last one ends with the data."""
+    folds, stop = list[Fold](), len(times)
+    while len(folds) < count and times[0] != times[stop - 1]:
+        cut = nearest_cut(times[:stop], max(_PAST * stop, stop - _MOST_HELD_OUT))
+        if folds and cut < _FOLDS:
+            break
+        folds.insert(0, Fold(recipe, cut, slice(cut, stop)))
+        stop = cut
+    return folds
+
+
+def _held_out(recipe: Recipe, labels: Array, count: int) -> list[Fold]:
+    """The last fifth, or each fifth in turn, in whole groups."""
+    T, source = len(labels), recipe.source
+    if count == 1 or not isinstance(source, Table):
+        cut = nearest_cut(labels, T - min(T // _FOLDS, _MOST_HELD_OUT))
+        return [Fold(recipe, cut, slice(cut, T))]
+    cuts = np.unique([0, *(nearest_cut(labels, T * k / count) for k in range(1, count)), T])
+    folds = []
+    for start, stop in zip(cuts[:-1].tolist(), cuts[1:].tolist(), strict=True):
+        positions, size = np.r_[0:start, stop:T, start:stop], T - (stop - start)
+        turned = source.rearranged(positions, labels[positions], recipe.seed)
+        folds.append(Fold(replace(recipe, source=turned), size, slice(size, T)))
+    return folds
+
+
+def choices(recipe: Recipe, p: int, T: int, max_loo: int) -> list[Validation]:
+    """The ways to validate on T samples, the best first. The last one assumes nothing."""
+    dependence = recipe.source.dependence
+    recipe, copies = _regrouped(recipe, first := _first_copies(recipe, p, T))
+    whole = Fold(recipe, T, slice(0, min(T, 128)))  # a sweep must have some test set
+    sizes = np.diff(np.r_[starts(labels := whole.labels(slice(0, T))), T])
+    if len(sizes) < 2:
+        what = {"groups": "in one group", "order": "at one time", None: "the same"}[dependence]
+        raise ValueError(f"The {T} training samples are all {what}, so none can judge the others.")
+    if dependence == "order":
+        folds = _forward(recipe, labels, _FORWARD_FOLDS if max_loo >= T else 1)
+    else:
+        has_few_groups = dependence == "groups" and len(sizes) < _MANY_GROUPS
+        folds = _held_out(recipe, labels, _FOLDS if has_few_groups else 1)
+    if dependence and not (folds := [fold for fold in folds if _varies(fold, p)]):
+        raise ValueError(f"Cut as {dependence}= asks, too few different rows are left to train on.")
+    method: Method = "forward" if dependence == "order" else "hold-out"
+    simulated = Validation(method=method, folds=folds, T=T, copies=copies, units=len(sizes))
+    if dependence and (straddling := np.mean(labels[first] != labels)) > _STRADDLING:
+        simulated = replace(simulated, straddling=float(straddling))
+    if max_loo < T:
+        return [simulated]
+    # The theory is a mean over all networks, so no lucky draw can win a small contest.
+    predicted = replace(simulated, by_theory=True)
+    if method == "hold-out" and sizes @ sizes / T <= max(_GROUP_SHARE * T, _GROUP_WORK / T**2):
+        method = "leave-group-out" if dependence else "leave-one-out"
+        predicted = replace(predicted, method=method, folds=[whole])
+    return [predicted, simulated]

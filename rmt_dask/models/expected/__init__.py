@@ -1,0 +1,1 @@
+"""The expected kernel Φ of an activation under Gaussian weights."""

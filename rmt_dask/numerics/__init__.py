@@ -1,1 +1,0 @@
-"""Private: the mathematics, on plain NumPy arrays with samples in rows."""

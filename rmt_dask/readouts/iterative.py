@@ -1,0 +1,139 @@
+"""Kernel ridge regression from matrix products alone.
+
+Traces are estimated with random ±1 probes that ride in the same Krylov block as the targets.
+"""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from ..linalg import streams
+from ..linalg.arrays import Array, Values, added, spans
+from ..linalg.krylov import partition
+from ..linalg.krylov.lanczos import IterativeOptions, Lanczos, Operator, converge
+from ..linalg.krylov.partition import Product, Split
+from ..linalg.krylov.ritz import Ritz
+from ..linalg.pairs import squared_norms
+from ..models.problem import Score
+
+COLUMNS = 256  # the most that go into one product with the test matrix
+_ATTEMPTS = 3  # to build a basis, if lost workers spoil it
+
+
+class Side(NamedTuple):
+    """The targets of the training set or of the test set."""
+
+    Y: Split
+    rows: Split  # each panel's, as a slice
+    shape: tuple[int, int]
+
+
+class System(NamedTuple):
+    """A kernel matrix, by its products, and the targets."""
+
+    K: Operator  # K(X, X)
+    # From duals to predictions for the test samples. A column has one output of one model.
+    predict: Product
+    train: Side
+    test: Side
+
+    def probes(self, side: Side, count: int, seed: int) -> Split:
+        """±1 for the training samples. Those for the test samples have length 1."""
+        stream, scale = (1, 1.0) if side is self.train else (2, side.shape[0] ** -0.5)
+        return self.K.workers.each("probes", _probes, side.rows, count, seed, stream, scale)
+
+    def test_errors(self, lanczos: Lanczos, ritz: Ritz, shifts: Array, score: Score) -> Values:
+        """The means of ``score`` for each shift."""
+        workers, (rows, d) = self.K.workers, self.test.shape
+        batches: list[Values] = []
+        for some in spans(0, len(shifts), COLUMNS // d):
+            weights = ritz.solutions(slice(0, d), shifts[some])
+            predictions = self.predict(lanczos.basis.times(weights.reshape(len(weights), -1)))
+            total = workers.total("score", _scored, predictions, self.test.Y, score, merge=_added)
+            batches += workers.fetch(total)
+        return {name: np.concatenate([one[name] for one in batches]) / rows for name in batches[0]}
+
+
+def _probes(rows: slice, count: int, seed: int, stream: int, scale: float) -> Array:
+    return scale * streams.draw(seed, (streams.Stream.PROBES, stream), rows, count, streams.signs)
+
+
+def _scored(predictions: Array, Y: Array, score: Score) -> Values:
+    return score(predictions.reshape(len(Y), -1, Y.shape[1]), Y)
+
+
+def _added(*totals: Values) -> Values:
+    return reduce(added, totals)
+
+
+class Solution(NamedTuple):
+    values: Values  # for each cell
+    converged: Array
+    steps: int
+    is_out_of_room: bool  # whether memory, and not ``max_steps``, would forbid another step
+
+    def agrees_with(self, other: "Solution") -> bool:
+        return np.array_equal(self.converged, other.converged) and all(
+            np.allclose(found, other.values[name], rtol=1e-4, atol=0, equal_nan=True)
+            for name, found in self.values.items()
+        )
+
+
+def from_an_intact_basis(
+    system: System,
+    extra: list[Split],
+    options: IterativeOptions,
+    solve: Callable[[Lanczos], tuple[Values, Array]],
+) -> Solution:
+    """``solve`` for the targets beside the ``extra`` columns, again if lost workers spoil it."""
+    start, doubted = partition.side_by_side(system.K.workers, system.train.Y, *extra), None
+    for attempt in range(_ATTEMPTS):
+        lanczos = Lanczos(system.K, start, options.max_steps, attempt)
+        try:
+            values, converged = solve(lanczos)
+        except (ValueError, FloatingPointError):
+            if attempt == _ATTEMPTS - 1 or (lanczos.steps and lanczos.is_intact()):
+                raise
+            continue
+        solution = Solution(values, converged, lanczos.steps, lanczos.is_out_of_room)
+        # What comes out twice is not the work of a lost worker. The kernel itself may be noisy.
+        if lanczos.is_intact() or (doubted and solution.agrees_with(doubted)):
+            return solution
+        doubted = solution
+    raise FloatingPointError(
+        f"The Krylov basis was inconsistent in {_ATTEMPTS} attempts. Either workers were lost in "
+        "each, or the kernel gives different values each time. Run again on steadier workers."
+    )
+
+
+def stands_clear(system: System, errors: Values, name: str, ritz: Ritz) -> Array:
+    """Where a test error is not lost in the rounding of the products."""
+    T, d = system.train.shape
+    mean_square = (np.sum(ritz.coordinates[:, :d] ** 2) + ritz.null_energy[:d].sum()) / T
+    return system.K.precision.resolves(errors.get(name, np.inf), mean_square)
+
+
+def kernel_ridge(
+    system: System, ridges: Array, score: Score, options: IterativeOptions
+) -> Solution:
+    """The errors for each ridge.
+
+    The probes estimate ``dof``. They also widen the block, which cuts the number of steps.
+    """
+    (T, d), count = system.train.shape, -(-options.probes // 2)
+
+    def solve(lanczos: Lanczos) -> tuple[Values, Array]:
+        ritz, converged = converge(lanczos, [slice(0, d)], lambda _: ridges, options.tolerance)
+        weights = squared_norms(ritz.coordinates[:, d:]) / count
+        errors = {
+            "train_mse": ritz.unfitted(slice(0, d), ridges) / T,
+            "squared_norm": ritz.load(slice(0, d), ridges),
+            **system.test_errors(lanczos, ritz, ridges, score),
+            "dof": weights @ (ritz.values[:, None] / (ritz.values[:, None] + ridges)),
+        }
+        return errors, converged & stands_clear(system, errors, "test_mse", ritz)
+
+    probes = system.probes(system.train, count, options.seed)
+    return from_an_intact_basis(system, [probes], options, solve)

@@ -1,0 +1,164 @@
+"""Kernel ridge regression, α = (K + ridge·I)⁻¹Y, for all ridges from one factorisation."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..linalg import arrays, routines, shifted
+from ..linalg.arrays import Array, KernelFunction, Values, added, predict, spans
+from ..linalg.eigen import Eigen, decompose, null_count
+from ..models.problem import Problem, Score
+from . import ridge
+from .leave_one_out import leaving_out, mean_square
+
+TEST_ROWS = 2048  # samples predicted at a time
+
+
+class Affine:
+    """An unpenalised term: the span of 1 and, with ``slopes``, of the columns of X.
+
+    Its ``basis`` is for samples that are scaled by ``roots``.
+    """
+
+    def __init__(self, X: Array, *, slopes: bool = True, roots: Array | float = 1.0) -> None:
+        self._centre = X.mean(axis=0) if slopes else np.zeros(0)
+        self.basis, s, V = ridge.truncated_svd(roots * self.design(X), len(X))
+        self._inverse = V / s
+
+    def design(self, X: Array) -> Array:
+        return np.column_stack([np.ones(len(X)), X[:, : len(self._centre)] - self._centre])
+
+    def columns(self, X: Array) -> Array:
+        """The same span, in columns that are independent on the training samples."""
+        return np.asarray(self.design(X) @ self._inverse)
+
+    def remove(self, B: Array) -> Array:
+        rest: Array = B - self.basis @ (self.basis.T @ B)
+        return rest
+
+    def coefficients(self, Y: Array, K_basis: Array, duals: Array) -> Array:
+        """Of the affine fit to Y − Kα, given K times the basis: (p + 1, ridges, d)."""
+        return predict(self._inverse, (self.basis.T @ Y)[:, None] - predict(K_basis.T, duals))
+
+
+class KernelFit:
+    """Fits for several ridges. ``spectral`` also gives ``dof`` and ``leave_one_out``.
+
+    With ``weights``, it solves the plain problem whose samples are scaled by their roots. Then
+    ``duals`` and ``inert`` are those of the samples themselves.
+    """
+
+    duals: Array  # (T, ridges, d)
+    train_mse: Array  # (ridges, d)
+    squared_norm: Array  # αᵀKα, likewise
+
+    def __init__(
+        self,
+        kernel: KernelFunction,
+        X: Array,
+        Y: Array,
+        ridges: Array,
+        *,
+        spectral: bool,
+        intercept: bool = False,
+        weights: Array | None = None,
+    ) -> None:
+        self._kernel, self._X, self._Y, self._ridges = kernel, X, Y, ridges
+        K = kernel.matrix(X)
+        roots = 1.0 if weights is None else np.sqrt(weights)[:, None]
+        if weights is not None:
+            K, self._Y = roots * K * np.transpose(roots), roots * Y
+        has_term = kernel.affine or intercept
+        self.affine = Affine(X, slopes=kernel.affine, roots=roots) if has_term else None
+        self.inert = np.zeros_like(Y)  # Y's part in K's null space, which ``duals`` leaves out
+        if self.affine:
+            self._solve_beside(K, self.affine)
+        elif spectral or not self._solve_reduced(K):
+            self._eigen = decompose(K, kernel.label)
+            self._solve_spectral()
+        if weights is not None:
+            self.duals, self.inert = (
+                self.duals * np.sqrt(weights)[:, None, None],
+                self.inert * roots,
+            )
+
+    def _solve_reduced(self, K: Array) -> bool:
+        """Several times faster than an eigendecomposition, but only for safe ridges."""
+        floor = ridge.gram_floor(K.diagonal())
+        reduced = shifted.reduced(K.T.copy(order="F"))
+        if not reduced.is_definite(min(self._ridges.min() - floor, floor)):
+            return False
+        self.duals = reduced.solve(self._Y, self._ridges)
+        self.train_mse = np.sum(self.duals**2, axis=0) * self._ridges[:, None] ** 2 / len(K)
+        self.squared_norm = np.sum(self.duals * predict(K, self.duals), axis=0)
+        return True
+
+    def _solve_spectral(self) -> None:
+        values, U, null = self._eigen
+        u, r = U.T @ self._Y, 1 / (values[:, None] + self._ridges)
+        self.duals = arrays.filtered(U, r, u)  # K's null space changes no prediction
+        self.inert = null @ (null.T @ self._Y)
+        missed = (self._ridges * r).T ** 2 @ u**2 + np.sum(self.inert**2, axis=0)
+        self.train_mse = missed / len(U)
+        self.squared_norm = (values[:, None] * r * r).T @ u**2
+
+    def _solve_beside(self, K: Array, affine: Affine) -> None:
+        """Decompose K on the complement of the affine term, where it is semi-definite."""
+        terms = affine.basis.shape[1]
+        free = routines.qr(affine.basis, mode="complete")[0][:, terms:]
+        values, vectors = routines.eigh(free.T @ K @ free)
+        vectors = free @ vectors
+        zeros = null_count(values, len(K), self._kernel.label, float(np.linalg.norm(K)))
+        self._eigen = Eigen(values[zeros:], vectors[:, zeros:], vectors[:, :zeros])
+        self._solve_spectral()
+        self.trend = affine.coefficients(self._Y, K @ affine.basis, self.duals)
+
+    def dof(self) -> Array:
+        values = self._eigen.values[:, None]
+        terms = self.affine.basis.shape[1] if self.affine else 0
+        return np.asarray((values / (values + self._ridges)).sum(axis=0) + terms)
+
+    def leave_one_out(
+        self, centred: bool, groups: Array | None = None, outputs: slice = slice(None)
+    ) -> Array:
+        loo = leaving_out(self._eigen, self._Y[:, outputs], centred and not self.affine, groups)
+        batches = spans(0, len(self._ridges), max(2**18 // self._Y.size, 8))
+        each = (loo.each(self._ridges[some]) for some in batches)
+        return np.concatenate([mean_square(one.residuals + one.centring) for one in each])
+
+    def predict(self, X: Array) -> Array:
+        """(rows, ridges, d)."""
+        predictions = predict(self._kernel.matrix(X, self._X), self.duals)
+        if self.affine:
+            predictions += predict(self.affine.design(X), self.trend)
+        return predictions
+
+
+def kernel_errors(
+    problems: Sequence[Problem],
+    scores: Sequence[Score],
+    kernel: KernelFunction,
+    ridges: Array,
+    *,
+    spectral: bool,
+) -> list[Values]:
+    """For problems with the same inputs, whose targets are fitted as the outputs of one model.
+
+    For each ridge: ``train_mse``, ``squared_norm``, the means of the problem's score, and if
+    ``spectral`` the rest too.
+    """
+    first, Y = problems[0], np.hstack([problem.Y for problem in problems])
+    fit = KernelFit(kernel, first.X, Y, ridges, spectral=spectral)
+    outputs, totals = spans(0, Y.shape[1], first.Y.shape[1]), [Values() for _ in problems]
+    for rows in spans(0, len(first.X_test), TEST_ROWS):
+        predictions = fit.predict(first.X_test[rows])
+        for i, (problem, score) in enumerate(zip(problems, scores, strict=True)):
+            totals[i] = added(totals[i], score(predictions[..., outputs[i]], problem.Y_test[rows]))
+    each = [{name: total / len(first.X_test) for name, total in one.items()} for one in totals]
+    for errors, own in zip(each, outputs, strict=True):
+        errors["train_mse"] = fit.train_mse[:, own].sum(axis=1)
+        errors["squared_norm"] = fit.squared_norm[:, own].sum(axis=1)
+        if spectral:
+            errors["dof"] = fit.dof()
+            errors["loo_mse"] = fit.leave_one_out(first.targets.centred, first.groups, own)
+    return each

@@ -1,0 +1,248 @@
+"""Readouts with the logistic or the hinge loss: min Σ weight·ℓ(y f·β) + (penalty/2)‖β‖².
+
+SciPy's L-BFGS does the work, on a problem that is first made nearly round. The hinge has no
+curvature for that, so it is solved by the method of multipliers, through a few smoothed hinges.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy import optimize
+
+from ..linalg import routines
+from ..linalg.arrays import EPS, Array
+from ..linalg.eigen import decompose
+from ..models.losses import LOGISTIC, Loss
+from . import ridge
+
+_TOLERANCE = 1e-10  # by which the objective may be above its least, as a share of it
+_ROUNDS = 60  # of L-BFGS, each with a new preconditioner
+_STEPS = 60  # in one round
+_TRIALS = 100  # of one line search, which may have to find a narrow corner
+_MULTIPLIER_ROUNDS = 60
+_MARGIN_TOLERANCE = 1e-5  # by which the hinge's samples may miss their margins, in root mean square
+_NARROWING = 0.25  # of the smoothed corner, each round
+_WARM_WIDTH, _NARROWEST = 0.1, 1e-3
+
+Derivatives = Callable[[Array], tuple[Array, Array, Array]]
+
+
+class Objective(Protocol):
+    """The summed loss of some samples, as a function of the coefficients."""
+
+    def with_gradient(self, beta: Array) -> tuple[float, Array]: ...
+
+    def hessian(self, beta: Array) -> Array: ...
+
+
+@dataclass(frozen=True)
+class Summed:
+    """The ``Objective`` of samples in memory, with features Z and targets y of −1 or +1."""
+
+    Z: Array
+    y: Array
+    weights: Array | float
+    derivatives: Derivatives
+
+    def _at(self, beta: Array) -> Iterator[Array]:
+        return (self.weights * part for part in self.derivatives(self.y * (self.Z @ beta)))
+
+    def with_gradient(self, beta: Array) -> tuple[float, Array]:
+        losses, slopes, _ = self._at(beta)
+        return float(losses.sum()), (self.y * slopes) @ self.Z
+
+    def hessian(self, beta: Array) -> Array:
+        *_, curvatures = self._at(beta)
+        bent = curvatures > EPS * curvatures.max()
+        return routines.gram(self.Z[bent].T * np.sqrt(curvatures[bent]))
+
+    def diagonal(self, beta: Array) -> Array:
+        *_, curvatures = self._at(beta)
+        return np.asarray(np.einsum("i,ij,ij->j", curvatures, self.Z, self.Z))
+
+
+def _descend(
+    objective: Objective, penalties: Array, start: Array, root: Array
+) -> tuple[Array, bool]:
+    """One round, in the variables in which the Hessian is about the identity.
+
+    ``root`` is that Hessian's Cholesky factor, or the roots of its diagonal. Also returns whether
+    the end is a minimum by that measure.
+    """
+
+    def through(x: Array, *, transpose: bool) -> Array:
+        if root.ndim == 1:
+            return np.asarray(x / root)
+        return routines.solve_lower(root, x[:, None], transpose=transpose)[:, 0]
+
+    def penalised(beta: Array) -> tuple[float, Array]:
+        loss, gradient = objective.with_gradient(beta)
+        return loss + penalties @ beta**2 / 2, through(gradient + penalties * beta, transpose=False)
+
+    value, gradient = penalised(start)
+    if gradient @ gradient <= _TOLERANCE * value:
+        return start, True
+    unit = float(np.sqrt(gradient @ gradient))  # so that its first step, of length 1, is Newton's
+
+    def scaled(x: Array) -> tuple[float, Array]:
+        there = (
+            penalised(start + unit * through(x, transpose=True)) if x.any() else (value, gradient)
+        )
+        return there[0] / unit**2, there[1] / unit
+
+    goal = np.sqrt(_TOLERANCE * value / len(start)) / unit
+    options = {"maxiter": _STEPS, "gtol": goal, "ftol": 0, "maxls": _TRIALS}
+    found = optimize.minimize(scaled, 0 * start, jac=True, method="L-BFGS-B", options=options)
+    is_flat = found.jac @ found.jac <= _TOLERANCE * found.fun
+    return start + unit * through(found.x, transpose=True), bool(is_flat)
+
+
+def minimise(objective: Objective, penalties: Array, beta: Array) -> tuple[Array, bool]:
+    """The least of a smooth objective plus Σ penalty·β²/2, and whether it was found."""
+    for _ in range(_ROUNDS if len(beta) else 0):
+        root = np.array(objective.hessian(beta), order="F")
+        root[np.diag_indices(len(root))] += (
+            penalties + 1e-14 * np.trace(root) + penalties.max() * EPS
+        )
+        if not np.isfinite(root.diagonal()).all() or not routines.cholesky(root):
+            raise FloatingPointError("The features overflow. Scale the data down.")
+        last, (beta, is_least) = beta, _descend(objective, penalties, beta, root)
+        if is_least or np.array_equal(last, beta):
+            return beta, is_least
+    return beta, not len(beta)
+
+
+def _logistic(samples: Summed, penalties: Array, beta: Array) -> tuple[Array, bool]:
+    """On principal axes the Hessian's diagonal is mostly enough, and far cheaper than the whole."""
+    root = np.sqrt(samples.diagonal(beta) + penalties).clip(1e-150)
+    beta, is_least = _descend(samples, penalties, beta, root)
+    return (beta, True) if is_least else minimise(samples, penalties, beta)
+
+
+def _smoothed_hinge(shares: Array, width: float) -> Derivatives:
+    """The hinge with a corner of this width, placed so that its slope at margin 1 is −shares."""
+
+    def derivatives(margins: Array) -> tuple[Array, Array, Array]:
+        short = 1 - margins + width * shares
+        pull = (short / width).clip(0, 1)
+        return pull * (short - width * pull / 2), -pull, ((pull > 0) & (pull < 1)) / width
+
+    return derivatives
+
+
+def _hinge(samples: Summed, penalties: Array, beta: Array, shares: Array) -> tuple[Array, bool]:
+    """``shares`` are the multipliers, from 0 to 1. They are updated in place."""
+    width = _WARM_WIDTH if beta.any() else 1.0
+    for _ in range(_MULTIPLIER_ROUNDS):
+        smoothed = _smoothed_hinge(shares.copy(), width)
+        beta, is_least = minimise(
+            Summed(samples.Z, samples.y, samples.weights, smoothed), penalties, beta
+        )
+        pull = -smoothed(samples.y * (samples.Z @ beta))[1]
+        missed, shares[:] = width * np.sqrt(np.mean((pull - shares) ** 2)), pull
+        if is_least and missed < _MARGIN_TOLERANCE:
+            return beta, True
+        width = max(width * _NARROWING, _NARROWEST)
+    return beta, False
+
+
+def _extrapolated(last: Array, penalties: Array, penalty: float) -> Array:
+    """From up to two solutions, which are nearly straight in the logarithm of the penalty."""
+    if len(penalties) < 2:
+        return np.asarray(last.sum(axis=1))
+    step, last_step = np.log(penalties[1] / penalty), np.log(penalties[0] / penalties[1])
+    reach = step / last_step if step < last_step else 1.0
+    return np.asarray(last[:, 1] + reach * (last[:, 1] - last[:, 0]))
+
+
+class Path(NamedTuple):
+    coefficients: Array  # (features, penalties, outputs). An intercept is the last feature.
+    converged: Array  # for each penalty
+
+
+def _smooth_path(
+    solve: Callable[[Array, Array], tuple[Array, bool]], is_penalised: Array, penalties: Array
+) -> Path:
+    found = Path(np.zeros((len(is_penalised), len(penalties))), np.ones(len(penalties), bool))
+    for step, index in enumerate(order := np.argsort(-penalties)):
+        before = order[max(step - 2, 0) : step]
+        start = _extrapolated(found.coefficients[:, before], penalties[before], penalties[index])
+        solved = solve(penalties[index] * is_penalised, start)
+        found.coefficients[:, index], found.converged[index] = solved
+    return found
+
+
+def _hinge_path(samples: Summed, is_penalised: Array, penalties: Array) -> Path:
+    found = Path(np.zeros((len(is_penalised), len(penalties))), np.ones(len(penalties), bool))
+    beta, shares = np.zeros(len(is_penalised)), np.zeros(len(samples.y))
+    for index in np.argsort(-penalties):
+        beta, found.converged[index] = _hinge(
+            samples, penalties[index] * is_penalised, beta, shares
+        )
+        found.coefficients[:, index] = beta
+    return found
+
+
+def _joined(outputs: Iterable[Path]) -> Path:
+    coefficients, converged = zip(*outputs, strict=True)
+    return Path(np.stack(coefficients, axis=2), np.all(converged, axis=0))
+
+
+def smooth_path(objectives: Iterable[Objective], width: int, penalties: Array) -> Path:
+    """For any smooth objective of each output, from the largest penalty down."""
+    solvers = (partial(minimise, objective) for objective in objectives)
+    return _joined(_smooth_path(solve, np.ones(width), penalties) for solve in solvers)
+
+
+def path(
+    loss: Loss,
+    Z: Array,
+    signs: Array,
+    penalties: Array,
+    *,
+    weights: Array | float = 1.0,
+    intercept: bool = False,
+) -> Path:
+    """For each column of ``signs``, from the largest penalty down. Z is best on principal axes."""
+    Z = np.column_stack([Z, np.ones(len(Z))]) if intercept else Z
+    is_penalised = np.arange(Z.shape[1]) < Z.shape[1] - intercept
+    each = (Summed(Z, y, weights, LOGISTIC.derivatives) for y in signs.T)
+    if loss.name == LOGISTIC.name:
+        return _joined(_smooth_path(partial(_logistic, x), is_penalised, penalties) for x in each)
+    return _joined(_hinge_path(samples, is_penalised, penalties) for samples in each)
+
+
+def through(matrix: Array, coefficients: Array) -> Array:
+    """``problem.predict``, even if there are no features at all."""
+    return np.asarray(np.tensordot(matrix, coefficients, axes=1))
+
+
+def mean_loss(loss: Loss, Z: Array, signs: Array, coefficients: Array) -> Array:
+    """For each penalty, summed over the outputs."""
+    return np.asarray(loss(through(Z, coefficients) * signs[:, None]).sum(axis=(0, 2)) / len(Z))
+
+
+class Axes(NamedTuple):
+    """Features on their principal axes, of which there are no more than samples."""
+
+    Z: Array
+    back: Array  # from coefficients there to those of the features, or to duals if those are wide
+
+    @classmethod
+    def of_wide(cls, gram: Array) -> "Axes":
+        """From FFᵀ."""
+        ridge.gram_floor(gram.diagonal())  # refuses an overflow
+        values, vectors, _ = decompose(gram, "features")
+        return cls(vectors * np.sqrt(values), vectors / np.sqrt(values))
+
+    @classmethod
+    def of(cls, F: Array) -> "Axes":
+        if F.shape[1] > len(F):
+            wide = cls.of_wide(routines.gram(F))
+            return cls(wide.Z, F.T @ wide.back)
+        ridge.gram_floor((gram := routines.gram(F.T)).diagonal())
+        vectors = decompose(gram, "features").vectors
+        return cls(F @ vectors, vectors)

@@ -1,0 +1,1 @@
+"""What users do with results: summaries, selections, figures and the matrices behind them."""

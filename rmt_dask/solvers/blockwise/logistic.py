@@ -1,0 +1,204 @@
+"""Logistic readouts on features that fit no worker.
+
+Wide features take the two passes of ``wide.py``, with another fit in between. Tall ones take a pass
+for each step of the optimiser, which runs in the process that steers.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...execution import graph
+from ...execution.graph import task
+from ...execution.resources import ENTRY, Budget
+from ...linalg import routines
+from ...linalg.arrays import Array, Rows, Values, added, predict
+from ...linalg.precision import DOUBLE, Precision
+from ...models.losses import LOGISTIC
+from ...models.problem import Targets, signs
+from ...readouts import margins
+from ..base import CONVERGED, Answer, Job, Request, Result, Solver, ridge_count
+from ..context import Context
+from ..cost import FLOPS, Cost, Size
+from ..dense.margins import path_flops, totals, uncentred
+from . import shared, tall
+from .tall import Network, TallSimulation
+from .wide import WideSimulation
+
+_USUAL_PASSES = 10  # for one γ and output
+_CLIENT_MATRICES = 4  # the Hessian as it arrives, its factor, and the last ones
+
+
+@dataclass(frozen=True)
+class _Fit:
+    """One width's fits. The second pass reads the first two fields, as it does a ridge fit's."""
+
+    solutions: Array  # (T, penalties, d) duals
+    residuals: Array  # the mean training loss, under the name that ``wide.py`` reads
+    norms: Array
+    converged: Array
+
+
+def _wide_fit(targets: Targets, penalties: Array, n: int, total: Array, train: Rows) -> _Fit:
+    axes, y = margins.Axes.of_wide(routines.unpack(total)), signs(uncentred(train[1], targets)[0])
+    beta, converged = margins.path(LOGISTIC, axes.Z, y, penalties)
+    losses = margins.mean_loss(LOGISTIC, axes.Z, y, beta)
+    return _Fit(margins.through(axes.back, beta), losses, np.sum(beta**2, (0, 2)), converged)
+
+
+def _result(tested: int, losses: Values, *fits: _Fit) -> list[Result]:
+    values = {name: total.reshape(len(fits), -1).T / tested for name, total in losses.items()}
+    for name, field in (
+        ("train_loss", "residuals"),
+        ("squared_norm", "norms"),
+        (CONVERGED, "converged"),
+    ):
+        values[name] = np.array([getattr(fit, field) for fit in fits]).T
+    return [Result.of(values)]
+
+
+class WideLogistic(WideSimulation):
+    iterates = True
+
+    def in_precision(self, precision: Precision) -> Solver:
+        return self
+
+    def fallbacks(self) -> tuple[Solver, ...]:
+        return ()
+
+    def cost(
+        self, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget
+    ) -> Cost | None:
+        if not routines.can_decompose(size.T):
+            return None
+        # An eigendecomposition and a Hessian take the room of an SVD, and not that of a Cholesky.
+        roomy = WideSimulation(replace(self.summary, solving=7), self.largest_tile)
+        if (cost := roomy.cost(size, axes, request, budget)) is None:
+            return None
+        fitting = path_flops(size.T, size.T, ridge_count(axes) * size.outputs, request) / FLOPS
+        return replace(
+            cost, seconds=cost.seconds + len(axes["n"]) * fitting, span=cost.span + fitting
+        )
+
+    def _fitter(self, targets: Targets) -> Any:
+        return partial(_wide_fit, targets)
+
+    def _scorer(self, request: Request, targets: Targets) -> Any:
+        return partial(totals, request, targets)
+
+    def _concluder(self, T: int, tested: int) -> Any:
+        return partial(_result, tested)
+
+
+def _summed(
+    network: Network, targets: Targets, output: int, what: str, beta: Array, rows: Rows
+) -> Values:
+    """One block's part of the loss and its gradient, or of the Hessian."""
+    found = Values()
+    for F, Y in network.strips(rows, len(beta), shared.STRIP):
+        y = signs(uncentred(Y, targets)[0])[:, output]
+        strip = margins.Summed(F[:, : len(beta)], y, 1.0, LOGISTIC.derivatives)
+        if what == "hessian":
+            found = added(found, {what: strip.hessian(beta)})
+        else:
+            loss, gradient = strip.with_gradient(beta)
+            found = added(found, {"loss": np.array(loss), "gradient": gradient})
+    return found
+
+
+def _tested(
+    network: Network, request: Request, targets: Targets, beta: Array, rows: Rows
+) -> Values:
+    found = Values()
+    for F, Y in network.strips(rows, len(beta), shared.STRIP):
+        found = added(found, totals(request, targets, predict(F[:, : len(beta)], beta), Y))
+    return found
+
+
+@dataclass(frozen=True)
+class _Passes:
+    """The ``margins.Objective`` of one output, on the workers."""
+
+    context: Context
+    job: Job
+    network: Network
+    output: int = 0
+
+    @property
+    def targets(self) -> Targets:
+        return self.context.preprocessing(self.network.tile, self.job.allowance).targets
+
+    def total(self, name: str, split: Any, function: Any, beta: Array) -> Values:
+        context, allowance, sent = (
+            self.context,
+            self.job.allowance,
+            graph.array("coefficients", beta),
+        )
+        size = context.T if split == "train" else context.recipe.source.test_size
+        parts = [
+            task(name, function, sent, block.rows, allowance=allowance, queued=True)
+            for block in tall.even_blocks(context, self.job, split, slice(0, size))
+        ]
+        [found] = context.executor.compute([context.reduce(f"sum-{name}", added, parts, allowance)])
+        return dict(found)
+
+    def _training(self, what: str, beta: Array) -> Values:
+        return self.total(
+            what, "train", partial(_summed, self.network, self.targets, self.output, what), beta
+        )
+
+    def with_gradient(self, beta: Array) -> tuple[float, Array]:
+        found = self._training("gradient", beta)
+        return float(found["loss"]), found["gradient"]
+
+    def hessian(self, beta: Array) -> Array:
+        return self._training("hessian", beta)["hessian"]
+
+
+class TallLogistic(TallSimulation):
+    iterates = runs_alone = True
+    nests_samples = False
+
+    def in_precision(self, precision: Precision) -> Solver:
+        return self
+
+    def fallbacks(self) -> tuple[Solver, ...]:
+        return ()
+
+    def cost(
+        self, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget
+    ) -> Cost | None:
+        roomy = TallSimulation(
+            replace(self.summary, held=1, making=3, block_copies=2), self.largest_tile
+        )
+        if (cost := roomy.cost(size, axes, request, budget)) is None:
+            return None
+        passes = _USUAL_PASSES * ridge_count(axes) * size.outputs * len(axes["n"])
+        return replace(
+            cost,
+            seconds=cost.seconds * passes / 2,  # most of them need no Hessian
+            span=shared.LATENCY * passes,
+            tasks=cost.tasks * passes // 2,
+            client_bytes=ENTRY * _CLIENT_MATRICES * int(axes["n"][-1]) ** 2,
+        )
+
+    def solve(self, context: Context, job: Job) -> Iterator[Answer]:
+        [region], source, tile = job.regions, context.recipe.source, job.cost.layout.tile
+        network = Network(features=region.function, seed=region.seed, tile=tile, precision=DOUBLE)
+        passes, answers = _Passes(context, job, network), []
+        for column, n in enumerate(region.axes["n"].tolist()):
+            objectives = [replace(passes, output=output) for output in range(source.outputs)]
+            beta, converged = margins.smooth_path(
+                objectives, n, region.gammas[:, column] * region.T
+            )
+            score = partial(_tested, network, job.request, passes.targets)
+            train, test = (
+                passes.total("predict", split, score, beta) for split in ("train", "test")
+            )
+            fit = _Fit(beta, train["test_loss"] / region.T, np.sum(beta**2, (0, 2)), converged)
+            one = region.widths(slice(column, column + 1))
+            answers.append(((one,), _result(source.test_size, test, fit)))
+        yield from answers  # only now, since an exception fails all the job's cells

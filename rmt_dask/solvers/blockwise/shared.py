@@ -1,0 +1,158 @@
+"""What the two blockwise simulations share.
+
+Their features fit on no worker, but the Gram matrix of the shorter side does. One pass over the
+blocks sums that matrix, one factorisation serves all γ, and a second pass predicts. A job waits
+only to fit the preprocessing and to bound what is pending. So consecutive jobs overlap, and the
+scheduler sees their work.
+"""
+
+import abc
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ...execution.resources import Budget
+from ...linalg.arrays import Array, Values, spans
+from ...linalg.precision import Precision
+from ...readouts.gram import GRAM, ROOT, SINGLE_GRAM, Fit, Summary
+from ..base import Job, Request, Result, Solver, ridge_count
+from ..cost import FLOPS, TASK_SECONDS, Cost, Layout, Size, fastest, layouts
+from ..dense.simulation import DenseSimulation
+
+STRIP = 1024  # features or samples that a task works on at a time
+LATENCY = 0.25  # seconds for a job's graphs to start and end
+_MERGING_ROWS = 320  # of a block, that take as long to sum as its summary takes to merge and send
+_LEAST_DEPTH = 5  # of the tree of sums, since a short job is cut finer to keep all lanes busy
+_SHORTEST_BLOCK = 256  # that is worth a task, merely to keep a further core busy
+
+
+class Shape(NamedTuple):
+    """What the cost of a blockwise job depends on."""
+
+    size: Size
+    side: int  # of the Gram matrix
+    length: int  # the other side of the features
+    columns: int  # solutions that predict together
+
+
+def summing_entries(
+    summary: Summary, side: int, blocks: int, task: float, layout: Layout, budget: Budget
+) -> float:
+    """On a worker during the first pass, whose tasks each hold ``task`` beside their summary."""
+    # Summaries wait for their partners in the tree, and each lane's last two for a merge.
+    waiting = max(math.log2(blocks), _LEAST_DEPTH) / budget.workers + 2 * layout.lanes
+    return layout.lanes * (summary.making * side**2 + task) + waiting * summary.held * side**2
+
+
+def overhead(side: int, blocks: int) -> float:
+    """The seconds that merging, and Dask itself, add to a job."""
+    return blocks * (_MERGING_ROWS * side**2 / FLOPS + 4 * TASK_SECONDS) + LATENCY
+
+
+@dataclass(frozen=True)
+class BlockwiseSimulation(Solver):
+    summary: Summary = GRAM
+    largest_tile: int = 16384
+
+    @abc.abstractmethod
+    def _sides(self, size: Size, widths: Array) -> tuple[int, int] | None:
+        """``side`` and ``length``, or None if the features are not long in this direction."""
+
+    @abc.abstractmethod
+    def _entries(self, shape: Shape, layout: Layout) -> tuple[float, float]:
+        """What a worker holds throughout, and what each running task holds beside a summary."""
+
+    @abc.abstractmethod
+    def _flops(self, size: Size, widths: Array, solutions: int) -> float:
+        """For both passes, with so many ``solutions`` at each width."""
+
+    def cost(
+        self, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget
+    ) -> Cost | None:
+        widths, per_width = axes["n"], ridge_count(axes) * size.outputs
+        if (sides := self._sides(size, widths)) is None:
+            return None
+        (side, length), summary = sides, self.summary
+        shape = Shape(size, side, length, min(max(per_width, side // 8), per_width * len(widths)))
+        one_solve = summary.work * min(ridge_count(axes), 5) * 2 / 3 * side**3 / FLOPS
+        passes = self._flops(size, widths, per_width) / FLOPS / summary.precision.speed
+
+        def with_layout(layout: Layout) -> Cost:
+            blocks = math.ceil(length / layout.tile)
+            held, task = self._entries(shape, layout)
+            summing = summing_entries(summary, side, blocks, task, layout, budget)
+            solving = (summary.solving + 2 * summary.held) * side**2
+            seconds = passes * layout.slowdown(budget) + len(widths) * one_solve
+            return Cost(
+                entries=held + max(summing, solving) + 4 * side * shape.columns,
+                share=layout.share,
+                seconds=seconds + overhead(side, blocks),
+                span=one_solve + passes * min(STRIP / length, 1) + LATENCY,
+                tasks=2 * blocks,
+                layout=layout,
+                columns=shape.columns,
+            )
+
+        return fastest(map(with_layout, layouts(budget, self.largest_tile)), budget)
+
+    def in_precision(self, precision: Precision) -> Solver:
+        return replace(self, summary=GRAM if precision.is_double else SINGLE_GRAM)
+
+    def fallbacks(self) -> tuple[Solver, ...]:
+        """Dense, or else a finer summary. That γ is too small shows only once the sum is there."""
+        if self.summary.name == ROOT.name:
+            return ()
+        finer = ROOT if self.summary.precision.is_double else GRAM
+        return DenseSimulation(), replace(self, summary=finer)
+
+
+def block_length(length: int, job: Job) -> int:
+    """Equal blocks of at most one tile, as many for each lane of each worker."""
+    tile, lanes = job.cost.layout.tile, job.cost.layout.lanes * job.budget.workers
+    count = lanes * math.ceil(length / (tile * lanes))
+    return max(math.ceil(length / count), min(tile, _SHORTEST_BLOCK))
+
+
+def stages(widths: Array, ratio: float) -> list[slice]:
+    """Runs of the ascending widths, each within ``ratio`` of its widest.
+
+    The widths of a stage share passes, as far as there is room. Narrower ones are stored before the
+    wider start, and the work that this repeats is at most 1/(ratio − 1) of that pass.
+    """
+    stop, found = len(widths), []
+    while stop:
+        start = int(np.searchsorted(widths, widths[stop - 1] / ratio, side="right"))
+        found.append(slice(start, stop))
+        stop = start
+    return found[::-1]
+
+
+def batches(stage: slice, job: Job, outputs: int) -> list[slice]:
+    """A stage's widths, as many at a time as there is room for the solutions of."""
+    per_width = ridge_count(job.regions[0].axes) * outputs
+    return spans(stage.start, stage.stop, job.cost.columns // per_width)
+
+
+def result(
+    precision: Precision, T: int | Array, tested: int, totals: Values, *fits: Fit
+) -> list[Result]:
+    """From each width's fit, and the test losses of all of them, summed as (widths · gammas,).
+
+    A reservoir has a fit for each T in place of each width.
+    """
+    train = np.array([fit.residuals for fit in fits]).T / T
+    values = {name: total.reshape(len(fits), -1).T / tested for name, total in totals.items()}
+    reason = (
+        "gamma is too small for the Gram matrix, and the workers lack the memory for an SVD. "
+        "Raise gamma, or the memory"
+    )
+    solved = ~np.isnan(train)
+    if not precision.is_double:
+        reason = "single precision is too coarse here, and the workers lack the memory for double"
+        solved &= np.isfinite(list(values.values())).all(axis=0) if values else True
+        solved &= precision.resolves(values.get("test_mse", np.inf), fits[0].energy / T)
+    values |= {"train_mse": train, "squared_norm": np.array([fit.norms for fit in fits]).T}
+    return [Result(values, solved, reason)]

@@ -1,0 +1,205 @@
+"""The theory for T far above n, from the tall route's passes over one network of its own."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from dask.delayed import Delayed
+
+from ...cautions import in_doubt
+from ...execution.graph import task
+from ...execution.resources import Budget
+from ...linalg import routines
+from ...linalg.arrays import Array, Rows, Values
+from ...linalg.precision import DOUBLE
+from ...models.problem import Targets
+from ...readouts.gram import GRAM
+from ...theory import sketch, votes
+from ...theory.equations import BATCH_ENTRIES
+from ...theory.sketch import SketchedTheory
+from ..base import DOUBT, Answer, Job, Region, Request, Result, Solver, ridge_count
+from ..context import Context
+from ..cost import ACTIVATION_FLOPS, FLOPS, Cost, Layout, Size, fastest, layouts
+from ..dense import theory as dense_theory
+from ..dense.theory import DenseTheory
+from . import shared, tall
+from .shared import STRIP
+from .tall import Network
+
+_PURPOSE = 2  # keeps the sketch's network apart from users' seeds, and from ``dense_theory.FRESH``
+_ERRORS = dense_theory.OF_THE_TEST_SET - {"misclassification"}
+_BATCH_COPIES = 12  # arrays of one batch of ρ that are alive at once
+_CELL_ENTRIES = 80  # for each cell: the fixed point, the errors, and the jackknife's covariance
+
+
+def _fit(width: int, region: Region, total: Array) -> SketchedTheory:
+    factored = sketch.factor(total, width, region.function.label)
+    return SketchedTheory(factored, *dense_theory.pairs(region))
+
+
+def _left_out(network: Network, targets: Targets, model: SketchedTheory, rows: Rows) -> Array:
+    width = model.sketch.width
+    strips = network.strips(rows, width, STRIP)
+    sums = [model.left_out(F[:, :width], Y, targets.centred) for F, Y in strips]
+    return np.asarray(np.sum(sums, axis=0))
+
+
+def _wrong_votes(
+    network: Network, targets: Targets, tested: int, first: int, model: SketchedTheory, rows: Rows
+) -> Array:
+    width, counts = model.sketch.width, []
+    for F, Y in network.strips(rows, width, STRIP):
+        counts.append(model.wrong_votes(F[:, :width], votes.Voters(targets, Y, tested, first)))
+        first += len(Y)
+    return np.asarray(np.sum(counts, axis=0))
+
+
+def _result(
+    shape: tuple[int, ...],
+    tested: int,
+    model: SketchedTheory,
+    test: Array | None,
+    left_out: Array | None,
+    wrong: Array | None,
+) -> list[Result]:
+    values: Values = model.fixed_point() | {"dispersion": model.dispersion()}
+    values["squared_norm"] = model.squared_norm()
+    solved = np.ones(math.prod(shape), bool)
+    if test is not None:
+        values |= model.errors(model.sketch.moments(test), tested)
+    if left_out is not None:
+        values["loo_mse"], solved = model.leave_one_out(left_out)
+    if wrong is not None:
+        values["misclassification"] = wrong / tested
+    if any(part is not None for part in (test, left_out, wrong)):
+        values[DOUBT] = in_doubt(values["dispersion"])
+    reason = (
+        "the sketch interpolates some samples, so it has no leave-one-out error, and the workers "
+        "lack the memory for the dense theory. Raise gamma, or leave out loo_mse_theory"
+    )
+    shaped = {name: found.reshape(shape) for name, found in values.items()}
+    return [Result(shaped, solved.reshape(shape), reason)]
+
+
+@dataclass(frozen=True)
+class SketchTheory(Solver):
+    name = "sketch"
+    exact = False
+    methods = frozenset({"sketch"})
+    omits = (
+        frozenset({"correction", "loo_correction"})
+        | dense_theory.DENSE_LEFT_OUT
+        | dense_theory.PAIRED
+    )
+    nests_samples = True
+    largest_tile: int = 16384
+
+    def for_groups(self) -> Solver:
+        return _SketchOfGroups(self.largest_tile)
+
+    def fallbacks(self) -> tuple[Solver, ...]:
+        return (DenseTheory(),)
+
+    def cost(
+        self, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget
+    ) -> Cost | None:
+        m, d, wanted = request.sketch_width, size.outputs, request.quantities
+        if not routines.can_decompose(m):
+            return None
+        side, cells = m + d + 1, ridge_count(axes) * len(axes["n"])
+        ridges, features = min(cells, dense_theory.USUAL_NODES), 2 * m * (size.p + ACTIVATION_FLOPS)
+        summed = size.T + size.tested * bool(wanted & _ERRORS)
+        repeated = size.T * ("loo_mse" in wanted)
+        voting = size.tested * ("misclassification" in wanted)
+        flops: float = summed * (features + side**2) + (repeated + voting) * (features + 2 * m**2)
+        flops += 2 * m * (repeated * ridges * (d + 4) + voting * cells * (d + 1))
+        flops += cells * dense_theory.vote_flops(size) * bool(voting)
+        solving = (12 * m**3 + 2 * m**2 * ridges * (4 * d + 5)) / FLOPS
+        batches = _BATCH_COPIES * max(BATCH_ENTRIES, 8 * max(m, STRIP) * d) + _CELL_ENTRIES * cells
+        fitting = 7 * side**2 + batches  # both sums, the unpacked one, and what eigh takes
+
+        def with_layout(layout: Layout) -> Cost:
+            strip = min(layout.tile, STRIP)
+            passing = size.reading(layout.tile) + 2 * m * size.p + 2 * strip * side
+            if repeated or voting:
+                passing += 3 * strip * m + batches + dense_theory.vote_entries(size) * bool(voting)
+            blocks = math.ceil((summed + repeated + voting) / layout.tile)
+            summing = shared.summing_entries(GRAM, side, blocks, passing, layout, budget)
+            seconds = flops / FLOPS * layout.slowdown(budget) + solving
+            return Cost(
+                entries=m**2 + max(summing, fitting),
+                share=layout.share,
+                seconds=seconds + shared.overhead(side, blocks),
+                span=solving + shared.LATENCY,
+                tasks=blocks,
+                layout=layout,
+            )
+
+        return fastest(map(with_layout, layouts(budget, self.largest_tile)), budget)
+
+    def solve(self, context: Context, job: Job) -> Iterator[Answer]:
+        request, tile, tested = job.request, job.cost.layout.tile, context.recipe.source.test_size
+        network = Network(
+            features=job.regions[0].function,
+            seed=request.options.seed,
+            tile=tile,
+            precision=DOUBLE,
+            purpose=_PURPOSE,
+            with_ones=True,
+        )
+        width, wanted, test = request.sketch_width, request.quantities, None
+        if wanted & _ERRORS:
+            [test] = tall.summaries(context, job, network, GRAM, width, "test", [tested])
+        sizes = [region.T for region in job.regions]
+        totals = tall.summaries(context, job, network, GRAM, width, "train", sizes)
+        for region, total in zip(job.regions, totals, strict=True):
+            fit = task("factor-sketch", _fit, width, region, total, allowance=job.whole_worker)
+            [model] = context.executor.persist([fit])
+            passes = _SecondPasses(context, job, network, model)
+            left_out = passes.left_out(region.T) if "loo_mse" in wanted else None
+            wrong = passes.wrong_votes(tested) if "misclassification" in wanted else None
+            arguments = region.wanted.shape, tested, model, test, left_out, wrong
+            yield ((region,), task("errors", _result, *arguments, allowance=job.whole_worker))
+
+
+@dataclass(frozen=True)
+class _SecondPasses:
+    """The sums over single samples, which need the factored sketch."""
+
+    context: Context
+    job: Job
+    network: Network
+    model: Delayed
+
+    @property
+    def _targets(self) -> Targets:
+        return self.context.preprocessing(self.network.tile, self.job.allowance).targets
+
+    def _total(self, name: str, parts: list[Delayed]) -> Delayed:
+        total = self.context.reduce(f"sum-{name}", np.add, parts, self.job.allowance)
+        return self.context.read_through(total)
+
+    def left_out(self, T: int) -> Delayed:
+        allowance, fixed = self.job.allowance, (self.network, self._targets, self.model)
+        blocks = tall.even_blocks(self.context, self.job, "train", slice(0, T))
+        parts = [
+            task("left-out", _left_out, *fixed, block.rows, allowance=allowance, queued=True)
+            for block in blocks
+        ]
+        return self._total("left-out", parts)
+
+    def wrong_votes(self, tested: int) -> Delayed:
+        allowance, fixed = self.job.allowance, (self.network, self._targets, tested)
+        parts, first = [], 0
+        for block in tall.even_blocks(self.context, self.job, "test", slice(0, tested)):
+            arguments = *fixed, first, self.model, block.rows
+            parts.append(task("votes", _wrong_votes, *arguments, allowance=allowance, queued=True))
+            first += block.size
+        return self._total("votes", parts)
+
+
+class _SketchOfGroups(SketchTheory):
+    """A pass in blocks never holds a whole group, and leaving out single rows would flatter."""
+
+    omits = SketchTheory.omits | {"loo_mse"}

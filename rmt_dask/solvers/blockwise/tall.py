@@ -1,0 +1,197 @@
+"""Simulation for n up to T: FᵀF is summed over blocks of samples, and every task has all of W."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from operator import getitem
+
+import numpy as np
+from dask.delayed import Delayed
+
+from ...datasets import preprocessing
+from ...datasets.preprocessing import Moments
+from ...datasets.source import Split
+from ...execution.graph import task
+from ...linalg.arrays import Array, Rows, Values, added, predict, spans
+from ...linalg.precision import Precision
+from ...models.features import FeatureMap, Scratch, rounded
+from ...models.metrics import Measure, scorer
+from ...models.problem import Targets
+from ...readouts.gram import Fit, Summary
+from ..base import Answer, Job
+from ..context import Block, Context
+from ..cost import ACTIVATION_FLOPS, Layout, Size
+from . import shared
+from .shared import STRIP, BlockwiseSimulation, Shape
+
+_STAGE_RATIO = 4  # each stage repeats both passes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Network:
+    """What a task does with its block of samples, a strip at a time."""
+
+    features: FeatureMap
+    seed: int
+    tile: int
+    precision: Precision
+    purpose: int = 0
+    with_ones: bool = False  # whether a column of ones follows Y, for the sums of the others
+
+    def strips(self, rows: Rows, n: int, length: int) -> Iterator[Rows]:
+        """[F, Y] and Y. Each strip of the first overwrites the last."""
+        (X, Y), d = rows, rows[1].shape[1]
+        layer = self.features.draw(self.seed, slice(0, n), X.shape[1], purpose=self.purpose)
+        samples, room = self.features.samples(X, self.precision), Scratch(self.precision)
+        for strip in spans(0, len(X), min(self.tile, length)):
+            both = room.matrix(len(Y[strip]), n + d + self.with_ones)
+            layer(samples[strip], out=both[:, :n])
+            rounded(Y[strip], self.precision, out=both[:, n : n + d])
+            both[:, n + d :] = 1
+            yield both, Y[strip]
+
+    def summarise(self, summary: Summary, n: int, rows: Rows) -> Array:
+        """Of the matrix [F, Y]. Its leading blocks serve the narrower networks."""
+        return summary.of(both for both, _ in self.strips(rows, n, summary.rows))
+
+    def losses(
+        self, measures: tuple[Measure, ...], targets: Targets, rows: Rows, *fits: Fit
+    ) -> Values:
+        score, totals = scorer(measures, targets), Values()
+        with self.precision.overflow_unheard():
+            for F, Y in self.strips(rows, len(fits[-1].solutions), STRIP):
+                each = [predict(F[:, : len(fit.solutions)], fit.solutions) for fit in fits]
+                totals = added(totals, score(np.concatenate(each, axis=1), Y))
+        return totals
+
+
+_Summed = tuple[Array, Moments]  # the targets' moments spare the constant model a pass of its own
+
+
+def _summarise(network: Network, summary: Summary, n: int, rows: Rows) -> _Summed:
+    return network.summarise(summary, n, rows), preprocessing.target_moments(rows)
+
+
+def _merge(summary: Summary, a: _Summed, b: _Summed) -> _Summed:
+    return summary.merge(a[0], b[0]), preprocessing.merge(a[1], b[1])
+
+
+def even_blocks(context: Context, job: Job, split: Split, span: slice) -> list[Block]:
+    """Some samples, cut so that all lanes end together."""
+    size = shared.block_length(span.stop - span.start, job)
+    return context.blocks(split, size, job.allowance, span)
+
+
+def summaries(
+    context: Context,
+    job: Job,
+    network: Network,
+    summary: Summary,
+    n: int,
+    split: Split,
+    sizes: Sequence[int],
+) -> Iterator[Delayed]:
+    """The first pass. Each of the ascending sizes adds its further samples to the last one's."""
+    allowance, totals = job.allowance, list[Delayed]()
+    merge = partial(_merge, summary)
+    for summed, size in zip([0, *sizes], sizes, strict=False):
+        parts = [
+            task(
+                f"feature-{summary.name}",
+                _summarise,
+                network,
+                summary,
+                n,
+                block.rows,
+                allowance=allowance,
+                queued=True,
+            )
+            for block in even_blocks(context, job, split, slice(summed, size))
+        ]
+        totals = [context.reduce(f"sum-{summary.name}", merge, totals + parts, allowance)]
+        total = context.read_through(totals[0])
+        if split == "train" and size == context.T:
+            [context.train_targets] = context.executor.persist([task("targets", getitem, total, 1)])
+        yield task("summary", getitem, total, 0)
+
+
+class TallSimulation(BlockwiseSimulation):
+    name = "blockwise-tall"
+    nests_samples = True
+
+    def _sides(self, size: Size, widths: Array) -> tuple[int, int] | None:
+        return (int(widths[-1]) + size.outputs, size.T) if widths[-1] <= size.T else None
+
+    def _entries(self, shape: Shape, layout: Layout) -> tuple[float, float]:
+        size, strip = shape.size, min(layout.tile, self.summary.rows)
+        copies = 2 + self.summary.block_copies  # [F, Y], and XWᵀ if that must be finer
+        features = copies * strip * shape.side
+        weights = 2 * shape.side * size.p
+        predictions = 3 * strip * shape.columns
+        return 0, size.reading(layout.tile) + features + weights + predictions
+
+    def _flops(self, size: Size, widths: Array, solutions: int) -> float:
+        widest = [float(widths[s.stop - 1]) for s in shared.stages(widths, _STAGE_RATIO)]
+        features = 2 * sum(widest) * (size.T + size.tested) * (size.p + ACTIVATION_FLOPS)
+        summing = self.summary.work * size.T * sum(n * n for n in widest)
+        return features + summing + 2 * size.tested * float(widths.sum()) * solutions
+
+    def solve(self, context: Context, job: Job) -> Iterator[Answer]:
+        first, source = job.regions[0], context.recipe.source
+        precision = self.summary.precision
+        network = Network(
+            features=first.function, seed=first.seed, tile=job.cost.layout.tile, precision=precision
+        )
+        widths = first.axes["n"]
+        for stage in shared.stages(widths, _STAGE_RATIO):
+            widest, sizes = int(widths[stage.stop - 1]), [region.T for region in job.regions]
+            totals = summaries(context, job, network, self.summary, widest, "train", sizes)
+            for region, total in zip(job.regions, totals, strict=True):
+                for batch in shared.batches(stage, job, source.outputs):
+                    fits = context.executor.persist(
+                        [
+                            task(
+                                "solve-ridge",
+                                self.summary.tall_fit,
+                                total,
+                                region.gammas[:, column] * region.T,
+                                int(widths[column]),
+                                source.outputs,
+                                region.T,
+                                allowance=job.whole_worker,
+                            )
+                            for column in range(batch.start, batch.stop)
+                        ]
+                    )
+                    losses = self._test_losses(context, job, network, fits)
+                    errors = task(
+                        "errors",
+                        shared.result,
+                        precision,
+                        region.T,
+                        source.test_size,
+                        losses,
+                        *fits,
+                    )
+                    yield ((region.widths(batch),), errors)
+
+    def _test_losses(
+        self, context: Context, job: Job, network: Network, fits: Sequence[Delayed]
+    ) -> Delayed:
+        """The second pass, over the test set."""
+        allowance, tile = job.allowance, job.cost.layout.tile
+        targets = context.preprocessing(tile, allowance).targets
+        parts = [
+            task(
+                "predict",
+                network.losses,
+                job.request.measures,
+                targets,
+                block.rows,
+                *fits,
+                allowance=allowance,
+                queued=True,
+            )
+            for block in context.blocks("test", tile, allowance)
+        ]
+        return context.read_through(context.reduce("sum-losses", added, parts, allowance))

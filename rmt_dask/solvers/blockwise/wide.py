@@ -1,0 +1,202 @@
+"""Simulation for n above T: FFᵀ is summed over blocks of features, and every task has all of X."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from dask.delayed import Delayed
+
+from ...execution.graph import task
+from ...linalg.arrays import Array, Rows, Values, added, joined, predict, spans
+from ...linalg.precision import Precision
+from ...models.features import FeatureMap, Layer, Scratch
+from ...models.metrics import scorer
+from ...models.problem import Score, Targets
+from ...readouts.gram import Fit, Summary
+from ..base import Answer, Job, Request, Result
+from ..context import Block, Context
+from ..cost import ACTIVATION_FLOPS, Layout, Size
+from . import shared
+from .shared import STRIP, BlockwiseSimulation, Shape
+
+_STAGE_RATIO = 2  # each stage repeats only the pass that predicts
+_TEST_TILES = 8  # of test samples that one such pass takes
+_LEAST_TEST_ROWS = 512  # whose features are made at a time
+
+
+@dataclass(frozen=True)
+class _Network:
+    """What a task does with its ``neurons`` of the network, a strip at a time."""
+
+    features: FeatureMap
+    seed: int
+    tile: int
+    precision: Precision
+
+    def _strips(self, neurons: slice, length: int, p: int) -> Iterator[Layer]:
+        for strip in spans(neurons.start, neurons.stop, min(self.tile, length)):
+            yield self.features.draw(self.seed, strip, p)
+
+    def summarise(self, summary: Summary, neurons: slice, train: Rows) -> Array:
+        samples, room = self.features.samples(train[0], self.precision), Scratch(self.precision)
+        layers = self._strips(neurons, summary.rows, train[0].shape[1])
+        return summary.of(room.features(layer, samples).T for layer in layers)
+
+    def predict(self, neurons: slice, absent: int, train: Rows, test: Rows, *fits: Fit) -> Array:
+        """These neurons' part of F̂Fᵀα for each fit.
+
+        The first ``absent`` fits are too narrow to contain these neurons, so their part is zero.
+        """
+        duals = np.concatenate([fit.solutions for fit in fits[absent:]], axis=1)
+        total = np.zeros((len(test[0]), len(fits) * len(fits[0].residuals), duals.shape[2]))
+        present, room = total[:, -duals.shape[1] :], Scratch(self.precision)
+        samples, tested = (self.features.samples(X, self.precision) for X, _ in (train, test))
+        with self.precision.overflow_unheard():
+            for layer in self._strips(neurons, STRIP, train[0].shape[1]):
+                beta = predict(room.features(layer, samples).T, duals)
+                for rows in spans(0, len(total), max(len(duals), _LEAST_TEST_ROWS)):
+                    present[rows] += predict(room.features(layer, tested[rows]), beta)
+        return total
+
+
+def _fit(summary: Summary, penalties: Array, n: int, total: Array, train: Rows) -> Fit:
+    return summary.wide_fit(total, train[1], penalties, n)
+
+
+def _score(score: Score, predictions: Array, test: Rows) -> Values:
+    return score(predictions, test[1])
+
+
+def _in_one_piece(context: Context, job: Job, blocks: Sequence[Block]) -> Delayed:
+    pieces = (block.task(job.allowance) for block in blocks)
+    return context.read_through(task("join-samples", joined, *pieces))
+
+
+def _neuron_blocks(start: int, stop: int, job: Job) -> list[slice]:
+    return spans(int(start), int(stop), shared.block_length(int(stop - start) or 1, job))
+
+
+class WideSimulation(BlockwiseSimulation):
+    name = "blockwise-wide"
+
+    def _sides(self, size: Size, widths: Array) -> tuple[int, int] | None:
+        return (size.T, int(widths[-1])) if widths[0] > size.T else None
+
+    def _entries(self, shape: Shape, layout: Layout) -> tuple[float, float]:
+        size, strip = shape.size, min(layout.tile, self.summary.rows)
+        tested = min(size.tested, _TEST_TILES * layout.tile)
+        samples = (size.T + tested) * (size.p + size.outputs)
+        copies = 2 + self.summary.block_copies  # the features, and XWᵀ if that must be finer
+        features = copies * strip * max(size.T, _LEAST_TEST_ROWS)
+        weights = 2 * strip * size.p
+        predictions = 4 * tested * shape.columns
+        reading = size.reading(min(layout.tile, max(size.T, tested)))
+        return 2 * samples, samples + features + weights + predictions + reading
+
+    def _flops(self, size: Size, widths: Array, solutions: int) -> float:
+        per_sample, n = 2 * (size.p + ACTIVATION_FLOPS), float(widths[-1])
+        summing = n * size.T * (per_sample + self.summary.work * size.T)
+        passes = sum(float(widths[s.stop - 1]) for s in shared.stages(widths, _STAGE_RATIO))
+        products = 2 * float(widths.sum()) * solutions
+        return summing + (size.T + size.tested) * (passes * per_sample + products)
+
+    # These three are what depends on the loss.
+    def _fitter(self, targets: Targets) -> Callable[..., Any]:
+        return partial(_fit, self.summary)
+
+    def _scorer(self, request: Request, targets: Targets) -> Score:
+        return scorer(request.measures, targets)
+
+    def _concluder(self, T: int, tested: int) -> Callable[..., list[Result]]:
+        return partial(shared.result, self.summary.precision, T, tested)
+
+    def solve(self, context: Context, job: Job) -> Iterator[Answer]:
+        [region], executor, tile = job.regions, context.executor, job.cost.layout.tile
+        precision, widths = self.summary.precision, region.axes["n"]
+        network = _Network(region.function, region.seed, tile, precision)
+        blocks = context.blocks("train", tile, job.allowance)
+        [train] = executor.persist([_in_one_piece(context, job, blocks)])
+        fits = self._fits(context, job, network, train)
+        source = context.recipe.source
+        for stage in shared.stages(widths, _STAGE_RATIO):
+            for batch in shared.batches(stage, job, source.outputs):
+                some = [next(fits) for _ in widths[batch]]
+                losses = self._test_losses(context, job, network, widths[batch], train, some)
+                errors = task("errors", self._concluder(region.T, source.test_size), losses, *some)
+                yield ((region.widths(batch),), errors)
+
+    def _fits(
+        self, context: Context, job: Job, network: _Network, train: Delayed
+    ) -> Iterator[Delayed]:
+        """The first pass. Each width adds its further neurons to the last one's summary."""
+        [region], summary, allowance = job.regions, self.summary, job.allowance
+        fitter = self._fitter(context.preprocessing(network.tile, allowance).targets)
+        totals, summed = list[Delayed](), 0
+        for n, penalties in zip(region.axes["n"].tolist(), region.gammas.T * region.T, strict=True):
+            parts = [
+                task(
+                    f"feature-{summary.name}",
+                    network.summarise,
+                    summary,
+                    neurons,
+                    train,
+                    allowance=allowance,
+                    queued=True,
+                )
+                for neurons in _neuron_blocks(summed, n, job)
+            ]
+            total = context.executor.reduce(
+                f"sum-{summary.name}", summary.merge, totals + parts, allowance
+            )
+            totals, summed = [total], n
+            fit = task(
+                "solve-ridge", fitter, penalties, n, total, train, allowance=job.whole_worker
+            )
+            yield from context.executor.persist([fit])
+
+    def _test_losses(
+        self,
+        context: Context,
+        job: Job,
+        network: _Network,
+        widths: Array,
+        train: Delayed,
+        fits: Sequence[Delayed],
+    ) -> Delayed:
+        """The second pass, once for each piece of the test set that a worker can hold."""
+        executor, allowance, tile = context.executor, job.allowance, job.cost.layout.tile
+        blocks = context.blocks("test", tile, allowance)
+        targets = context.preprocessing(tile, allowance).targets
+        losses: list[Delayed] = []
+        for piece in spans(0, len(blocks), _TEST_TILES):
+            if losses:  # or the pieces of several stages and jobs would all be in memory
+                executor.wait(losses[-1])
+            [test] = executor.persist([_in_one_piece(context, job, blocks[piece])])
+            parts = (
+                task(
+                    "predict",
+                    network.predict,
+                    neurons,
+                    absent,
+                    train,
+                    test,
+                    *fits,
+                    allowance=allowance,
+                    queued=True,
+                )
+                for absent, (start, stop) in enumerate(zip([0, *widths], widths, strict=False))
+                for neurons in _neuron_blocks(start, stop, job)
+            )
+            predictions = executor.reduce("sum-predictions", np.add, parts, allowance)
+            score = task(
+                "score",
+                _score,
+                self._scorer(job.request, targets),
+                predictions,
+                test,
+                allowance=allowance,
+            )
+            losses += executor.persist([score])
+        return executor.reduce("sum-losses", added, losses, allowance)

@@ -1,0 +1,1 @@
+"""Solvers whose whole problem fits in one task."""

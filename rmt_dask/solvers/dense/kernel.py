@@ -1,0 +1,69 @@
+"""Kernel ridge regression with the kernel matrix in memory."""
+
+from collections.abc import Mapping, Sequence
+
+from ...execution.resources import Budget
+from ...linalg import routines
+from ...linalg.arrays import Array, Values, spans
+from ...models.metrics import scorer
+from ...models.problem import Problem
+from ...readouts import kernel_ridge
+from ..base import Region, Request
+from ..cost import STACKED_TARGETS, Cost, Size, one_task
+from .in_memory import InMemorySolver
+from .theory import decomposition_flops, kernel_flops
+
+_SPECTRAL = {"dof", "loo_mse"}  # quantities that take an eigendecomposition
+
+
+class _Fits:
+    """To some targets on the same inputs."""
+
+    def __init__(self, problems: Sequence[Problem], region: Region) -> None:
+        self.problems, self._region = problems, region
+        self._known: dict[frozenset[str], list[Values]] = {}
+
+    def errors(self, request: Request) -> list[Values]:
+        if request.quantities not in self._known:
+            self._known[request.quantities] = kernel_ridge.kernel_errors(
+                self.problems,
+                [scorer(request.measures, problem.targets) for problem in self.problems],
+                self._region.kernel(),
+                self._region.axes["ridge"],
+                spectral=bool(request.quantities & _SPECTRAL),
+            )
+        return self._known[request.quantities]
+
+
+class DenseKernelRidge(InMemorySolver):
+    def cost(
+        self, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget
+    ) -> Cost | None:
+        T, rows, columns = (
+            size.T,
+            min(size.tested, kernel_ridge.TEST_ROWS),
+            len(axes["ridge"]) * size.stacked_outputs,
+        )
+        if not routines.can_decompose(T):  # which a small ridge needs, whatever was requested
+            return None
+        decomposing = 5.2 * T**2  # K, LAPACK's copy, the eigenvectors and two of workspace
+        beside_affine = 2 * T**2 * size.affine  # a basis of the complement, and K on it
+        test_kernel = 2 * T * rows + size.quadrature_entries(T + rows)
+        solutions = 4 * (T + rows) * columns
+        entries = size.problem + decomposing + beside_affine + test_kernel + solutions
+        flops = kernel_flops(size) + 3 * T**3  # with a band reduction
+        if request.quantities & _SPECTRAL or size.affine:
+            flops = decomposition_flops(size)
+        return one_task(entries, flops + 2 * T * (2 * T + size.tested) * columns, budget)
+
+    def factor_targets(
+        self, problems: Sequence[Problem], common: None, region: Region, request: Request
+    ) -> list[tuple[_Fits, int]]:
+        """Nothing is computed yet, since the cheapest factorisation depends on the quantities."""
+        stacks = (
+            _Fits(problems[some], region) for some in spans(0, len(problems), STACKED_TARGETS)
+        )
+        return [(fits, index) for fits in stacks for index in range(len(fits.problems))]
+
+    def evaluate(self, factored: tuple[_Fits, int], region: Region, request: Request) -> Values:
+        return factored[0].errors(request)[factored[1]]

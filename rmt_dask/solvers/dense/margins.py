@@ -1,0 +1,135 @@
+"""Readouts with the logistic or the hinge loss, in memory: the simulation and the theory."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ...cautions import in_doubt
+from ...execution.resources import Budget
+from ...linalg import routines, streams
+from ...linalg.arrays import Array, Values, predict
+from ...models.features import GivenKernel
+from ...models.metrics import scorer
+from ...models.problem import Problem, Targets, signs
+from ...readouts import margins
+from ...theory import correction, equations, other_losses
+from ..base import CONVERGED, DOUBT, Region, Request, ridge_count
+from ..cost import Cost, Size, one_task
+from . import simulation
+from . import theory as dense_theory
+from .in_memory import InMemorySolver
+
+_SMALL = 2**20  # features, up to which a second thread only slows the optimiser's many steps
+USUAL_PASSES = 40  # over the features, for one γ and output. The hinge takes ten times as many.
+_MEMORY_BOUND = 12  # how much slower than a matrix product such a pass is
+_USUAL_DECOMPOSITIONS = 10
+
+
+def uncentred(Y: Array, targets: Targets) -> tuple[Array, Targets]:
+    """The classes' own codes. These losses have no use for centred ones."""
+    return np.round(Y + targets.offset), targets._replace(offset=0 * targets.offset, centred=False)
+
+
+def totals(request: Request, targets: Targets, predictions: Array, Y: Array) -> Values:
+    """The summed test losses, for (rows, models, d) scores and targets as they were prepared."""
+    assert request.loss is not None
+    codes, plain = uncentred(Y, targets)
+    loss = request.loss(predictions * signs(codes)[:, None]).sum(axis=(0, 2))
+    return {"test_loss": loss, **scorer(request.measures, plain)(predictions, codes)}
+
+
+def path_flops(T: int, side: int, fits: int, request: Request) -> float:
+    """For so many fits on principal axes, of which there are ``side``."""
+    passes = USUAL_PASSES * (10 if request.loss and request.loss.name == "hinge" else 1)
+    return 12 * side**3 + fits * passes * _MEMORY_BOUND * 4 * T * side
+
+
+class MarginSimulation(InMemorySolver):
+    iterates = True
+
+    def cost(self, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget) -> Cost:
+        entries, flops = simulation.needs(size, ridge_count(axes), axes["n"])
+        fits = ridge_count(axes) * size.outputs
+        flops += sum(path_flops(size.T, min(n, size.T), fits, request) for n in axes["n"].tolist())
+        is_small = size.T * min(int(axes["n"][-1]), size.T) <= _SMALL
+        return replace(one_task(entries, flops, budget), is_serial=is_small)
+
+    def common(self, problem: Problem, regions: Sequence[Region]) -> tuple[Array, Array]:
+        return simulation.projections(problem, regions)
+
+    def factor(
+        self, problem: Problem, common: tuple[Array, Array], region: Region, request: Request
+    ) -> Values:
+        assert request.loss is not None
+        widths, y = region.axes["n"], signs(uncentred(problem.Y, problem.targets)[0])
+        F, F_test = (region.function.activate(Z[:, : widths[-1]], region.seed) for Z in common)
+        columns = []
+        for n, gammas in zip(widths.tolist(), region.gammas.T, strict=True):
+            axes = margins.Axes.of(F[:, :n])
+            beta, converged = margins.path(request.loss, axes.Z, y, gammas * len(y))
+            predictions = predict(F_test[:, :n], margins.through(axes.back, beta))
+            found = totals(request, problem.targets, predictions, problem.Y_test)
+            found = {name: total / len(predictions) for name, total in found.items()}
+            found["train_loss"] = margins.mean_loss(request.loss, axes.Z, y, beta)
+            columns.append(found | {"squared_norm": np.sum(beta**2, (0, 2)), CONVERGED: converged})
+        return {name: np.stack([one[name] for one in columns], axis=1) for name in columns[0]}
+
+    def evaluate(self, factored: Values, region: Region, request: Request) -> Values:
+        return factored
+
+
+def _fresh_columns(region: Region, problem: Problem, phi: Array) -> Array:
+    """Those behind the dispersion. A precomputed Φ gets Gaussian ones."""
+    neurons = slice(0, correction.COLUMNS)
+    if not isinstance(region.function, GivenKernel):
+        return np.asarray(region.function.block(problem.X, neurons, 0, purpose=dense_theory.FRESH))
+    key = streams.Stream.WEIGHTS, dense_theory.FRESH, 0
+    return np.asarray((streams.draw(0, key, neurons, len(phi)) @ routines.root(phi)).T)
+
+
+class MarginTheory(InMemorySolver):
+    iterates = True
+
+    def cost(
+        self, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget
+    ) -> Cost | None:
+        T, cells = size.T, ridge_count(axes) * len(axes["n"])
+        if not routines.can_decompose(T):
+            return None
+        # Φ, the four matrices of the last step, and the five of the next decomposition.
+        steps = 11 * T**2 + 5 * T * min(size.tested, equations.TEST_ROWS) + 1000 * T
+        entries = (
+            size.problem + size.quadrature_entries(T + size.tested) + 2 * T * size.tested + steps
+        )
+        each = _USUAL_DECOMPOSITIONS * 14 * T**3 + 4 * T**2 * size.tested
+        return one_task(entries, dense_theory.kernel_flops(size) + cells * each, budget)
+
+    def factor(self, problem: Problem, common: None, region: Region, request: Request) -> Values:
+        """From the largest γ down, and each width from the last one's first cell."""
+        assert request.loss is not None
+        phi, X, X_test = region.kernel(), problem.X, problem.X_test
+        kernels = other_losses.Kernels(
+            phi.label, phi.matrix(X), phi.matrix(X_test, X), phi.diagonal(X_test)
+        )
+        y, y_test = (uncentred(Y, problem.targets)[0][:, 0] for Y in (problem.Y, problem.Y_test))
+        fresh, first = _fresh_columns(region, problem, kernels.train), None
+        found: Values = defaultdict(lambda: np.zeros(region.wanted.shape))
+        for j, n in enumerate(region.axes["n"].tolist()):
+            state = first
+            for i in reversed(range(ridge_count(region.axes))):
+                solution = other_losses.solve(
+                    request.loss, kernels, y, region.gammas[i, j], n, state
+                )
+                for name, value in other_losses.results(
+                    request.loss, solution, y_test, fresh
+                ).items():
+                    found[name][i, j] = value
+                found[CONVERGED][i, j] = solution.converged
+                state = solution.state if solution.converged else None
+                first = state if i == ridge_count(region.axes) - 1 else first
+        return {**found, CONVERGED: found[CONVERGED] == 1, DOUBT: in_doubt(found["dispersion"])}
+
+    def evaluate(self, factored: Values, region: Region, request: Request) -> Values:
+        return factored

@@ -1,0 +1,114 @@
+"""Simulation with all the features in memory."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...execution.resources import Budget
+from ...linalg.arrays import Array, Values, spans
+from ...linalg.precision import DOUBLE, Precision
+from ...models.features import Samples, rounded
+from ...models.metrics import scorer
+from ...models.problem import Problem
+from ...readouts import ridge, simulation
+from ..base import Region, Request, hull, ridge_count
+from ..cost import ACTIVATION_FLOPS, STACKED_TARGETS, Cost, Size, one_task
+from .in_memory import InMemorySolver
+
+# Features of more entries, and more than so many times as long as wide, are faster in blocks.
+_LARGE, _LONG = 2**26, 4
+
+
+def projections(
+    problem: Problem, regions: Sequence[Region], precision: Precision = DOUBLE
+) -> tuple[Array, Array]:
+    """XWᵀ and X̂Wᵀ of the widest network. All activations and widths of one seed share them."""
+    neurons = slice(0, max(int(one.axes["n"][-1]) for one in regions))
+    layer = regions[0].function.plain_layer(regions[0].seed, neurons, problem.X.shape[1])
+    sigmas = [one.function.sigma for one in regions]
+    train, test = (
+        layer.project(Samples(X, precision, sigmas)) for X in (problem.X, problem.X_test)
+    )
+    return train, test
+
+
+def needs(size: Size, gammas: int, widths: Array, *, copies: int = 4) -> tuple[float, float]:
+    """Entries and operations. A layer's ``copies`` are XWᵀ, the features and σ's temporaries."""
+    n, samples, d = int(widths[-1]), size.T + size.tested, size.stacked_outputs
+    side = min(n, size.T)
+    nested_side = min(n, 3 * size.T) if len(widths) > 1 else 0  # see ridge.nested_path
+    weights = n * size.p
+    features = copies * samples * n
+    svd = 3 * n * size.T + 6 * side**2
+    cholesky = 2 * nested_side**2 + 2 * side**2
+    columns = max(gammas, len(widths)) * d
+    coefficients = 4 * n * columns
+    batch = simulation.PREDICTION_ENTRIES + simulation.LEAST_BATCH * samples * d
+    predictions = 3 * min(samples * columns, batch)
+    entries = size.problem + weights + features + max(svd, cholesky) + coefficients + predictions
+    flops = 2 * samples * (n * (size.p + ACTIVATION_FLOPS) + float(widths.sum()) * gammas * d)
+    return entries, flops + ridge.path_flops(size.T, widths, gammas)
+
+
+@dataclass(frozen=True)
+class DenseSimulation(InMemorySolver):
+    precision: Precision = DOUBLE
+
+    def in_precision(self, precision: Precision) -> "DenseSimulation":
+        return DenseSimulation(precision)
+
+    def cost(
+        self, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget
+    ) -> Cost | None:
+        short, long = sorted([int(axes["n"][-1]), size.T])
+        if short * long > _LARGE and long > _LONG * short:
+            return None
+        entries, flops = needs(size, ridge_count(axes), axes["n"])
+        if not self.precision.is_double:  # any cell may be repeated in double, beside this XWᵀ
+            entries += (size.T + size.tested) * int(axes["n"][-1])
+        return one_task(entries, flops / self.precision.speed, budget)
+
+    def common(self, problem: Problem, regions: Sequence[Region]) -> tuple[Array, Array]:
+        return projections(problem, regions, self.precision)
+
+    def _errors(
+        self,
+        problems: Sequence[Problem],
+        common: tuple[Array, Array],
+        region: Region,
+        request: Request,
+    ) -> list[Values]:
+        widths, found = region.axes["n"], list[Values]()
+        F, F_test = (
+            rounded(region.function.activate(Z[:, : widths[-1]], region.seed), self.precision)
+            for Z in common
+        )
+        for some in spans(0, len(problems), STACKED_TARGETS):
+            scores = [scorer(request.measures, problem.targets) for problem in problems[some]]
+            found += simulation.simulate(problems[some], scores, F, F_test, region.gammas, widths)
+        return found
+
+    def factor_targets(
+        self,
+        problems: Sequence[Problem],
+        common: tuple[Array, Array],
+        region: Region,
+        request: Request,
+    ) -> list[Values]:
+        """All the variables form one bundle, so this already predicts and scores."""
+        with self.precision.overflow_unheard():
+            each = self._errors(problems, common, region, request)
+        for problem, errors in zip(problems, each, strict=True):
+            coarse = np.asarray(~np.isfinite(list(errors.values())).all(axis=0))
+            if coarse.any() and not self.precision.is_double:
+                some, box = region.part(coarse), np.ix_(*hull(coarse))
+                [exact] = DenseSimulation()._errors(
+                    [problem], projections(problem, [some]), some, request
+                )
+                for name, values in errors.items():
+                    values[coarse] = exact[name][coarse[box]]
+        return each
+
+    def evaluate(self, factored: Values, region: Region, request: Request) -> Values:
+        return factored

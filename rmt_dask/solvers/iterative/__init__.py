@@ -1,0 +1,1 @@
+"""Solvers that know their matrix only by its products."""

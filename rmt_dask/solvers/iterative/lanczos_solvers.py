@@ -1,0 +1,167 @@
+"""The iterative route: block Lanczos on kernel and feature matrices, split by rows.
+
+The samples, the tiles and the Krylov basis stay on the workers. The caller holds only the small
+projection of the matrix, and asks for one step after another until the residuals are small.
+"""
+
+import abc
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from ...cautions import in_doubt
+from ...execution.resources import Budget
+from ...linalg.arrays import Array
+from ...linalg.krylov.lanczos import Operator
+from ...linalg.krylov.partition import Product
+from ...linalg.precision import DOUBLE, Precision
+from ...models.features import GivenKernel
+from ...models.metrics import scorer
+from ...models.problem import Score
+from ...readouts import iterative, trend
+from ...readouts.iterative import Solution, System
+from ...theory import from_products
+from ..base import DOUBT, Answer, Job, Request, Result, Solver
+from ..context import Context
+from ..cost import Cost, Size
+from ..dense import theory as dense_theory
+from . import lanczos_cost
+from .matrices import Matrices
+
+
+@dataclass(frozen=True)
+class IterativeSolver(Solver):
+    name = "iterative"
+    exact = False
+    methods = frozenset({"auto", "iterative"})
+    runs_alone = True
+    largest_tile: int = 2048
+    precision: Precision = DOUBLE
+
+    @abc.abstractmethod
+    def _solution(self, context: Context, job: Job) -> Solution: ...
+
+    def solve(self, context: Context, job: Job) -> Iterator[Answer]:
+        solution, shape = self._solution(context, job), job.regions[0].wanted.shape
+        values = {name: found.reshape(shape) for name, found in solution.values.items()}
+        reason = self._reason(solution, job)
+        yield (job.regions, [Result(values, solution.converged.reshape(shape), reason)])
+
+    def _reason(self, solution: Solution, job: Job) -> str:
+        options = job.request.options
+        if solution.steps == options.max_steps:
+            cause = f"within max_steps={options.max_steps}. Raise max_steps or"
+        elif solution.is_out_of_room and job.cost.columns < job.T:
+            cause = f"when the basis filled the memory, at step {solution.steps}. Add memory, raise"
+        else:
+            cause = f"since the ridge is lost in {self.precision.name}-precision rounding. Raise"
+        return (
+            f"not converged to tolerance={options.tolerance:g} {cause} the ridge, or use "
+            "method='dense'"
+        )
+
+    def _precision(self, is_affine: bool) -> Precision:
+        """An affine term takes out the largest part of a kernel, but not that part's rounding."""
+        return DOUBLE if is_affine else self.precision
+
+    def _system(
+        self, matrices: Matrices, job: Job, label: str, train: Product, predict: Product
+    ) -> System:
+        K = Operator(
+            label=label,
+            order=job.T,
+            workers=matrices.workers,
+            times=train,
+            precision=matrices.precision,
+            longest_basis=job.cost.columns,
+            largest_dense=lanczos_cost.largest_dense(job.budget),
+        )
+        return System(K, predict, matrices.train.targets, matrices.test.targets)
+
+    def cost(
+        self, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget
+    ) -> Cost | None:
+        return self._cost(size, None, request, budget)
+
+    def _cost(self, size: Size, n: int | None, request: Request, budget: Budget) -> Cost:
+        precision = self._precision(size.affine)
+        problem = lanczos_cost.Problem(
+            size=size, n=n, options=request.options, precision=precision, budget=budget
+        )
+        return problem.cost(self.largest_tile)
+
+    def in_precision(self, precision: Precision) -> Solver:
+        return replace(self, precision=precision)
+
+    def fallbacks(self) -> tuple[Solver, ...]:
+        return () if self.precision.is_double else (self.in_precision(DOUBLE),)
+
+
+def _score(context: Context, job: Job) -> Score:
+    preprocessing = context.preprocessing(job.cost.layout.tile, job.allowance)
+    return scorer(job.request.measures, preprocessing.targets)
+
+
+class IterativeTheory(IterativeSolver):
+    omits = (
+        frozenset({"loo_mse", "misclassification", "correction", "loo_correction"})
+        | dense_theory.DENSE_LEFT_OUT
+        | dense_theory.PAIRED
+    )
+
+    def _solution(self, context: Context, job: Job) -> Solution:
+        [region], matrices = job.regions, Matrices(context, job, self.precision)
+        phi = region.kernel()
+        train, test = (matrices.kernel(phi, samples) for samples in (matrices.train, matrices.test))
+        cross = matrices.cross_kernel(phi)
+        is_given = isinstance(region.function, GivenKernel)
+        solution = from_products.theory(
+            self._system(matrices, job, phi.label, train.dot, cross.dot),
+            cross.transposed_dot,
+            test.dot,
+            None if is_given else matrices.fresh_columns(region.function),
+            *dense_theory.pairs(region),
+            job.request.options,
+        )
+        if job.request.quantities & dense_theory.OF_THE_TEST_SET:
+            solution.values[DOUBT] = in_doubt(solution.values["dispersion"])
+        return solution
+
+
+class IterativeKernelRidge(IterativeSolver):
+    omits = frozenset({"loo_mse"})
+
+    def _solution(self, context: Context, job: Job) -> Solution:
+        [region] = job.regions
+        kernel, terms = region.kernel(), 0
+        matrices = Matrices(context, job, self._precision(kernel.affine))
+        train, cross = matrices.kernel(kernel, matrices.train), matrices.cross_kernel(kernel)
+        system = self._system(matrices, job, kernel.label, train.dot, cross.dot)
+        if kernel.affine:
+            samples = matrices.train.axis.inputs, matrices.test.axis.inputs
+            system, terms = trend.beside_affine_term(system, *samples)
+        ridges = region.axes["ridge"]
+        solution = iterative.kernel_ridge(system, ridges, _score(context, job), job.request.options)
+        solution.values["dof"] += terms
+        return solution
+
+
+class IterativeSimulation(IterativeSolver):
+    """Kernel ridge regression with the kernel FFᵀ, applied as two products. One width at a time."""
+
+    def cost(
+        self, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget
+    ) -> Cost | None:
+        return self._cost(size, int(axes["n"][0]), request, budget) if len(axes["n"]) == 1 else None
+
+    def _solution(self, context: Context, job: Job) -> Solution:
+        [region], matrices = job.regions, Matrices(context, job, self.precision)
+        F, F_test = (matrices.features(region, some) for some in (matrices.train, matrices.test))
+        system = self._system(
+            matrices,
+            job,
+            region.function.label,
+            train=lambda B: F.dot(F.transposed_dot(B)),
+            predict=lambda B: F_test.dot(F.transposed_dot(B)),
+        )
+        penalties = region.gammas[:, 0] * region.T
+        return iterative.kernel_ridge(system, penalties, _score(context, job), job.request.options)

@@ -1,0 +1,106 @@
+"""The samples of an iterative job on the workers, and the tiled matrices that are made of them."""
+
+import itertools
+import operator
+from functools import partial
+from typing import NamedTuple
+
+from ...datasets.source import Split as Which
+from ...execution.panels import Panels
+from ...execution.tiled import Axis, Maker, TiledMatrix
+from ...linalg.arrays import Array, Rows, joined, spans
+from ...linalg.krylov.partition import Split
+from ...linalg.precision import DOUBLE, Precision
+from ...models.features import FeatureMap
+from ...models.kernels import Covariance
+from ...readouts import iterative
+from ...theory import from_products
+from ..base import Job, Region
+from ..context import Context, packed
+from ..dense import theory as dense_theory
+
+
+def _kernel_tile(
+    kernel: Covariance,
+    left: Rows,
+    rows: slice,
+    right: Rows | None = None,
+    columns: slice = slice(0),
+) -> Array:
+    return kernel.matrix(left[0][rows], None if right is None else right[0][columns])
+
+
+def _feature_tile(
+    features: FeatureMap, seed: int, samples: Rows, rows: slice, first: int, columns: slice
+) -> Array:
+    neurons = slice(first + columns.start, first + columns.stop)
+    return features.block(samples[0][rows], neurons, seed)
+
+
+def _fresh_columns(samples: Rows, features: FeatureMap) -> Array:
+    neurons = slice(0, from_products.FRESH_COLUMNS)
+    return features.block(samples[0], neurons, 0, purpose=dense_theory.FRESH)
+
+
+class Samples(NamedTuple):
+    """The training set or the test set."""
+
+    axis: Axis  # whose inputs are X and Y
+    targets: iterative.Side
+
+
+class Matrices:
+    """Only the matrices of the training samples are kept, and only those have ``precision``."""
+
+    def __init__(self, context: Context, job: Job, precision: Precision) -> None:
+        self._context, self._job, self.precision = context, job, precision
+        self.workers = Panels(context.executor, job.allowance, job.budget.workers)
+        self.train, self.test = self._samples("train"), self._samples("test")
+
+    def _samples(self, which: Which) -> Samples:
+        cost, allowance = self._job.cost, self._job.allowance
+        packs = list(packed(self._context.blocks(which, cost.layout.tile, allowance), cost.panel))
+        panels = [
+            self.workers.task("join-samples", joined, *(block.task(allowance) for block in pack))
+            for pack in packs
+        ]
+        samples = Split(self._context.executor.persist(panels))
+        sizes = [sum(block.size for block in pack) for pack in packs]
+        edges = list(itertools.accumulate(sizes, initial=0))
+        targets = iterative.Side(
+            Y=self.workers.each("targets", operator.getitem, samples, 1),
+            rows=Split([slice(*pair) for pair in itertools.pairwise(edges)]),
+            shape=(edges[-1], self._context.recipe.source.outputs),
+        )
+        return Samples(Axis(samples, sizes), targets)
+
+    def _tiled(self, name: str, make: Maker, rows: Samples, columns: Axis | None) -> TiledMatrix:
+        cost, is_kept = self._job.cost, rows is self.train
+        return TiledMatrix(
+            name if is_kept else f"test-{name}",
+            make,
+            rows.axis,
+            columns,
+            self.workers,
+            tile=cost.layout.tile,
+            cache=cost.cache if is_kept else 0,
+            precision=self.precision if is_kept else DOUBLE,
+        )
+
+    def kernel(self, kernel: Covariance, samples: Samples) -> TiledMatrix:
+        """Between the training samples, or between the test samples."""
+        return self._tiled("kernel", partial(_kernel_tile, kernel), samples, None)
+
+    def cross_kernel(self, kernel: Covariance) -> TiledMatrix:
+        """Between the test samples and the training samples."""
+        return self._tiled("kernel", partial(_kernel_tile, kernel), self.test, self.train.axis)
+
+    def features(self, region: Region, samples: Samples) -> TiledMatrix:
+        panels = spans(0, int(region.axes["n"][0]), self._job.cost.panel)
+        neurons = Axis(Split([n.start for n in panels]), [n.stop - n.start for n in panels])
+        make = partial(_feature_tile, region.function, region.seed)
+        return self._tiled("features", make, samples, neurons)
+
+    def fresh_columns(self, features: FeatureMap) -> Split:
+        """Of the network behind the dispersion, on the training samples."""
+        return self.workers.each("fresh", _fresh_columns, self.train.axis.inputs, features)

@@ -1,0 +1,1 @@
+"""From a specification to jobs, without a cluster and without a write."""

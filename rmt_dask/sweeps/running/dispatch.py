@@ -1,0 +1,142 @@
+"""Carrying out a plan: each job goes to its solver, and each answer comes back as patches."""
+
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from dask.delayed import Delayed
+from distributed import KilledWorker
+
+from ...execution.errors import ClusterError, WorkersChanged
+from ...execution.executor import Executor
+from ...solvers.base import Job, Region, Result
+from ...solvers.context import Context
+from ...store.buffer import Patch
+from ..planning import planner
+from ..planning.routing import MemoryRefusal
+from ..specification import Specification
+from . import patches
+from .progress import Progress
+
+# These end the run, or this plan. Any other exception fails only the cells that raised it.
+_NOT_A_CELLS_FAULT = (ClusterError, WorkersChanged, CancelledError)
+
+
+@dataclass
+class _Started:
+    """A job under way."""
+
+    job: Job
+    is_last_try: bool
+    awaited: int = 1  # answers, and the solver itself until it has given the last
+
+
+class Dispatcher:
+    """Runs jobs on an executor, and calls ``deliver`` with every patch as soon as it is there."""
+
+    def __init__(
+        self,
+        spec: Specification,
+        executor: Executor,
+        deliver: Callable[[Patch], None],
+        progress: Progress,
+    ) -> None:
+        self._spec, self._executor = spec.trimmed(), executor
+        self._deliver, self._progress = deliver, progress
+        self._chunks = self._spec.recipe.source.chunks()
+        self._context: Context | None = None
+        self._samples: Hashable = None  # what decides those of the context
+        self._waiting: list[Job] = []  # the plan, and then fallbacks for unsolved cells
+        self._suspects: list[Job] = []  # whose workers died
+
+    def carry_out(self, jobs: Sequence[Job]) -> None:
+        """Raises ``WorkersChanged`` if the rest of the jobs need a new plan."""
+        self._waiting, self._suspects = list(jobs), []
+        while self._waiting or self._suspects:
+            # Dask blames every task on a worker that dies. Only one that kills alone is guilty.
+            alone = not self._waiting
+            batch = [self._suspects.pop(0)] if alone else self._waiting
+            self._waiting = []
+            self._start_afresh()
+            for job in batch:
+                self._start(_Started(job, is_last_try=alone))
+            self._executor.finish()
+
+    def give_up(self, jobs: Sequence[Job]) -> None:
+        """Mark the cells of jobs that are known to kill their workers."""
+        death = RuntimeError("KilledWorker: the worker that steered the run died at each attempt")
+        for job in jobs:
+            self._receive(_Started(job, is_last_try=True), job.regions, death)
+
+    def _start_afresh(self) -> None:
+        """Let go of all earlier tasks, or the same keys would bring their exceptions back."""
+        self._context = None
+        self._executor.abandon()
+
+    def _context_for(self, job: Job) -> Context:
+        last, samples = self._context, (job.data_seed, job.settings, job.p, job.T)
+        if last is None or self._samples != samples:
+            self._samples = samples
+            self._context = last = Context(
+                executor=self._executor,
+                recipe=self._spec.data(job.data_seed, job.settings),
+                p=job.p,
+                T=job.T,
+                chunks=self._chunks,
+                budget=job.budget,
+            )
+        return last
+
+    def _start(self, started: _Started) -> None:
+        job = started.job
+        if job.solver.runs_alone:
+            self._executor.finish()
+        try:
+            for cells, results in job.solver.solve(self._context_for(job), job):
+                started.awaited += 1
+                if isinstance(results, Delayed):
+                    self._executor.submit(results, partial(self._receive, started, cells))
+                else:
+                    self._receive(started, cells, results)
+        except _NOT_A_CELLS_FAULT:
+            raise
+        except Exception as error:  # from tasks that the solver waited for, before any answer
+            self._receive(started, job.regions, error)
+        else:
+            self._count_down(started)
+
+    def _receive(
+        self, started: _Started, regions: Sequence[Region], results: list[Result] | BaseException
+    ) -> None:
+        job = started.job
+        if isinstance(results, _NOT_A_CELLS_FAULT):
+            raise results
+        if isinstance(results, KilledWorker) and not started.is_last_try:
+            self._suspects += [replace(job, regions=(one,)) for one in regions]
+        elif isinstance(results, BaseException):
+            for one in regions:
+                self._deliver(patches.patch(self._spec, job, one, Result.failure(results)))
+        else:
+            for one, result in zip(regions, results, strict=True):
+                self._deliver(
+                    patches.patch(self._spec, job, self._settled(job, one, result), result)
+                )
+        self._count_down(started)
+
+    def _settled(self, job: Job, region: Region, result: Result) -> Region:
+        """The cells whose result is final. The others go to a fallback, if one has room."""
+        unsolved = region.wanted & ~np.asarray(result.solved)
+        if not job.solver.fallbacks() or not unsolved.any():
+            return region
+        try:
+            self._waiting += planner.fallback(self._spec, job, region.part(unsolved))
+        except MemoryRefusal:
+            return region  # which then fail, for the solver's own reason
+        return replace(region, wanted=region.wanted & ~unsolved)
+
+    def _count_down(self, started: _Started) -> None:
+        started.awaited -= 1
+        if not started.awaited:
+            self._progress.finish(started.job)

@@ -1,0 +1,1 @@
+"""The kinds of sweep, with one file for each."""

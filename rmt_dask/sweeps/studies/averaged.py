@@ -1,0 +1,253 @@
+"""The two sweeps whose errors are averaged over the data, so that T may be any number."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from ... import checks
+from ...datasets.data import Data, recipe_of
+from ...datasets.sources.views import NO_SAMPLES, TrainingOnly
+from ...models.features import feature_map
+from ...models.populations.population import Law
+from ...solvers.dense.averaged import PilotForecast, PopulationTheory
+from ...theory.forecast import LEAST_PILOT, check_groups
+from ..arguments import for_data_seeds, specify
+from ..axes import one_of
+from ..base import BaseSweep
+from ..families import Family, Variable
+
+_USUAL_PILOT = 5000
+_MSE = "squared error, summed over outputs and averaged over training sets"
+
+
+def _variable(name: str, long_name: str, quantity: str | None = None) -> Variable:
+    bundle = "kernel" if name.startswith("kernel") else "errors"
+    return Variable(name=name, quantity=quantity or name, long_name=long_name, bundle=bundle)
+
+
+POPULATION = Family(
+    name="population",
+    variables=(
+        _variable("train_mse", f"training {_MSE} and W"),
+        _variable("test_mse", f"test {_MSE} and W"),
+        _variable("kernel_mse", f"test {_MSE}, at infinite width and the ridge γT/n"),
+        _variable("effective_ridge", "kernel ridge κ of the mean network over W"),
+        _variable("bias", "squared error of the mean over training sets and W, without noise"),
+        _variable("variance_data", "variance over training sets of the mean over W"),
+        _variable("variance_weights", "variance over W of the mean over training sets"),
+        _variable("variance_interaction", "variance that is due to neither of them alone"),
+        Variable(
+            name="dispersion",
+            quantity="dispersion",
+            long_name="standard deviation of a sample's leverage, over the lesser of n and T",
+            by_default="along",
+        ),
+    ),
+    solvers=(PopulationTheory(),),
+    status="status",
+    label="population",
+    inner=("gamma", "n", "T"),
+)
+FORECAST = Family(
+    name="forecast",
+    variables=(
+        _variable("test_mse_forecast", f"forecast test {_MSE} and W", "test_mse"),
+        _variable("test_mse_lower", "lower end of the forecast's 90% band", "lower"),
+        _variable("test_mse_upper", "upper end of the forecast's 90% band", "upper"),
+        _variable(
+            "kernel_mse_forecast",
+            f"forecast test {_MSE}, at infinite width and the ridge γT/n",
+            "kernel_mse",
+        ),
+        _variable("amplification", "factor by which a finite training set raises the test MSE"),
+        _variable(
+            "pilot_mismatch",
+            "logarithm of the continued curves' MSE at the pilot over its leave-one-out MSE",
+            "mismatch",
+        ),
+        _variable(
+            "pilot_stderr", "relative standard error of the pilot's leave-one-out MSE", "stderr"
+        ),
+    ),
+    solvers=(PilotForecast(),),
+    status="theory_status",
+    label="sigma",
+    inner=("gamma", "n", "T"),
+    last_resort="a smaller pilot",
+)
+
+
+class PopulationSweep(BaseSweep):
+    """A network's errors averaged over training sets and W, over (population, gamma, n, T).
+
+    No sample is drawn, so n and T may be as large as you like. With the variance of the noise,
+    ``bias``, ``variance_data``, ``variance_weights`` and ``variance_interaction`` sum to
+    ``test_mse``. Every axis takes one value or any iterable.
+
+    Parameters
+    ----------
+    population : Population, str or iterable
+        The laws of the data. A power law may be a label: ``"power_law(capacity=2, source=0.5)"``.
+    gamma : float or iterable
+        The ridges γ, as in ``Sweep``. Zero gives the least-squares fit of minimum norm.
+    n : int or iterable
+        The widths.
+    T : int or iterable
+        The numbers of training samples.
+    variables : str or iterable of str, optional
+        The results to compute. By default all.
+    ridge : float or iterable, optional
+        An axis in place of ``gamma``: the ridge γT/n of the kernel that the network tends to.
+    n_over_T : float or iterable, optional
+        An axis in place of ``n``, which is then the nearest whole number to this times T.
+    over : dict, optional
+        Further axes, for the parameters that a power law's label leaves out.
+
+    Examples
+    --------
+    >>> import rmt_dask as rmt
+    >>> law = rmt.Population.power_law(capacity=2, source=0.5)
+    >>> sweep = rmt.PopulationSweep(law, gamma=0, n=10**9, T=[1000, 10_000])
+    >>> few, many = sweep.run(progress=False).kernel_mse.squeeze().values
+    >>> round(float(few / many))
+    100
+    """
+
+    def __init__(
+        self,
+        population: Any,
+        gamma: Any = None,
+        n: Any = None,
+        T: Any = None,
+        *,
+        variables: str | Iterable[str] | None = None,
+        ridge: Any = None,
+        n_over_T: Any = None,
+        over: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._spec = specify(
+            kind="PopulationSweep",
+            data=NO_SAMPLES,
+            axes={
+                "population": population,
+                **one_of("gamma", gamma, "ridge", ridge),
+                **one_of("n", n, "n_over_T", n_over_T),
+                "T": T,
+            },
+            make=Law,
+            families=[POPULATION],
+            over=over,
+            variables=variables,
+            pilot=0,
+        )
+
+
+class ForecastSweep(BaseSweep):
+    """The test MSE to expect from T samples, forecast from a pilot, over (sigma, gamma, n, p, T).
+
+    It gives ``test_mse_forecast`` with the 90% band from ``test_mse_lower`` to ``test_mse_upper``,
+    and ``kernel_mse_forecast`` for infinite width. The method is heuristic, and was checked up to
+    16 times the pilot. ``ds.rmt.doubtful()`` marks the cells near the interpolation peak, and those
+    where the pilot contradicts it. Every axis takes one value or any iterable.
+
+    Parameters
+    ----------
+    data : Data
+        A data set from ``rmt.datasets``. Its test set is not used. With ``groups``, the errors are
+        those on new groups, and more samples mean more groups of the same size.
+    sigma : str, Activation or iterable
+        The activations σ.
+    gamma : float or iterable
+        The ridges γ, as in ``Sweep``.
+    n : int or iterable
+        The widths.
+    p : int or iterable, optional
+        The input dimensions. By default the data's own.
+    T : int or iterable, optional
+        The numbers of training samples, which may pass the data's own. By default that one.
+    pilot : int, optional
+        How many of the first training samples are read, at least 20. By default all, up to 5,000.
+    data_seed : int or iterable, optional
+        Adds an axis that draws the pilot anew.
+    weights : str, default "gaussian"
+        The law of the entries of W.
+    variables : str or iterable of str, optional
+        The results to compute. By default all.
+    ridge : float or iterable, optional
+        An axis in place of ``gamma``: the ridge γT/n of the kernel that the network tends to.
+    n_over_T : float or iterable, optional
+        An axis in place of ``n``, which is then the nearest whole number to this times T.
+    over : dict, optional
+        Further axes: each parameter's values, such as ``{"length": [0.5, 1, 2]}``. It may be one of
+        the labels' or of a synthetic data set's, or ``"weights"``. A label that gives it keeps it.
+
+    Examples
+    --------
+    >>> import rmt_dask as rmt
+    >>> data = rmt.datasets.digits()
+    >>> sweep = rmt.ForecastSweep(data, "relu", 0.01, n=256, T=[400, 1300, 6000], pilot=400)
+    >>> sweep.run(progress=False).test_mse_forecast.squeeze().values.round(2)
+    array([0.22, 0.16, 0.14])
+    """
+
+    def __init__(
+        self,
+        data: Data,
+        sigma: Any,
+        gamma: Any = None,
+        n: Any = None,
+        p: Any = None,
+        T: Any = None,
+        *,
+        pilot: int | None = None,
+        data_seed: Any = None,
+        weights: str = "gaussian",
+        variables: str | Iterable[str] | None = None,
+        ridge: Any = None,
+        n_over_T: Any = None,
+        over: Mapping[str, Any] | None = None,
+    ) -> None:
+        recipe = for_data_seeds(recipe_of(data, also=["layers", "kernel"]), data_seed)
+        if recipe.source.dependence == "order":
+            raise ValueError(
+                "A forecast takes new samples to be like the pilot's, which rows with an order= "
+                "are not. If they do not drift, give whole periods as groups= in its place."
+            )
+        size = pilot_size(pilot, recipe.source.size)
+        check_groups(recipe.source.groups(slice(0, size), recipe.seed))
+        # Solvers prepare a test set too. The pilot's first samples stand in, so no other is read.
+        source = TrainingOnly(recipe.source, size, slice(0, LEAST_PILOT))
+        spec = specify(
+            kind="ForecastSweep",
+            data=Data(replace(recipe, source=source)),
+            axes={
+                "sigma": sigma,
+                **one_of("gamma", gamma, "ridge", ridge),
+                **one_of("n", n, "n_over_T", n_over_T),
+                "p": p,
+                "T": recipe.size("T", None) if T is None else T,
+                "data_seed": data_seed,
+            },
+            make=feature_map,
+            families=[FORECAST],
+            weights=weights,
+            over=over,
+            variables=variables,
+            pilot=size,
+        )
+        self._spec = replace(
+            spec, about=f"a pilot of {size:,} from {recipe.described(without=spec.parameters)}"
+        )
+
+
+def pilot_size(given: object, available: int | None) -> int:
+    if given is None:
+        given = min(available or _USUAL_PILOT, _USUAL_PILOT)
+    size = checks.whole("pilot", given, 0)
+    if available is not None and size > available:
+        raise ValueError(
+            f"pilot={size:,} is more than the {available:,} training samples. Lower it."
+        )
+    if size < LEAST_PILOT:
+        raise ValueError(f"A pilot of {size} samples is too small. It takes {LEAST_PILOT} or more.")
+    return size

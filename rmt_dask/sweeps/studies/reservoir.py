@@ -1,0 +1,184 @@
+"""The sweep over echo state networks."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...datasets.data import Data, recipe_of
+from ...datasets.time_series import Series
+from ...models.metrics import Measure, measures
+from ...models.reservoir import checked_leak, reservoir
+from ...models.weights import GAUSSIAN, weight_law
+from ...solvers.reservoir import DenseReservoir, ReservoirConstant, StreamedReservoir
+from ...solvers.reservoir_theory import ReservoirTheory
+from ...store.grid import Array, Axes
+from .. import families
+from ..arguments import specify
+from ..axes import listed
+from ..base import BaseSweep
+from ..families import Family, Variable
+
+# Of T plus the test steps. The theory's time grows with their cube, and a simulation's linearly.
+_USUAL_LONGEST = 3500
+_NOT_GAUSSIAN = (
+    "The theory is missing for weights that are not Gaussian, since it takes each neuron's input "
+    "to be Gaussian."
+)
+_OF_THE_THEORY = [
+    *("train_mse_theory", "test_mse_theory", "test_bias_theory", "test_variance_theory"),
+    *("effective_ridge", "dof", "squared_norm_theory", "dispersion", "test_mse_correction"),
+]
+_GAIN = Variable(
+    name="feedback_gain",
+    quantity="feedback_gain",
+    long_name="radius times the root mean square slope of σ, over W and the steps",
+)
+_SHIFT = Variable(
+    name="feedback_shift",
+    quantity="feedback_shift",
+    long_name="generous guess of the share by which the feedback raises the test MSE",
+)
+
+
+@dataclass(frozen=True)
+class _Scope:
+    """Where the theory applies."""
+
+    leak: float
+    longest: float  # T
+    weights: str
+
+    def __call__(self, axes: Axes) -> dict[str, Array]:
+        along = dict(zip(axes, np.ix_(*(np.arange(len(x)) for x in axes.values())), strict=True))
+        leak = (
+            axes["leak"][along["leak"]] if "leak" in axes else np.full([1] * len(axes), self.leak)
+        )
+        laws = np.full([1] * len(axes), self.weights)
+        laws = axes["weights"][along["weights"]] if "weights" in axes else laws
+        return {
+            _NOT_GAUSSIAN: laws != GAUSSIAN.label,
+            "The theory is missing at a leak below 1, for which it has not been derived.": leak < 1,
+            f"The theory is missing where T and test_size sum to over {_USUAL_LONGEST:,}, unless "
+            "a run has theory=True. It holds matrices of that side.": axes["T"][along["T"]]
+            > self.longest,
+        }
+
+
+def _theory(scope: _Scope) -> Family:
+    shared = families.THEORY.only(_OF_THE_THEORY).variables
+    return replace(
+        families.THEORY,
+        variables=(*(replace(v, bundle="errors") for v in shared), _GAIN, _SHIFT),
+        solvers=(ReservoirTheory(),),
+        inner=("gamma", "n", "T"),
+        exemptions=scope,
+        last_resort="theory=False",
+    )
+
+
+def _simulation(tested: Sequence[Measure]) -> Family:
+    solvers = DenseReservoir(), StreamedReservoir()
+    return replace(families.simulation(tested), solvers=solvers, inner=("gamma", "T"), outer=("n",))
+
+
+CONSTANT = replace(families.CONSTANT, solvers=(ReservoirConstant(),), inner=("T",))
+
+
+class ReservoirSweep(BaseSweep):
+    """Theory and simulation of echo state networks, over (sigma, gamma, n, radius, T, seed).
+
+    The states xₜ = (1 − leak) xₜ₋₁ + leak · σ(radius · W xₜ₋₁/√n + scale · w uₜ + bias · ξ) are
+    the features of a ridge regression, as in ``Sweep``. One run of a reservoir serves every γ and
+    T. Every axis takes one value or any iterable.
+
+    Parameters
+    ----------
+    data : Data
+        A series, from ``datasets.series``, ``series_from_file`` or ``narma10``.
+    sigma : str, Activation or iterable
+        The activations σ, with the inputs' ``scale`` and the ``bias``: ``"tanh(bias=0.2)"``.
+    gamma : float or iterable
+        The ridges γ.
+    n : int or iterable
+        The numbers of neurons.
+    radius : float or iterable, default 0.9
+        The scale of the recurrent weights, which for a large n is their spectral radius.
+    T : int or iterable, optional
+        The numbers of steps to train on, which come just before the test set. By default all.
+    seed : int or iterable, default range(5)
+        One reservoir is simulated for each. ``()`` gives the theory alone.
+    leak : float, default 1
+        The share of a state that each step renews. Below 1 there is no theory.
+    weights : str, default "gaussian"
+        The law of the entries of W and w. Only the Gaussian has a theory.
+    theory : bool or "auto", default "auto"
+        ``"auto"`` leaves it missing where T and the test set have over 3,500 steps, which is slow,
+        unless there are no seeds. It is in doubt where
+        ``feedback_gain`` passes 0.6 or ``feedback_shift`` 15%, and wherever a ``Sweep``'s would be.
+    variables : str or iterable of str, optional
+        The results to compute. By default all that apply.
+    over : dict, optional
+        Further axes, as in ``Sweep``. They may include ``"leak"``.
+    metrics : Metric or iterable of Metric, optional
+        Further losses to measure on the test set.
+
+    Examples
+    --------
+    >>> import rmt_dask as rmt
+    >>> data = rmt.datasets.narma10(2000)
+    >>> sweep = rmt.ReservoirSweep(data, "tanh(bias=0.2)", 1e-6, 100, [0.1, 0.9], theory=False)
+    >>> sweep.run(progress=False).test_mse_empirical.mean("seed").squeeze().values.round(3)
+    array([0.008, 0.003])
+    """
+
+    def __init__(
+        self,
+        data: Data,
+        sigma: Any,
+        gamma: Any,
+        n: Any,
+        radius: Any = 0.9,
+        T: Any = None,
+        seed: Any = range(5),
+        *,
+        leak: float = 1,
+        weights: str = "gaussian",
+        theory: bool | str = "auto",
+        variables: str | Iterable[str] | None = None,
+        over: Mapping[str, Any] | None = None,
+        metrics: Any = (),
+    ) -> None:
+        source = recipe_of(data, also=["series", "kernel", "layers"]).source
+        if np.ndim(leak):
+            raise ValueError("leak takes one value. For an axis, give over={'leak': [...]}.")
+        leak, seed = checked_leak(leak), listed("seed", seed)
+        if leak < 1 and not seed:
+            raise ValueError(f"There is no theory at leak={leak:g}, and no seed to simulate.")
+        if not isinstance(source, Series):
+            raise ValueError(
+                "A reservoir needs steps in time order. Use rmt.datasets.series(u, y)."
+            )
+        if not isinstance(theory, bool | np.bool_) and theory != "auto":
+            raise ValueError(f"theory={theory!r} is not known. Give True, False or 'auto'.")
+        is_optional = theory == "auto" and len(seed) > 0
+        longest = _USUAL_LONGEST - source.test_size if is_optional else np.inf
+        # A law with a parameter left to ``over`` has no label yet, and is not the Gaussian.
+        law = weight_law(weights).label if "df" not in (over or {}) else "student_t"
+        if law != GAUSSIAN.label and not seed:
+            raise ValueError(f"{_NOT_GAUSSIAN} Give some seeds to simulate.")
+        scope = _Scope(leak, longest, law)
+        spec = specify(
+            kind="ReservoirSweep",
+            data=data,
+            axes={"sigma": sigma, "gamma": gamma, "n": n, "radius": radius, "T": T, "seed": seed},
+            make=partial(reservoir, leak=leak),
+            fields={"n": True, "radius": True, "leak": leak != 1},
+            families=[*[_theory(scope)] * bool(theory), _simulation(measures(metrics)), CONSTANT],
+            variables=variables,
+            over=over,
+            weights=weights,
+        )
+        self._spec = replace(spec, pilot=source.before_the_test, leak=leak)

@@ -1,0 +1,204 @@
+"""Deterministic equivalents of the errors: their mean over W, for fixed data.
+
+With Φ = U diag(λ) Uᵀ, u = UᵀY, C = Φ(X̂, X) U and r = 1/(λ + κ):
+
+    V     = uᵀ diag(λr²) u / (n − df₂)
+    m(x̂)  = Σ C r u                           the mean prediction
+    g(x̂)  = Φ(x̂, x̂) − Σ C² r (1 + κr)          its covariance is g·V
+    train = (κ²/T) (Σ r²‖u‖² + tr V · Σ λr²)
+    test  = mean ‖ŷ − m‖² + tr V · mean g
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from ..linalg.arrays import Array, KernelFunction, filtered, spans, squared_error
+from ..linalg.eigen import Eigen, of_kernel
+from ..linalg.pairs import squared_norms
+from ..linalg.smooth import Smooth
+from ..models.problem import Problem
+from ..readouts.groups import LeaveGroupOut
+from ..readouts.leave_one_out import LeaveOneOut, leaving_out, mean_square
+from . import effective_ridge
+from .effective_ridge import FixedPoint
+from .votes import Voters
+
+BATCH_ENTRIES = 2**18  # of the predictions for one batch of κ
+_RUNG = 2.0  # the ratio between the κ from which left-out error rates are interpolated
+TEST_ROWS = 1024  # whose kernel values are made at a time
+
+
+class Factored(NamedTuple):
+    """What all γ and n share."""
+
+    problem: Problem
+    eigen: Eigen
+    u: Array
+    C: Array
+    unexplained: Array  # g at κ = 0
+
+    def for_targets(self, problem: Problem) -> "Factored":
+        return self._replace(problem=problem, u=self.eigen.vectors.T @ problem.Y)
+
+
+def factor(problem: Problem, kernel: KernelFunction) -> Factored:
+    eigen = of_kernel(kernel, problem.X)
+    C = np.empty((len(problem.X_test), len(eigen.values)))
+    diagonal = kernel.diagonal(problem.X_test)
+    unexplained = diagonal.copy()
+    for rows in spans(0, len(C), TEST_ROWS):
+        np.matmul(kernel.matrix(problem.X_test[rows], problem.X), eigen.vectors, out=C[rows])
+        unexplained[rows] -= np.square(C[rows]) @ (1 / eigen.values)
+    # Points in the span of the training data have no variance, even where V is infinite.
+    unexplained[np.abs(unexplained) < 1e-11 * diagonal] = 0
+    return Factored(problem, eigen, eigen.vectors.T @ problem.Y, C, unexplained)
+
+
+def inflate(numerator: Array, slack: Array) -> Array:
+    """numerator / (n − df₂): infinite at the interpolation peak, unless nothing varies."""
+    at_peak = np.where(numerator > 0, np.inf, 0.0)
+    with np.errstate(over="ignore"):
+        ratio: Array = np.divide(numerator, slack, out=at_peak, where=slack > 0)
+    return ratio
+
+
+def train_and_variance(point: FixedPoint, fit: Array, load: Array, g: Array, T: int) -> Array:
+    """Train MSE and test variance from fit = κ²Σ r²‖u‖², load = Σ λr²‖u‖² and the mean of g."""
+    ripple = inflate(point.kappa * load * (point.kappa * point.curvature), point.slack)
+    return np.stack([(fit + ripple) / T, inflate(load * g.clip(0), point.slack)])
+
+
+class Theory:
+    """The predictions for a list of cells, each a pair of γ and n."""
+
+    def __init__(
+        self, factored: Factored, gamma: Array, n: Array, like: "Theory | None" = None
+    ) -> None:
+        """``like`` has the same cells and inputs and other targets. They share their work."""
+        self._factored, self._n, self._like = factored, n, like
+        self._problem, self._values = factored.problem, factored.eigen.values
+        self._energy = squared_norms(factored.u)
+        penalty = gamma * len(self._problem.X)
+        self.point: FixedPoint = (
+            like.point if like else effective_ridge.solve(self._values, penalty, n)
+        )
+
+    def _resolvent(self, kappa: Array) -> Array:
+        return 1 / np.add.outer(self._values, kappa)
+
+    @property
+    def _batch(self) -> int:
+        return max(BATCH_ENTRIES // max(self._problem.Y.size, self._problem.Y_test.size), 8)
+
+    def _at_kappa(self, function: Callable[[Array], Array]) -> Array:
+        return Smooth(function, self._batch)(self.point.kappa)
+
+    def errors(self) -> Array:
+        """Train MSE, test bias and test variance: (3, cells)."""
+        problem, eigen, u, C, unexplained = self._factored
+        # g = unexplained + κ² Σ C²r²/λ is the formula above without its cancellation.
+        reach = np.einsum("ij,ij->j", C, C) / (len(C) * self._values)
+        weights = np.stack([self._energy, self._energy * self._values, reach])
+
+        def batch(kappa: Array) -> Array:
+            r = self._resolvent(kappa)
+            bias = squared_error(filtered(C, r, u), problem.Y_test) / len(C)
+            return np.vstack([weights @ (r * r), bias])
+
+        fit, load, g, bias = self._at_kappa(batch).clip(0)
+        kappa = self.point.kappa
+        fit = kappa * (kappa * fit) + np.sum((eigen.null.T @ problem.Y) ** 2)
+        g = kappa * (kappa * g) + unexplained.mean()
+        train, variance = train_and_variance(self.point, fit, load, g, len(problem.X))
+        return np.stack([train, bias, variance])
+
+    @cached_property
+    def _left_out(self) -> LeaveOneOut | LeaveGroupOut:
+        problem = self._problem
+        if self._like and isinstance(shared := self._like._left_out, LeaveOneOut):
+            return shared.for_targets(problem.Y)
+        return leaving_out(self._factored.eigen, problem.Y, problem.targets.centred, problem.groups)
+
+    def _load(self, kappa: Array) -> Array:
+        """tr V · (n − df₂)."""
+        return np.asarray(self._energy * self._values @ self._resolvent(kappa) ** 2)
+
+    def squared_norm(self) -> Array:
+        """Of the coefficients, which is tr V."""
+        [load] = self._at_kappa(lambda kappa: self._load(kappa)[None]).clip(0)
+        return inflate(load, self.point.slack)
+
+    def leave_one_out(self) -> Array:
+        """The expected leave-one-out MSE as bias and variance, from the training data alone.
+
+        A third row is the bias without ``LeftOut.centring``: that of a fit with an intercept.
+        """
+
+        def batch(kappa: Array) -> Array:
+            residuals, g, centring = self._left_out.each(kappa)
+            spread = g.mean(axis=0) * self._load(kappa)
+            return np.stack([mean_square(residuals + centring), spread, mean_square(residuals)])
+
+        bias, spread, with_intercept = Smooth(batch, self._batch, width=4)(self.point.kappa).clip(0)
+        return np.stack([bias, inflate(spread, self.point.slack), with_intercept])
+
+    def _margins(self, kappa: Array) -> Array:
+        """By how much each left-out sample's class leads the runner-up, and the variance of it."""
+        Y, targets = self._problem.Y, self._problem.targets
+        (residuals, g, centring), truth, d = (
+            self._left_out.each(kappa),
+            targets.decide(Y),
+            Y.shape[1],
+        )
+        votes, spread = (Y + targets.offset)[:, None] - residuals - centring, g * self._load(kappa)
+        if d == 1:
+            return np.stack([(2 * truth - 1)[:, None] * votes[:, :, 0], spread])
+        own = votes[np.arange(len(Y)), :, truth]
+        votes[np.arange(len(Y)), :, truth] = -np.inf
+        return np.stack([own - votes.max(axis=2), spread * 2 / (d - 1)])  # as if classes were alike
+
+    def left_out_misclassification(self) -> Array:
+        """The leave-one-out error rate. Of many classes, only the runner-up can overtake."""
+        scale = self._values[[0, -1]] if len(self._values) else np.ones(2)
+        kappa = self.point.kappa.clip(1e-6 * scale[0], 1e6 * scale[1])
+        below, above = np.divmod(np.log(kappa) / np.log(_RUNG), 1)
+        rungs, rates = np.unique([below, below + 1]), np.empty(len(kappa))
+        some_rungs = spans(0, len(rungs), self._batch)
+        ladder = np.concatenate([self._margins(_RUNG ** rungs[s]) for s in some_rungs], axis=2)
+        ladder = np.ascontiguousarray(ladder.swapaxes(1, 2))
+        first = np.asarray(np.searchsorted(rungs, below))
+        for cells in spans(0, len(kappa), self._batch // 4):
+            share = above[cells, None]
+            lead, spread = (1 - share) * ladder[:, first[cells]] + share * ladder[
+                :, first[cells] + 1
+            ]
+            deviation = np.sqrt(inflate(spread, self.point.slack[cells, None]))
+            rates[cells] = special.ndtr(-lead / np.maximum(deviation, 1e-100)).mean(axis=1)
+        return rates
+
+    def misclassification(self) -> Array:
+        """The test error rate of a prediction that is Gaussian with mean m and covariance g·V."""
+        problem, _, u, C, unexplained = self._factored
+        voters, squares, d = Voters(problem.targets, problem.Y_test, len(C)), C * C, u.shape[1]
+
+        def batch(some: slice) -> Array:
+            kappa = self.point.kappa[some]
+            r = self._resolvent(kappa)
+            g = unexplained[:, None] + squares @ ((kappa * r) ** 2 / self._values[:, None])
+            V = np.einsum("ia,ik,ib->kab", u, self._values[:, None] * r * r, u, optimize=True)
+            variance = inflate(g.clip(0), self.point.slack[some])
+            return np.asarray(voters.wrong(filtered(C, r, u), variance, V) / len(C))
+
+        together = min(self._batch, BATCH_ENTRIES // d**2)  # each has a d × d covariance
+        return np.concatenate([batch(some) for some in spans(0, len(self._n), together)])
+
+    def dispersion(self, fresh: Array) -> Array:
+        """The standard deviation of fᵀ(Φ + κI)⁻¹f / n over feature columns f, given as Uᵀf."""
+        squares = fresh.T**2
+        squares -= squares.mean(axis=0)
+        [variance] = self._at_kappa(lambda k: (squares @ self._resolvent(k)).var(axis=0)[None])
+        return np.asarray(np.sqrt(variance.clip(0)) / self._n)

@@ -1,0 +1,138 @@
+"""The theory from matrix products alone.
+
+Traces are estimated with random ±1 probes that ride in the same Krylov block as the targets.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ..linalg.arrays import Array, Values, spans, squared_error
+from ..linalg.krylov.lanczos import IterativeOptions, Lanczos, converge
+from ..linalg.krylov.partition import Product, Split
+from ..linalg.krylov.ritz import Ritz
+from ..readouts.iterative import Solution, System, from_an_intact_basis, stands_clear
+from . import effective_ridge
+from .effective_ridge import FixedPoint
+from .equations import inflate, train_and_variance
+
+FRESH_COLUMNS = 24  # for the dispersion, which they give to about a fifth
+_GROUPS = 16  # of probes, for the jackknife
+
+
+def _bias(predictions: Array, Y: Array) -> Values:
+    return {"bias": squared_error(predictions, Y)}
+
+
+def _groups(forms: Array) -> int:
+    return min(_GROUPS, len(forms))
+
+
+class _Estimate(NamedTuple):
+    point: FixedPoint
+    train: Array
+    variance: Array
+    squared_norm: Array
+
+
+def _estimate(
+    ritz: Ritz,
+    system: System,
+    penalty: Array,
+    n: Array,
+    probes: int,
+    forms: Array,
+    left_out: int = -1,
+) -> _Estimate:
+    """The theory without one group of probes. ``forms`` has ẑᵀΦ(X̂, X̂)ẑ for each test probe."""
+    (T, d), squares = system.train.shape, ritz.coordinates**2
+    own, tested = squares[:, d : d + probes], squares[:, -len(forms) :]
+    kept, chosen = (np.arange(x.shape[1]) % _groups(forms) != left_out for x in (own, tested))
+    weights, reach = own[:, kept].mean(axis=1), tested[:, chosen].mean(axis=1)
+    point = effective_ridge.solve(ritz.values, penalty, n, weights)
+    fit, load, g = np.empty((3, len(n)))
+    for some in spans(0, len(n), 256):
+        kappa = point.kappa[some]
+        r = 1 / (ritz.values[:, None] + kappa)
+        fit[some] = ritz.unfitted(slice(0, d), kappa)
+        load[some] = (squares[:, :d].sum(axis=1) * ritz.values) @ (r * r)
+        # Both terms of g use the same probes, so that most of their noise cancels.
+        g[some] = forms[chosen].mean() - reach @ (r * (1 + kappa * r))
+    g[g < 1e-11 * forms.mean()] = 0
+    train, variance = train_and_variance(point, fit, load, g, T)
+    return _Estimate(point, train, variance, inflate(load, point.slack))
+
+
+def _spread(ritz: Ritz, columns: slice, kappa: Array) -> Array:
+    """The standard deviation of fᵀ(Φ + κI)⁻¹f over these columns f of the starting block."""
+    squares = ritz.coordinates[:, columns].T ** 2
+    forms = [
+        squares @ (1 / np.add.outer(ritz.values, kappa[some])) for some in spans(0, len(kappa), 256)
+    ]
+    return np.asarray(np.hstack(forms).std(axis=0, ddof=1))
+
+
+def _forms(Z: Array, KZ: Array) -> Array:
+    return np.asarray(np.einsum("ij,ij->j", Z, KZ))
+
+
+def theory(
+    system: System,
+    back: Product,
+    test: Product,
+    fresh: Split | None,
+    gamma: Array,
+    n: Array,
+    options: IterativeOptions,
+) -> Solution:
+    """The theory for each pair of γ and n.
+
+    ``back`` multiplies by Φ(X, X̂) and ``test`` by Φ(X̂, X̂). The ``fresh`` feature columns join
+    the block too, and give the dispersion. Without any, it is that of Gaussian features.
+    """
+    (T, d), count, workers = system.train.shape, options.probes, system.K.workers
+    Z = system.probes(system.test, -(-count // 2), options.seed)  # these add less noise
+    [forms] = workers.fetch(workers.total("forms", _forms, Z, test(Z)))
+    estimate = partial(_estimate, system=system, penalty=gamma * T, n=n, probes=count, forms=forms)
+
+    def solve(lanczos: Lanczos) -> tuple[Values, Array]:
+        ritz, converged = converge(
+            lanczos,
+            [slice(0, d), slice(d, d + count)],
+            lambda ritz: estimate(ritz).point.kappa,
+            4000
+            * options.tolerance,  # the errors are quadratic forms, second order in the residual
+        )
+        whole = estimate(ritz)
+        kappa = whole.point.kappa
+        step = 1e-3 * (kappa + ritz.values.min(initial=np.inf).clip(max=1))
+        errors = system.test_errors(lanczos, ritz, np.r_[kappa, kappa + step], _bias)
+        bias, nearby = errors["bias"].reshape(2, -1)
+        replicas = []
+        for group in range(_groups(forms)):
+            part = estimate(ritz, left_out=group)
+            replicas.append(part.variance + (nearby - bias) / step * (part.point.kappa - kappa))
+        peak = np.isinf(replicas).any(axis=0)
+        spread = np.where(peak, 0, replicas).std(axis=0) * np.sqrt(len(replicas) - 1)
+        columns = slice(d + count, d + count + FRESH_COLUMNS)
+        df2 = (n - whole.point.slack).clip(0)
+        values = {
+            "train_mse": whole.train,
+            "test_mse": bias + whole.variance,
+            "bias": bias,
+            "squared_norm": whole.squared_norm,
+            "variance": whole.variance,
+            "stderr": np.where(peak, np.inf, spread),
+            "dispersion": (np.sqrt(2 * df2) if fresh is None else _spread(ritz, columns, kappa))
+            / n,
+            **whole.point._asdict(),
+        }
+        return values, converged & stands_clear(system, values, "bias", ritz)
+
+    extra = [
+        system.probes(system.train, count, options.seed),
+        *([] if fresh is None else [fresh]),
+        back(Z),
+    ]
+    return from_an_intact_basis(system, extra, options, solve)

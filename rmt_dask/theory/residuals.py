@@ -1,0 +1,153 @@
+"""How fresh feature columns are missed on the samples to predict, which ``correction`` needs.
+
+A column has the values f on the training samples. The mean network at ridge κ predicts its values
+on other samples with the residual ρ, as it predicts the targets with the residual e.
+"""
+
+import copy
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ..linalg import streams
+from ..linalg.arrays import Array, filtered, predict
+from ..linalg.eigen import Eigen
+from ..linalg.pairs import squared_norms
+
+PROJECTIONS = 128  # of the samples, which stand for all of them in the mean of ρ²
+OUTPUTS = 16  # mixtures of the targets, which stand for any larger number of outputs
+_FEWER = 32  # projections for further columns, whose number averages the noise away
+_FOR_THE_SLOPE = 16  # which matters far less
+_LEFT_OUT = 64  # training samples that stand for all
+
+
+class Residuals(NamedTuple):
+    """With κ on the first axis. Each mean is over the samples to predict."""
+
+    g: Array  # for each column, the mean of ρ²
+    g2: Array  # and of ρ·κ ∂ρ/∂κ
+    overlap: Array  # and of ρe, with the outputs on a last axis
+    bias: Array  # the mean of ‖e‖²
+    bias_slope: Array  # the mean of e·κ ∂e/∂κ
+
+
+# From the columns Uᵀf of some neurons, and those neurons.
+ResidualsOf = Callable[[Array, slice], Residuals]
+
+
+class Predicted(Protocol):
+    """The samples to predict. ``u`` is UᵀY, for at most ``OUTPUTS`` outputs."""
+
+    u: Array
+
+    def at(self, kappa: Array) -> ResidualsOf: ...
+
+
+def _projections(length: int, count: int, which: int) -> Array:
+    """Rows that keep the sum of squares of any vector: on average, or exactly if it is short."""
+    if length <= count:
+        return np.eye(length)
+    key = streams.Stream.PROBES, which
+    return np.asarray(streams.draw(0, key, slice(0, count), length, streams.signs) / np.sqrt(count))
+
+
+def _few_outputs(Y: Array) -> Array:
+    return np.asarray(Y @ _projections(Y.shape[1], OUTPUTS, 4).T)
+
+
+def _column_means(A: Array, B: Array) -> Array:
+    return np.asarray(np.einsum("ij,ij->j", A, B) / len(A))
+
+
+def _mean_product(a: Array, b: Array, rows: int) -> Array:
+    return np.asarray(np.einsum("ikd,ikd->k", a, b) / rows)
+
+
+class HeldOut:
+    """The test set, with C = Φ(X̂, X) U. ``features`` gives the columns f̂ of some neurons there."""
+
+    def __init__(
+        self, values: Array, u: Array, C: Array, Y_test: Array, features: Callable[[slice], Array]
+    ) -> None:
+        self._values, self._C, self._features = values, C, features
+        self.u, self._Y = _few_outputs(u), _few_outputs(Y_test)
+        P = _projections(len(C), PROJECTIONS, 3)
+        self._P = P * np.sqrt(
+            len(P) / len(C)
+        )  # a mean over any of its rows is one over the samples
+        self._PC = self._P @ C
+        self._misses: dict[tuple[float, int], tuple[Array, Array]] | None = None
+
+    def for_targets(self, u: Array, Y_test: Array) -> "HeldOut":
+        """From now on both remember how the columns are missed, which the targets do not affect."""
+        self._misses = {} if self._misses is None else self._misses
+        other = copy.copy(self)
+        other.u, other._Y = _few_outputs(u), _few_outputs(Y_test)
+        return other
+
+    def _missed(self, kappa: Array, fresh: Array, tested: Array, neurons: slice) -> Array:
+        """``Residuals.g`` and ``g2``."""
+        used, few = (_FEWER if neurons.start else PROJECTIONS), _FOR_THE_SLOPE
+        if len(self._C) <= PROJECTIONS:  # the samples themselves, and none stands for another
+            used = few = len(self._C)
+        known = {} if self._misses is None else self._misses
+        if new := [k for k in kappa.tolist() if (k, neurons.start) not in known]:
+            PC, projected = self._PC[:used], self._P[:used] @ tested
+        for k in new:
+            r = 1 / (self._values + k)
+            products = np.vstack([PC * r, PC[:few] * (k * r * r)]) @ fresh
+            rho = projected - products[:used]
+            known[k, neurons.start] = (
+                _column_means(rho, rho),
+                _column_means(rho[:few], products[used:]),
+            )
+        return np.stack([known[k, neurons.start] for k in kappa.tolist()], axis=1)
+
+    def at(self, kappa: Array) -> ResidualsOf:
+        r, rows = 1 / np.add.outer(self._values, kappa), len(self._C)
+        e = self._Y[:, None] - filtered(self._C, r, self.u)
+        back = r[:, :, None] * predict(self._C.T, e)
+        bias = _mean_product(e, e, rows)
+        bias_slope = kappa * _mean_product(back, r[:, :, None] * self.u[:, None], rows)
+
+        def of(fresh: Array, neurons: slice) -> Residuals:
+            g, g2 = self._missed(kappa, fresh, tested := self._features(neurons), neurons)
+            overlap = (predict(tested.T, e) - predict(fresh.T, back)).swapaxes(0, 1) / rows
+            return Residuals(g, g2, overlap, bias, bias_slope)
+
+        return of
+
+
+class LeftOut:
+    """Each training sample, predicted from the others: ρᵢ = (Rf)ᵢ/Rᵢᵢ, with R = (Φ + κI)⁻¹."""
+
+    def __init__(self, eigen: Eigen, Y: Array) -> None:
+        self._eigen, self._Y = eigen, _few_outputs(Y)
+        self.u = eigen.vectors.T @ self._Y
+
+    def at(self, kappa: Array) -> ResidualsOf:
+        (values, U, null), T = self._eigen, len(self._Y)
+        kept = kappa / np.add.outer(values, kappa)  # the eigenvalues of κR
+        kept_slope = kept * (1 - kept)
+        pivot, growth = np.hsplit((U * U) @ np.hstack([kept, kept_slope]), 2)
+        pivot = pivot + squared_norms(null)[:, None]
+        growth = growth / pivot
+        missed = filtered(U, kept, self.u) + (null @ (null.T @ self._Y))[:, None]
+        e = missed / pivot[:, :, None]
+        e_slope = filtered(U, kept_slope, self.u) / pivot[:, :, None] - growth[:, :, None] * e
+        back = kept[:, :, None] * predict(U.T, e / pivot[:, :, None])
+        some = np.linspace(0, T - 1, min(T, _LEFT_OUT)).astype(int)
+
+        def of(fresh: Array, neurons: slice) -> Residuals:
+            g, g2 = [], []
+            for k in range(len(kappa)):
+                rows = U[some] / pivot[some, k, None]
+                rho, slope = (rows * gain[:, k] @ fresh for gain in (kept, kept_slope))
+                g.append(_column_means(rho, rho))
+                g2.append(_column_means(rho, slope - growth[some, k, None] * rho))
+            overlap = predict(fresh.T, back).swapaxes(0, 1) / T
+            means = _mean_product(e, e, T), _mean_product(e, e_slope, T)
+            return Residuals(np.array(g), np.array(g2), overlap, *means)
+
+        return of
