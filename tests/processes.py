@@ -9,9 +9,12 @@ from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
+import pytest
 from distributed import Client
 
 import rmt_dask as rmt
+
+needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals or a POSIX shell")
 
 
 def eventually(condition, seconds=90):

@@ -11,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from pages import PAGES, ROOT, blocks, command
+from processes import needs_posix
 
 import rmt_dask as rmt
 
@@ -49,6 +50,7 @@ def test_page(page, tmp_path, monkeypatch, rng, request):
 
 
 @pytest.mark.slow
+@needs_posix
 def test_the_way_onto_a_cluster_in_a_real_shell(tmp_path):
     scenario, *steps = blocks("docs/start-cluster.md")
     (tmp_path / "study.toml").write_text(scenario.code, "utf-8")
@@ -70,3 +72,7 @@ def test_every_public_name_is_documented():
     names = {*rmt.__all__, *rmt.datasets.__all__} - {"__version__"}
     assert {name for name in names if not re.search(rf"\b{name}\b", text)} == set()
     assert all(hasattr(rmt, name) for name in rmt.__all__)
+
+
+def test_the_citation_names_this_version():
+    assert f"\nversion: {rmt.__version__}\n" in (ROOT / "CITATION.cff").read_text("utf-8")

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pages import ROOT, blocks
+from processes import needs_posix
 
 USE = """
 python -c 'import sys, rmt_dask; assert rmt_dask.__file__.startswith(sys.prefix)'
@@ -21,6 +22,7 @@ rmt-dask predict model ../table.csv -o predictions.csv
 
 
 @pytest.mark.slow
+@needs_posix
 def test_installed_in_three_ways(tmp_path, rng):
     def shell(script, folder):
         env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}

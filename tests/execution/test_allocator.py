@@ -2,7 +2,6 @@
 
 import os
 import platform
-import resource
 
 import numpy as np
 import pytest
@@ -10,6 +9,7 @@ from distributed import Client, LocalCluster
 
 from rmt_dask.execution.allowance import Allowance
 
+resource = pytest.importorskip("resource", reason="counts page faults as POSIX does")
 pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="another allocator")
 PAGES = 64  # of one temporary
 

@@ -13,7 +13,7 @@ import pytest
 import xarray as xr
 from distributed import Client, LocalCluster, futures_of
 from oracles import run, tiny_grid
-from processes import PLAIN, Turnstile, eventually
+from processes import PLAIN, Turnstile, eventually, needs_posix
 from routes import using
 
 import rmt_dask as rmt
@@ -166,6 +166,7 @@ def test_an_adaptive_cluster_grows_under_minutes_of_work(sweep, tmp_path):
     ],
     ids=["one-problem", "many-problems", "tall"],
 )
+@needs_posix
 def test_a_stopped_worker_holds_up_only_its_own_tasks(
     sweep, cluster, tmp_path, caplog, monkeypatch
 ):
@@ -186,6 +187,7 @@ def test_a_stopped_worker_holds_up_only_its_own_tasks(
     xr.testing.assert_allclose(future.result(120), run(sweep(PLAIN)), rtol=1e-9)
 
 
+@needs_posix
 def test_merges_that_wait_for_a_stopped_worker_do_not_idle_the_other(cluster, monkeypatch):
     monkeypatch.setattr("rmt_dask.execution.roster.SILENCE", 1)
     executor, allowance = ClusterExecutor(cluster.client), Allowance()

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from oracles import run
-from processes import eventually, importing_from
+from processes import eventually, importing_from, needs_posix
 
 import rmt_dask as rmt
 from rmt_dask.store import fence, lease, writer
@@ -90,8 +90,9 @@ sweep(moment == "extension", slow, range(60)).run(store, progress=False)
 
 
 @pytest.mark.slow
+@needs_posix
 @pytest.mark.parametrize(
-    ("moment", "how"), [("run", signal.SIGKILL), ("run", signal.SIGINT), ("extension", None)]
+    ("moment", "how"), [("run", "SIGKILL"), ("run", "SIGINT"), ("extension", None)]
 )
 def test_a_real_kill(moment, how, tmp_path):
     store, mine = tmp_path / "s.zarr", rmt.Activation("mine", np.tanh)
@@ -104,8 +105,8 @@ def test_a_real_kill(moment, how, tmp_path):
     ) as victim:
         if how:
             eventually(lambda: any(store.glob("empirical_status/c*")))
-            victim.send_signal(how)
-        assert victim.wait(90) == -(how or signal.SIGKILL)
+            victim.send_signal(signal.Signals[how])
+        assert victim.wait(90) == -signal.Signals[how or "SIGKILL"]
     if how:
         assert set(np.unique(xr.open_zarr(store).empirical_status)) == {0, 1}
     job = sweep(moment == "extension", mine, range(60))

@@ -12,7 +12,7 @@ import pytest
 import xarray as xr
 from click.testing import CliRunner
 from oracles import run
-from processes import PLAIN, Turnstile, eventually, importing_from
+from processes import PLAIN, Turnstile, eventually, importing_from, needs_posix
 
 import rmt_dask as rmt
 from rmt_dask.cli.main import main
@@ -146,7 +146,8 @@ def test_it_survives_its_submitter_and_its_only_worker(cluster, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+@needs_posix
+@pytest.mark.parametrize("how", ["SIGKILL", "SIGTERM"])
 def test_it_outlasts_more_steering_workers_than_dask_allows_a_task(how, cluster, tmp_path):
     turnstile, store = Turnstile(tmp_path, passes=10**6, pause=0.1), tmp_path / "s.zarr"
     [worker], job = cluster.workers(1), sweep(turnstile.activation, 200)
@@ -154,7 +155,7 @@ def test_it_outlasts_more_steering_workers_than_dask_allows_a_task(how, cluster,
     for _ in range(5):
         before = stored_cells(store)
         eventually(lambda before=before: stored_cells(store) > before)
-        worker.send_signal(how)
+        worker.send_signal(signal.Signals[how])
         worker.wait()
         worker = cluster.worker()
     before = stored_cells(store)
