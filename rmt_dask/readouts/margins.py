@@ -1,11 +1,11 @@
-"""Readouts with the logistic or the hinge loss: min Σ weight·ℓ(y f·β) + (penalty/2)‖β‖².
+"""Readouts with a loss of the margin: min Σ weight·ℓ(y f·β) + (penalty/2)‖β‖².
 
-SciPy's L-BFGS does the work, on a problem that is first made nearly round. The hinge has no
-curvature for that, so it is solved by the method of multipliers, through a few smoothed hinges.
+SciPy's L-BFGS does the work, on a problem that is first made nearly round. A loss with a corner has
+no curvature for that, so it is solved by the method of multipliers, through a few smoothed losses.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -15,7 +15,7 @@ from scipy import optimize
 from ..linalg import routines
 from ..linalg.arrays import EPS, Array
 from ..linalg.eigen import decompose
-from ..models.losses import LOGISTIC, Loss
+from ..models.losses import Loss
 from . import ridge
 
 _TOLERANCE = 1e-10  # by which the objective may be above its least, as a share of it
@@ -23,7 +23,7 @@ _ROUNDS = 60  # of L-BFGS, each with a new preconditioner
 _STEPS = 60  # in one round
 _TRIALS = 100  # of one line search, which may have to find a narrow corner
 _MULTIPLIER_ROUNDS = 60
-_MARGIN_TOLERANCE = 1e-5  # by which the hinge's samples may miss their margins, in root mean square
+_MARGIN_TOLERANCE = 1e-5  # by which samples may miss a corner, in root mean square
 _NARROWING = 0.25  # of the smoothed corner, each round
 _WARM_WIDTH, _NARROWEST = 0.1, 1e-3
 
@@ -115,34 +115,24 @@ def minimise(objective: Objective, penalties: Array, beta: Array) -> tuple[Array
     return beta, not len(beta)
 
 
-def _logistic(samples: Summed, penalties: Array, beta: Array) -> tuple[Array, bool]:
+def _minimise_on_axes(samples: Summed, penalties: Array, beta: Array) -> tuple[Array, bool]:
     """On principal axes the Hessian's diagonal is mostly enough, and far cheaper than the whole."""
     root = np.sqrt(samples.diagonal(beta) + penalties).clip(1e-150)
     beta, is_least = _descend(samples, penalties, beta, root)
     return (beta, True) if is_least else minimise(samples, penalties, beta)
 
 
-def _smoothed_hinge(shares: Array, width: float) -> Derivatives:
-    """The hinge with a corner of this width, placed so that its slope at margin 1 is −shares."""
-
-    def derivatives(margins: Array) -> tuple[Array, Array, Array]:
-        short = 1 - margins + width * shares
-        pull = (short / width).clip(0, 1)
-        return pull * (short - width * pull / 2), -pull, ((pull > 0) & (pull < 1)) / width
-
-    return derivatives
-
-
-def _hinge(samples: Summed, penalties: Array, beta: Array, shares: Array) -> tuple[Array, bool]:
-    """``shares`` are the multipliers, from 0 to 1. They are updated in place."""
+def _minimise_by_multipliers(
+    loss: Loss, samples: Summed, penalties: Array, beta: Array, pulls: Array
+) -> tuple[Array, bool]:
+    """Minimise a loss with a corner. The multipliers ``pulls`` are updated in place."""
     width = _WARM_WIDTH if beta.any() else 1.0
     for _ in range(_MULTIPLIER_ROUNDS):
-        smoothed = _smoothed_hinge(shares.copy(), width)
-        beta, is_least = minimise(
-            Summed(samples.Z, samples.y, samples.weights, smoothed), penalties, beta
-        )
-        pull = -smoothed(samples.y * (samples.Z @ beta))[1]
-        missed, shares[:] = width * np.sqrt(np.mean((pull - shares) ** 2)), pull
+        smoothed = partial(loss.smoothed, pulls=pulls.copy(), width=width)
+        beta, is_least = minimise(replace(samples, derivatives=smoothed), penalties, beta)
+        new_pulls = -smoothed(samples.y * (samples.Z @ beta))[1]
+        missed = width * np.sqrt(np.mean((new_pulls - pulls) ** 2))
+        pulls[:] = new_pulls
         if is_least and missed < _MARGIN_TOLERANCE:
             return beta, True
         width = max(width * _NARROWING, _NARROWEST)
@@ -175,12 +165,12 @@ def _smooth_path(
     return found
 
 
-def _hinge_path(samples: Summed, is_penalised: Array, penalties: Array) -> Path:
+def _cornered_path(loss: Loss, samples: Summed, is_penalised: Array, penalties: Array) -> Path:
     found = Path(np.zeros((len(is_penalised), len(penalties))), np.ones(len(penalties), bool))
-    beta, shares = np.zeros(len(is_penalised)), np.zeros(len(samples.y))
+    beta, pulls = np.zeros(len(is_penalised)), np.zeros(len(samples.y))
     for index in np.argsort(-penalties):
-        beta, found.converged[index] = _hinge(
-            samples, penalties[index] * is_penalised, beta, shares
+        beta, found.converged[index] = _minimise_by_multipliers(
+            loss, samples, penalties[index] * is_penalised, beta, pulls
         )
         found.coefficients[:, index] = beta
     return found
@@ -209,10 +199,11 @@ def path(
     """For each column of ``signs``, from the largest penalty down. Z is best on principal axes."""
     Z = np.column_stack([Z, np.ones(len(Z))]) if intercept else Z
     is_penalised = np.arange(Z.shape[1]) < Z.shape[1] - intercept
-    each = (Summed(Z, y, weights, LOGISTIC.derivatives) for y in signs.T)
-    if loss.name == LOGISTIC.name:
-        return _joined(_smooth_path(partial(_logistic, x), is_penalised, penalties) for x in each)
-    return _joined(_hinge_path(samples, is_penalised, penalties) for samples in each)
+    each = (Summed(Z, y, weights, loss.derivatives) for y in signs.T)
+    if loss.is_smooth:
+        solvers = (partial(_minimise_on_axes, samples) for samples in each)
+        return _joined(_smooth_path(solve, is_penalised, penalties) for solve in solvers)
+    return _joined(_cornered_path(loss, samples, is_penalised, penalties) for samples in each)
 
 
 def through(matrix: Array, coefficients: Array) -> Array:

@@ -84,9 +84,8 @@ class Squared(losses.Loss):
     def __call__(self, margins):
         return (1 - margins) ** 2 / 2
 
-    def response(self, mean, variance, c):
-        pull, spread = (1 - mean) / (1 + c), variance / (1 + c) ** 2
-        return losses.Response(pull, spread, 1 / (1 + c), (pull**2 + spread) / 2)
+    def derivatives(self, margins):
+        return self(margins), margins - 1, np.ones_like(margins)
 
 
 def test_with_the_squared_loss_it_is_the_usual_theory():

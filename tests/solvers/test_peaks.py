@@ -13,7 +13,7 @@ from routes import using
 import rmt_dask as rmt
 from rmt_dask.datasets import gaussian_mixture, narma10, teacher
 from rmt_dask.execution import resources
-from rmt_dask.models.losses import LOGISTIC
+from rmt_dask.models.losses import LOSSES
 from rmt_dask.sweeps import families
 from rmt_dask.sweeps.studies import averaged, losses
 
@@ -144,8 +144,8 @@ def test_every_solver_has_a_case():
         families.kernel_ridge(()),
         averaged.POPULATION,
         averaged.FORECAST,
-        losses.theory(LOGISTIC),
-        losses.simulation(LOGISTIC, ()),
+        losses.theory(LOSSES["logistic"]),
+        losses.simulation(LOSSES["logistic"], ()),
         *rmt.ReservoirSweep(narma10(), "tanh", 1, 1)._spec.families,
     ]
     every += [family for family in vars(families).values() if isinstance(family, families.Family)]

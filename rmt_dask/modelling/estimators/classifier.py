@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-from scipy import special
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
@@ -19,6 +18,12 @@ from . import inputs, margins
 from .features import RandomFeatureRidge
 from .inputs import Batch
 from .intervals import Calibration
+
+
+def _gives_probabilities(model: "RandomFeatureClassifier") -> bool:
+    """The squared loss has probabilities by calibration. Another loss has its own, or none."""
+    loss = LOSSES.get(str(model.loss))
+    return loss is None or loss.gives_probabilities
 
 
 class RandomFeatureClassifier(ClassifierMixin, RandomFeatureRidge):
@@ -240,7 +245,7 @@ class RandomFeatureClassifier(ClassifierMixin, RandomFeatureRidge):
         chosen = class_codes(self._outputs(X))
         return np.asarray(self.classes_[chosen])
 
-    @available_if(lambda self: self.loss != "hinge")  # type: ignore[untyped-decorator]
+    @available_if(_gives_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Array:
         """Give each class's probability, calibrated on the leave-one-out outputs.
 
@@ -260,4 +265,4 @@ class RandomFeatureClassifier(ClassifierMixin, RandomFeatureRidge):
         if self.loss == "squared":
             return self._calibration.probabilities(outputs)
         outputs = np.hstack([-outputs, outputs]) if outputs.shape[1] == 1 else outputs
-        return np.asarray(special.softmax(special.log_expit(outputs), axis=1))
+        return LOSSES[self.loss].probabilities(outputs)

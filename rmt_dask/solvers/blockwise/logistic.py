@@ -1,4 +1,4 @@
-"""Logistic readouts on features that fit no worker.
+"""Readouts with a smooth loss, such as the logistic, on features that fit no worker.
 
 Wide features take the two passes of ``wide.py``, with another fit in between. Tall ones take a pass
 for each step of the optimiser, which runs in the process that steers.
@@ -17,7 +17,7 @@ from ...execution.resources import ENTRY, Budget
 from ...linalg import routines
 from ...linalg.arrays import Array, Rows, Values, added, predict
 from ...linalg.precision import DOUBLE, Precision
-from ...models.losses import LOGISTIC
+from ...models.losses import Loss
 from ...models.problem import Targets, signs
 from ...readouts import margins
 from ..base import CONVERGED, Answer, Job, Request, Result, Solver, ridge_count
@@ -42,10 +42,12 @@ class _Fit:
     converged: Array
 
 
-def _wide_fit(targets: Targets, penalties: Array, n: int, total: Array, train: Rows) -> _Fit:
+def _wide_fit(
+    loss: Loss, targets: Targets, penalties: Array, n: int, total: Array, train: Rows
+) -> _Fit:
     axes, y = margins.Axes.of_wide(routines.unpack(total)), signs(uncentred(train[1], targets)[0])
-    beta, converged = margins.path(LOGISTIC, axes.Z, y, penalties)
-    losses = margins.mean_loss(LOGISTIC, axes.Z, y, beta)
+    beta, converged = margins.path(loss, axes.Z, y, penalties)
+    losses = margins.mean_loss(loss, axes.Z, y, beta)
     return _Fit(margins.through(axes.back, beta), losses, np.sum(beta**2, (0, 2)), converged)
 
 
@@ -83,8 +85,9 @@ class WideLogistic(WideSimulation):
             cost, seconds=cost.seconds + len(axes["n"]) * fitting, span=cost.span + fitting
         )
 
-    def _fitter(self, targets: Targets) -> Any:
-        return partial(_wide_fit, targets)
+    def _fitter(self, request: Request, targets: Targets) -> Any:
+        assert request.loss is not None
+        return partial(_wide_fit, request.loss, targets)
 
     def _scorer(self, request: Request, targets: Targets) -> Any:
         return partial(totals, request, targets)
@@ -94,18 +97,18 @@ class WideLogistic(WideSimulation):
 
 
 def _summed(
-    network: Network, targets: Targets, output: int, what: str, beta: Array, rows: Rows
+    loss: Loss, network: Network, targets: Targets, output: int, what: str, beta: Array, rows: Rows
 ) -> Values:
     """One block's part of the loss and its gradient, or of the Hessian."""
     found = Values()
     for F, Y in network.strips(rows, len(beta), shared.STRIP):
         y = signs(uncentred(Y, targets)[0])[:, output]
-        strip = margins.Summed(F[:, : len(beta)], y, 1.0, LOGISTIC.derivatives)
+        strip = margins.Summed(F[:, : len(beta)], y, 1.0, loss.derivatives)
         if what == "hessian":
             found = added(found, {what: strip.hessian(beta)})
         else:
-            loss, gradient = strip.with_gradient(beta)
-            found = added(found, {"loss": np.array(loss), "gradient": gradient})
+            value, gradient = strip.with_gradient(beta)
+            found = added(found, {"loss": np.array(value), "gradient": gradient})
     return found
 
 
@@ -146,9 +149,10 @@ class _Passes:
         return dict(found)
 
     def _training(self, what: str, beta: Array) -> Values:
-        return self.total(
-            what, "train", partial(_summed, self.network, self.targets, self.output, what), beta
-        )
+        loss = self.job.request.loss
+        assert loss is not None
+        summed = partial(_summed, loss, self.network, self.targets, self.output, what)
+        return self.total(what, "train", summed, beta)
 
     def with_gradient(self, beta: Array) -> tuple[float, Array]:
         found = self._training("gradient", beta)

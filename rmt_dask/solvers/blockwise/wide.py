@@ -103,7 +103,7 @@ class WideSimulation(BlockwiseSimulation):
         return summing + (size.T + size.tested) * (passes * per_sample + products)
 
     # These three are what depends on the loss.
-    def _fitter(self, targets: Targets) -> Callable[..., Any]:
+    def _fitter(self, request: Request, targets: Targets) -> Callable[..., Any]:
         return partial(_fit, self.summary)
 
     def _scorer(self, request: Request, targets: Targets) -> Score:
@@ -132,7 +132,7 @@ class WideSimulation(BlockwiseSimulation):
     ) -> Iterator[Delayed]:
         """The first pass. Each width adds its further neurons to the last one's summary."""
         [region], summary, allowance = job.regions, self.summary, job.allowance
-        fitter = self._fitter(context.preprocessing(network.tile, allowance).targets)
+        fitter = self._fitter(job.request, context.preprocessing(network.tile, allowance).targets)
         totals, summed = list[Delayed](), 0
         for n, penalties in zip(region.axes["n"].tolist(), region.gammas.T * region.T, strict=True):
             parts = [

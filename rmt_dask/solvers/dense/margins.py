@@ -22,8 +22,7 @@ from . import theory as dense_theory
 from .in_memory import InMemorySolver
 
 _SMALL = 2**20  # features, up to which a second thread only slows the optimiser's many steps
-USUAL_PASSES = 40  # over the features, for one γ and output. The hinge takes ten times as many.
-_MEMORY_BOUND = 12  # how much slower than a matrix product such a pass is
+_MEMORY_BOUND = 12  # how much slower than a matrix product a pass over the features is
 _USUAL_DECOMPOSITIONS = 10
 
 
@@ -42,8 +41,8 @@ def totals(request: Request, targets: Targets, predictions: Array, Y: Array) -> 
 
 def path_flops(T: int, side: int, fits: int, request: Request) -> float:
     """For so many fits on principal axes, of which there are ``side``."""
-    passes = USUAL_PASSES * (10 if request.loss and request.loss.name == "hinge" else 1)
-    return 12 * side**3 + fits * passes * _MEMORY_BOUND * 4 * T * side
+    assert request.loss is not None
+    return 12 * side**3 + fits * request.loss.usual_passes * _MEMORY_BOUND * 4 * T * side
 
 
 class MarginSimulation(InMemorySolver):
