@@ -4,7 +4,9 @@ import difflib
 import math
 import numbers
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,8 @@ import numpy.typing as npt
 
 MAX_SIZE = 10**9  # beyond which the graph of one pass would fill the client
 _LONGEST = 100  # characters of a value that a message repeats
+# The arguments that the caller gives as flags of a command, and not as keywords of a function.
+_flags: ContextVar[frozenset[str]] = ContextVar("flags", default=frozenset())
 
 
 def shortened(text: str, longest: int = _LONGEST) -> str:
@@ -25,6 +29,31 @@ def shown(value: object) -> str:
     if isinstance(value, int) and value.bit_length() > _LONGEST:  # Python refuses to print these
         return f"about {'-' * (value < 0)}1e{int(value.bit_length() * math.log10(2))}"
     return shortened(repr(shortened(value) if isinstance(value, str) else value), 2 * _LONGEST)
+
+
+@contextmanager
+def given_as_flags(names: Iterable[str]) -> Iterator[None]:
+    """Make ``argument`` spell the named arguments as flags, within this context."""
+    token = _flags.set(frozenset(names))
+    try:
+        yield
+    finally:
+        _flags.reset(token)
+
+
+def argument(name: str, value: object = ...) -> str:
+    """Spell an argument for a message, as its caller would type it, with or without a value.
+
+    For example, ``max_n=8`` in Python is ``--max-n 8`` on the command line, and ``header=False``
+    is ``--no-header``.
+    """
+    typed = "" if value is ... else shown(value)
+    if name not in _flags.get():
+        return f"{name}={typed}"
+    flag = name.replace("_", "-")
+    if isinstance(value, bool):
+        return f"--{flag}" if value else f"--no-{flag}"
+    return f"--{flag} {typed}".rstrip()
 
 
 def suggest(word: object, options: Iterable[str]) -> str:
@@ -42,25 +71,25 @@ def suggest(word: object, options: Iterable[str]) -> str:
 def choice(name: str, value: object, options: Iterable[str]) -> str:
     options = list(options)
     if not isinstance(value, str) or value not in options:
-        raise ValueError(f"{name}={shown(value)} is not known. {suggest(value, options)}")
+        raise ValueError(f"{argument(name, value)} is not known. {suggest(value, options)}")
     return value
 
 
 def real(name: str, value: Any, minimum: float = -math.inf, *, strict: bool = False) -> float:
     """A finite float of at least ``minimum``, or above it if ``strict``."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise ValueError(f"{name}={shown(value)} is not a number. Give a number.")
+        raise ValueError(f"{argument(name, value)} is not a number. Give a number.")
     if isinstance(value, int) and abs(value) > sys.float_info.max:
         raise ValueError(
-            f"{name}={shown(value)} is past the limit of 1e308. Give a smaller number."
+            f"{argument(name, value)} is past the limit of 1e308. Give a smaller number."
         )
     # A float32 0.1 means 0.1, and adding zero turns -0.0 into 0.0.
     number = float(str(value) if isinstance(value, np.float32 | np.float16) else value) + 0.0
     if not math.isfinite(number):
-        raise ValueError(f"{name}={shown(value)} is not finite. Give a finite number.")
+        raise ValueError(f"{argument(name, value)} is not finite. Give a finite number.")
     if number < minimum or (strict and number == minimum):
         bound = f"above {minimum:g}" if strict else f"of {minimum:g} or more"
-        raise ValueError(f"{name}={shown(value)} is out of range. Give a number {bound}.")
+        raise ValueError(f"{argument(name, value)} is out of range. Give a number {bound}.")
     return number
 
 
@@ -69,10 +98,10 @@ def whole(name: str, value: Any, minimum: int = 1) -> int:
     number = real(name, value)
     nearest = int(value) if isinstance(value, numbers.Integral) else round(number)
     if not math.isclose(number, nearest, rel_tol=1e-12):
-        raise ValueError(f"{name}={shown(value)} is not a whole number. Round it, to {nearest}.")
+        raise ValueError(f"{argument(name, value)} is not a whole number. Round it, to {nearest}.")
     if not minimum <= nearest < 2**63:
         bound = f"of {minimum} or more" if nearest < minimum else "below 2**63"
-        raise ValueError(f"{name}={shown(value)} is out of range. Give a whole number {bound}.")
+        raise ValueError(f"{argument(name, value)} is out of range. Give a whole number {bound}.")
     return nearest
 
 

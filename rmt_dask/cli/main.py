@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from .. import checks
 from .._version import __version__
 from . import tables
 from .clusters import ClusterChoice, cluster_options
@@ -25,23 +26,20 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         said = set[str]()
 
-        def spelled(text: object) -> str:
-            message = str(text).replace("pass overwrite=True", "pass --overwrite")
-            return tables.with_flags(message) if ctx.invoked_subcommand in tables.NAMES else message
-
         def show(text: object, *where: object, **more: object) -> None:
-            if (message := spelled(text)) not in said:
+            message = str(text)
+            if message not in said:
                 said.add(message)
                 click.echo(f"Warning: {message}", err=True)
 
         try:
-            with warnings.catch_warnings():
+            with warnings.catch_warnings(), checks.given_as_flags(["overwrite"]):
                 warnings.showwarning = show  # type: ignore[assignment]
                 return super().invoke(ctx)
         except (click.exceptions.Exit, click.Abort, BrokenPipeError):
             raise
         except (ValueError, OSError, RuntimeError, ArithmeticError, MemoryError) as error:
-            raise click.ClickException(spelled(error)) from None
+            raise click.ClickException(str(error)) from None
 
     def main(self, *args: Any, **options: Any) -> Any:
         """Output that is redirected may have a code page without Greek letters."""

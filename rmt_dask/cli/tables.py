@@ -2,7 +2,6 @@
 
 import functools
 import json
-import re
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -11,14 +10,10 @@ from typing import Any
 
 import click
 
+from .. import checks
 from .clusters import ClusterChoice, cluster_options
 from .common import check_free, force, replacing, resumable, save_figure, utf8_stdout
 
-NAMES = ("recommend", "fit", "predict", "forecast")
-_FLAGS = re.compile(
-    r"\b(sep|decimal|encoding|skiprows|exclude|features|task|target|max_n|max_loo|groups|order"
-    r"|categorical|date_format|sheet|test_size|preprocess|tolerance|pilot|goal)=(?=(.?))"
-)
 # Those of ``recommend``, and a smooth one that is not odd. It was the best on several real tables.
 _FIT_SIGMAS = ("linear", "relu", "erf", "relu(bias=1)", "erf(bias=1)")
 _OF_THE_SEARCH = ("max_n", "tolerance", "max_loo", "transforms", "pilot", "goal")
@@ -64,10 +59,12 @@ _MAX_LOO = click.option(
 )
 
 
-def with_flags(message: str) -> str:
-    """A message for Python's arguments, in the command line's words."""
-    message = message.replace("header=False", "--no-header")
-    return _FLAGS.sub(lambda m: f"--{m[1].replace('_', '-')}{' ' * (m[2] not in ' ;.,')}", message)
+class _TableCommand(click.Command):
+    """The options of such a command are Python's arguments, so messages spell them as flags."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with checks.given_as_flags(ctx.params):
+            return super().invoke(ctx)
 
 
 def _options(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -91,9 +88,7 @@ class _Choosing:
     def __init__(self, file: Path, sigma: Sequence[str], as_json: bool, **options: Any) -> None:
         from matplotlib.backend_bases import FigureCanvasBase
 
-        from .. import checks
         from ..datasets import from_file
-        from ..datasets.data import recipe_of
 
         self._plot, self._as_json = options.pop("plot"), as_json
         if self._plot:
@@ -108,10 +103,7 @@ class _Choosing:
             "data": repr(self.data),
             "report": self.data.report.splitlines(),
         }
-        # Only the notes name options. The other lines hold the user's names.
-        notes = report.notes if (report := recipe_of(self.data).report) else []
-        lines = [with_flags(line) if line in notes else line for line in self.record["report"]]
-        self.say("\n  ".join([self.record["data"], *lines]))
+        self.say("\n  ".join([self.record["data"], *self.record["report"]]))
 
     def say(self, text: str) -> None:
         if not self._as_json:
@@ -130,7 +122,7 @@ class _Choosing:
     def _show(self, search: Callable[..., Any], client: Any) -> Any:
         found = search(self.data, **self._search, client=client, progress=sys.stderr.isatty())
         self.record = found.to_dict() | self.record
-        self.say(with_flags(str(found)))
+        self.say(str(found))
         if self._plot:
             save_figure(found.plot, self._plot)
         return found
@@ -158,7 +150,7 @@ def _store_sweep(data: Any, found: Any, store: str, client: Any, overwrite: bool
         sweep.run(store, client=client, progress=shown, attrs=attrs, overwrite=overwrite)
 
 
-@click.command()
+@click.command(cls=_TableCommand)
 @_options(*_DATA, *_SEARCH, _MAX_LOO, _defaults(transforms=False, test_size=0.25))
 @click.option("-o", "--output", "store", metavar="STORE", help="Also store a sweep around it.")
 @force
@@ -179,7 +171,7 @@ def recommend(store: str | None, cluster: ClusterChoice, **options: Any) -> None
     choosing.finish()
 
 
-@click.command()
+@click.command(cls=_TableCommand)
 @_options(*_DATA, *_SEARCH, _MAX_LOO, _defaults(transforms=True, test_size=0.0))
 @click.option(
     "-o",
@@ -207,7 +199,7 @@ def fit(path: Path, cluster: ClusterChoice, **options: Any) -> None:
     if (choosing.data.p or 0) > _MOST_FEATURES:
         raise ValueError(
             f"The table gives {choosing.data.p:,} features, past the limit of {_MOST_FEATURES:,} "
-            "for a saved model. Choose some with features=, or use recommend."
+            "for a saved model. Choose some with --features, or use recommend."
         )
     with cluster.client() as client:
         found, data = choosing.recommend(client), choosing.data
@@ -224,7 +216,7 @@ def fit(path: Path, cluster: ClusterChoice, **options: Any) -> None:
     choosing.finish()
 
 
-@click.command()
+@click.command(cls=_TableCommand)
 @_options(*_DATA, *_SEARCH)
 @click.option("--goal", type=float, metavar="RMSE", help="Say how many rows this error takes.")
 @click.option("--pilot", type=int, help="Rows to forecast from.  [default: all, up to 5000]")
@@ -244,7 +236,7 @@ def forecast(cluster: ClusterChoice, **options: Any) -> None:
     choosing.finish()
 
 
-@click.command()
+@click.command(cls=_TableCommand)
 @click.argument("model", type=click.Path(path_type=Path))
 @click.argument("file", type=_TABLE)
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="[default: standard output]")

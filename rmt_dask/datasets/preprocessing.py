@@ -145,7 +145,7 @@ def _to_unit_norm(split: Split, transform: Transform, raw: Moments, run: Summari
     if not 0 < variances.sum() < np.inf:
         raise ValueError(
             f"The {raw.rows} {split} samples cannot be scaled: they are all the same, or they "
-            "overflow. Use more samples, or preprocess='none'."
+            f"overflow. Use more samples, or {checks.argument('preprocess', 'none')}."
         )
     return transform._replace(scale=float(variances.sum() ** -0.5))
 

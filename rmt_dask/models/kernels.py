@@ -129,7 +129,8 @@ class Covariance:
         if not np.isfinite(values).all():
             raise FloatingPointError(
                 f"The kernel of {self.label!r} is not finite on these data. Scale the data down, "
-                "for example with preprocess='standardize', or change its parameters."
+                f"for example with {checks.argument('preprocess', 'standardize')}, or change its "
+                "parameters."
             )
         return values
 

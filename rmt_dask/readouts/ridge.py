@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from .. import checks
 from ..linalg import routines, shifted
 from ..linalg.arrays import EPS, Array, filtered, predict
 from ..linalg.precision import DOUBLE, Precision, precision_of
@@ -22,7 +23,8 @@ def gram_floor(diagonal: Array, precision: Precision = DOUBLE) -> float:
         return np.inf
     if not np.isfinite(trace):
         raise FloatingPointError(
-            "The features overflow. Scale the data down, for example with preprocess='standardize'."
+            "The features overflow. Scale the data down, for example with "
+            f"{checks.argument('preprocess', 'standardize')}."
         )
     return max(precision.gram_floor, precision.small_gram_floor / len(diagonal)) * trace
 

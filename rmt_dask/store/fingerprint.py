@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import checks
 from .grid import Schema, StoreError
 
 FORMAT_VERSION = 2  # the newest. A store has the oldest that can describe it.
@@ -103,6 +104,6 @@ def merged(name: str, stored: Mapping[str, Any], schema: Schema, *, same_axes: b
     if faults:
         raise StoreError(
             f"{name} holds a different sweep: {'; '.join(faults)}. Use another store, or pass "
-            "overwrite=True to replace this one."
+            f"{checks.argument('overwrite', True)} to replace this one."
         )
     return json.dumps(old | {"probes": new["probes"] | old["probes"]}, sort_keys=True)

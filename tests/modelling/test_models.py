@@ -250,3 +250,13 @@ def test_the_report_names_flags_and_keeps_the_users_names(tmp_path, rng):
     pd.DataFrame({"task=a": x, "y": labels}).to_csv(path, index=False)
     said = CliRunner().invoke(main, ["recommend", str(path), "--target=y", "--max-n=16"]).stdout
     assert "order=1.csv" in said and "task=a: numbers" in said and "use --task" in said
+
+
+def test_an_error_is_worded_for_its_caller_and_keeps_the_users_names(tmp_path, rng):
+    path = tmp_path / "sep=1.csv"
+    pd.DataFrame({"order=a": rng.normal(size=9), "y": rng.normal(size=9)}).to_csv(path, index=False)
+    said = CliRunner().invoke(main, ["recommend", str(path), "--target=y", "--groups=task=b"])
+    assert "--groups 'task=b' is not a column of sep=1.csv" in said.stderr
+    assert "order=a, y" in said.stderr
+    with pytest.raises(ValueError, match="groups='task=b' is not a column"):
+        rmt.datasets.from_file(path, "y", groups="task=b")

@@ -17,8 +17,8 @@ def test_count(test_size: object, available: int, spare: int) -> int:
     count = max(round(value * available), 1) if value < 1 else checks.whole("test_size", value)
     if count > available - spare or (value == 1 and isinstance(test_size, float)):
         raise ValueError(
-            f"test_size={test_size!r} does not suit the {available} samples to take it from. "
-            f"Give a count of at most {available - spare}, or a fraction below 1."
+            f"{checks.argument('test_size', test_size)} does not suit the {available} samples to "
+            f"take it from. Give a count of at most {available - spare}, or a fraction below 1."
         )
     return count
 
@@ -72,9 +72,10 @@ class Sampling:
 
     def __post_init__(self) -> None:
         if self.groups is not None and self.times is not None:
+            groups, order = checks.argument("groups"), checks.argument("order")
             raise ValueError(
-                "groups= and order= cannot be combined. Give groups= to predict for new groups, "
-                "or order= to predict the future of those that there are."
+                f"{groups} and {order} cannot be combined. Give {groups} to predict for new "
+                f"groups, or {order} to predict the future of those that there are."
             )
 
     @property
@@ -100,8 +101,8 @@ class Sampling:
             return order[: len(order) - count], order[len(order) - count :]
         labels = self.labels[order]
         if (labels == labels[0]).all():
-            option = "order" if self.groups is None else "groups"
-            raise ValueError(f"{option}= has the same value in every row, so it cannot split them.")
+            option = checks.argument("order" if self.groups is None else "groups")
+            raise ValueError(f"{option} has the same value in every row, so it cannot split them.")
         if self.groups is None:
             cut = nearest_cut(labels, len(order) - count)
             return order[:cut], order[cut:]

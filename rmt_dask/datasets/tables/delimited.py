@@ -45,7 +45,8 @@ class FileOptions:
     def __post_init__(self) -> None:
         self.sep = "\t" if self.sep in ("\\t", "tab") else self.sep
         if self.sep is not None and not (isinstance(self.sep, str) and len(self.sep) == 1):
-            raise ValueError(f"sep={self.sep!r} is not one character. Give one, such as ';'.")
+            given = checks.argument("sep", self.sep)
+            raise ValueError(f"{given} is not one character. Give one, such as ';'.")
         if self.decimal is not None:
             checks.choice("decimal", self.decimal, ".,")
         self.skiprows = checks.whole("skiprows", self.skiprows, 0)
@@ -120,7 +121,8 @@ def _header(name: str, head: dict[int, list[str]], options: FileOptions) -> list
     named = _wanted_in(first, options)
     is_data = named <= set(numbers) and (not named or not all(map(str.isdigit, numbers)))
     if is_data and 2 * len(numbers) > len(first):
-        raise ValueError(f"{name} starts with numbers. Add a header, or use header=False.")
+        no_header = checks.argument("header", False)
+        raise ValueError(f"{name} starts with numbers. Add a header, or use {no_header}.")
     rows_end_in_separator = {tuple(row[len(first) :]) for row in body} == {("",)}
     return [*first, ""] if rows_end_in_separator else first
 
@@ -165,7 +167,8 @@ def _decimal_mark(name: str, cells: Any, rows: Array, options: FileOptions) -> s
         raise ValueError(
             f"{name}, row {rows[index * len(rows) // len(cells)]}: the point in "
             f"{cells[index].as_py()!r} could be a decimal mark, or separate thousands. Use "
-            "decimal='.' for the first, or decimal=',' for the second."
+            f"{checks.argument('decimal', '.')} for the first, or "
+            f"{checks.argument('decimal', ',')} for the second."
         )
     return "," if options.usual_decimal == "," and marked(_UNCLEAR_DECIMAL, ",").any() else None
 
@@ -199,7 +202,8 @@ def tables(
     first = next(blocks, pa.array([], ROWS))
     head = _head(first[:HEAD].to_pylist(), options)
     if not head:
-        raise ValueError(f"{name} has no header or rows after skiprows={options.skiprows}.")
+        skipped = checks.argument("skiprows", options.skiprows)
+        raise ValueError(f"{name} has no header or rows after {skipped}.")
     header, above = _header(name, head, options), min(head) + 1 if options.header else 0
     start, decimal = options.skiprows + above + 1, options.decimal
     if "".join(first[: min(head)].flatten().to_pylist()).strip():

@@ -86,8 +86,8 @@ def _text(path: Path, encoding: str) -> Iterator[TextIO]:
             yield file
     except (UnicodeError, LookupError) as error:
         raise ValueError(
-            f"{path.name} is not text in encoding={encoding!r} ({error}). Save it as UTF-8, or "
-            "give its encoding, such as 'cp1252' or 'utf-16'."
+            f"{path.name} is not text in {checks.argument('encoding', encoding)} ({error}). "
+            "Save it as UTF-8, or give its encoding, such as 'cp1252' or 'utf-16'."
         ) from None
     except (OSError, csv.Error, zipfile.BadZipFile) as error:
         raise ValueError(f"{path.name} cannot be read as a table: {error}") from None
@@ -122,7 +122,7 @@ def _excel(
         grid = pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False)
     rows = [[spelled(cell) for cell in row] for row in grid.to_numpy()[options.skiprows :]]
     if len(sheets) > 1 and options.sheet is None:
-        choice = f"Choose another with sheet=, from: {listing(sheets[1:])}."
+        choice = f"Choose another with {checks.argument('sheet')}, from: {listing(sheets[1:])}."
         cells = {key(cell) for row in rows[: delimited.HEAD] for cell in row}
         if options.header and cells.isdisjoint(map(key, options.wanted)):
             wanted = listing(options.wanted)

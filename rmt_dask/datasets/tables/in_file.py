@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from ... import checks
 from ..data import Data, Recipe
 from ..report import Report
 from . import files, samples, targets
@@ -20,9 +21,10 @@ def _target_of_file(
 ) -> pd.DataFrame:
     outputs = [table.find("target", name) for name in report.targets]
     if not outputs or set(features) & set(outputs):
+        chosen = checks.argument("features", [table.names[i] for i in features])
         raise ValueError(
-            f"target={report.targets} and features={[table.names[i] for i in features]} of "
-            f"{table.source} must be different columns, and at least one of each."
+            f"{checks.argument('target', report.targets)} and {chosen} of {table.source} must be "
+            "different columns, and at least one of each."
         )
     return targets.of_file(table.select(outputs), task, report)
 
@@ -147,7 +149,10 @@ def from_file(
     outputs = [table.find("target", name) for name in names(target)]
     for name in options.categorical:
         if table.find("categorical", name) in outputs:
-            raise ValueError(f"categorical={name!r} names the target. Use task='classification'.")
+            raise ValueError(
+                f"{checks.argument('categorical', name)} names the target. "
+                f"Use {checks.argument('task', 'classification')}."
+            )
     report.targets, report.decimal = [table.names[i] for i in outputs], table.decimal or "."
     report.numbered_columns = 0 if header else len(table.names) - table.is_empty(-1)
     parts = {option: table.find(option, str(name)) for option, name in options.parts.items()}

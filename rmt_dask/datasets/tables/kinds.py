@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ... import checks
 from ..containers import holds_numbers
 from . import times
 from .encoding import Column, Kind
 from .raw import BadCell, RawTable, refuse_infinite
 from .words import NUMBER_LIKE, TRUTH, Words, letters
 
-CURE = "Mend that, or use exclude= to leave a column out, or categorical= to take it as categories."
 _WITH_FRACTION = r"\D{0,5}\d+[.,]\d+\D{0,9}"  # such as USD 9.50
 _MOST_LEVELS = 10  # values such as "36 months" that can be categories. More are measurements.
 
@@ -108,12 +108,17 @@ def typed(
     categorical: Collection[str] = (),
     trained: Mapping[str, Column] | None = None,
     date_formats: Mapping[str, str] | None = None,
-    cure: str = CURE,
+    cure: str | None = None,
 ) -> tuple[pd.DataFrame, dict[str, str]]:
     """Type every column, and return the formats of those with dates too.
 
     Columns are read as they were ``trained``, if they were. ``date_formats`` are the user's own.
     """
+    if cure is None:
+        cure = (
+            f"Mend that, or use {checks.argument('exclude')} to leave a column out, or "
+            f"{checks.argument('categorical')} to take it as categories."
+        )
     trained, formats = trained or {}, dict(date_formats or {})
 
     def read(column: pd.Series) -> Any:
@@ -159,7 +164,8 @@ def as_times(table: RawTable) -> Any:
         is_clock = column.dtype.kind == "O" and Words(column).matching(times.DURATION).all()
         values = _read(column, table, "number" if is_clock else None)[0]
         if isinstance(values, pd.Categorical):
-            raise BadCell(0, f"order= holds text, such as {values[0]!r}, whose order is unknown.")
+            order = checks.argument("order")
+            raise BadCell(0, f"{order} holds text, such as {values[0]!r}, whose order is unknown.")
         return times.in_utc(values).to_numpy() if isinstance(values, pd.Series) else values
 
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu":

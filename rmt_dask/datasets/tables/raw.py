@@ -96,7 +96,8 @@ class RawTable:
             raise ValueError(f"{self.source} has {len(found)} columns named {name!r}. Rename one.")
         if not found:
             hint = checks.suggest(name, self.names)
-            raise ValueError(f"{option}={name!r} is not a column of {self.source}. {hint}")
+            given = checks.argument(option, name)
+            raise ValueError(f"{given} is not a column of {self.source}. {hint}")
         return found[0]
 
     def as_trained(self, features: Sequence[str], others: Collection[str]) -> list[int]:

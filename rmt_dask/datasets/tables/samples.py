@@ -142,7 +142,9 @@ def parts_of(table: RawTable, named: Mapping[str, int], report: Report) -> dict[
     for option, position in named.items():
         column = table.select([position])
         if len(column.names) > 1:
-            raise ValueError(f"{option}= has several columns. Give one value for each row.")
+            raise ValueError(
+                f"{checks.argument(option)} has several columns. Give one value for each row."
+            )
         parts[option] = (kinds.as_groups if option == "groups" else kinds.as_times)(column)
         if table.names[position] not in report.features:
             report.treatments[table.names[position]] = PARTS[option]
@@ -200,7 +202,8 @@ def warn_of_identifiers(X: pd.DataFrame) -> None:
     if found:
         warn(
             f"The column {listing(map(repr, found))} looks like an identifier, which can give the "
-            f"target away if the table is sorted. Leave it out with exclude={found[0]!r}."
+            f"target away if the table is sorted. Leave it out with "
+            f"{checks.argument('exclude', found[0])}."
         )
 
 
@@ -210,7 +213,9 @@ def _sampling(train: Samples, stratify: bool) -> Sampling:
         codes[option] = pd.factorize(values, sort=option == "order")[0]
         if codes[option].min() < 0:
             where = train.row(codes[option].argmin())
-            raise ValueError(f"{option}= has no value in {where}. Fill it in, or remove the row.")
+            raise ValueError(
+                f"{checks.argument(option)} has no value in {where}. Fill it in, or remove the row."
+            )
     return Sampling(stratify=stratify, groups=codes.get("groups"), times=codes.get("order"))
 
 
@@ -234,14 +239,15 @@ def _dependence_warning(X: Any, y: Array) -> str:
         for name in X.columns[kind == "date"][:1]:
             return (
                 f"The column {name!r} holds dates, so the rows may be a time series. {cure} "
-                f"To predict later rows, use order={name!r}."
+                f"To predict later rows, use {checks.argument('order', name)}."
             )
         numbers = np.flatnonzero(kind == "number")[: dependence.SERIAL_COLUMNS]
         X = X.iloc[: len(y), numbers].to_numpy(float)
     if not isinstance(X, da.Array) and dependence.looks_serial(X, y):
         return (
             f"Neighbouring rows are alike, as in a time series or in groups. {cure} To predict "
-            "later rows, use order=; to predict for new groups, use groups=."
+            f"later rows, use {checks.argument('order')}; to predict for new groups, use "
+            f"{checks.argument('groups')}."
         )
     return ""
 

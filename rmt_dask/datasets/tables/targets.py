@@ -64,7 +64,7 @@ def _from_text(column: pd.Series, table: RawTable, task: str | None, report: Rep
         )
         (warn if is_common else report.note)(
             f"In the target, {listing(map(repr, words.texts[gaps & ~empty]))} counts as missing. "
-            "If it is a class, use task='classification'."
+            f"If it is a class, use {checks.argument('task', 'classification')}."
         )
     spellings = words.originals if is_typed and task else words.spellings
     if not is_typed and set(labels) == {"True", "False"}:  # as Python writes its booleans
@@ -87,7 +87,7 @@ def of_file(table: RawTable, task: str | None, report: Report) -> pd.DataFrame:
             return pd.Series(_from_text(column, table, task, report), column.index)
         return column
 
-    cure = "If the target holds class labels, use task='classification'."
+    cure = f"If the target holds class labels, use {checks.argument('task', 'classification')}."
     return pd.concat(table.read_each(read, cure), axis=1)
 
 

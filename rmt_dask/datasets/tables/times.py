@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
+from ... import checks
 from ...linalg.arrays import Array
 from .raw import BadCell
 from .words import Words
@@ -105,13 +106,14 @@ def _local_times(words: Words, parts: pd.DataFrame, usual: str | None) -> tuple[
     words.refuse(
         readings[best].isna() & words.filled,
         f"is not a date like {'2024-12-31' if best == ISO else best}. If the dates are spelled "
-        "otherwise, give their format, such as date_format='%d/%m/%y'.",
+        f"otherwise, give their format, such as {checks.argument('date_format', '%d/%m/%y')}.",
     )
     for form, found in readings.items():
         if found.count() == words.filled.sum():
             words.refuse(
                 words.filled & (found != readings[best]),
-                f"could be either of two days. Give date_format={best!r} or date_format={form!r}.",
+                f"could be either of two days. Give {checks.argument('date_format', best)} or "
+                f"{checks.argument('date_format', form)}.",
             )
     return readings[best], best
 

@@ -131,8 +131,9 @@ class Words:
         cure = " Save plain numbers, without units, special signs or thousands separators."
         if other not in text:
             return cure
-        either = "" if decimal else ", and if it separates thousands, decimal='.'"
-        return f" If {other!r} is the decimal mark, use decimal={other!r}{either}.{cure}"
+        as_decimal, as_point = checks.argument("decimal", other), checks.argument("decimal", ".")
+        either = "" if decimal else f", and if it separates thousands, {as_point}"
+        return f" If {other!r} is the decimal mark, use {as_decimal}{either}.{cure}"
 
     def categories(self, gaps: Array) -> pd.Categorical:
         is_rounded = [

@@ -13,6 +13,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from ... import checks
 from ..._version import __version__
 from ...datasets.preprocessing import Transform
 from ...datasets.tables.encoding import Column, Encoding
@@ -63,8 +64,8 @@ def _checked_steps(model: Any) -> dict[str, Any]:
 def check_preprocess(preprocess: str) -> None:
     if preprocess == "separate":
         raise ValueError(
-            "With preprocess='separate', a row's prediction depends on the rows beside it, so the "
-            "model cannot be saved. Use 'center'."
+            f"With {checks.argument('preprocess', preprocess)}, a row's prediction depends on the "
+            "rows beside it, so the model cannot be saved. Use 'center'."
         )
 
 
@@ -120,7 +121,9 @@ def check_free(path: Path, overwrite: bool) -> None:
     if not inside <= {_DESCRIPTION, _ARRAYS} or path.resolve() == Path.cwd().resolve():
         raise FileExistsError(f"{path} exists, and is not just a model. Choose another name.")
     if inside and not overwrite:
-        raise FileExistsError(f"{path} exists. Choose another name, or pass overwrite=True.")
+        raise FileExistsError(
+            f"{path} exists. Choose another name, or pass {checks.argument('overwrite', True)}."
+        )
 
 
 def save_model(model: Pipeline, path: Place, *, overwrite: bool = False) -> None:

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from ... import checks
 from ...datasets import dependence as _dependence
 from ...datasets.data import Data, Recipe
 from ...datasets.sources.sampling import nearest_cut, starts
@@ -147,7 +148,10 @@ def choices(recipe: Recipe, p: int, T: int, max_loo: int) -> list[Validation]:
         has_few_groups = dependence == "groups" and len(sizes) < _MANY_GROUPS
         folds = _held_out(recipe, labels, _FOLDS if has_few_groups else 1)
     if dependence and not (folds := [fold for fold in folds if _varies(fold, p)]):
-        raise ValueError(f"Cut as {dependence}= asks, too few different rows are left to train on.")
+        raise ValueError(
+            f"Cut as {checks.argument(dependence)} asks, "
+            "too few different rows are left to train on."
+        )
     method: Method = "forward" if dependence == "order" else "hold-out"
     simulated = Validation(method=method, folds=folds, T=T, copies=copies, units=len(sizes))
     if dependence and (straddling := np.mean(labels[first] != labels)) > _STRADDLING:

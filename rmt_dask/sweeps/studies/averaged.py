@@ -210,8 +210,9 @@ class ForecastSweep(BaseSweep):
         recipe = for_data_seeds(recipe_of(data, also=["layers", "kernel"]), data_seed)
         if recipe.source.dependence == "order":
             raise ValueError(
-                "A forecast takes new samples to be like the pilot's, which rows with an order= "
-                "are not. If they do not drift, give whole periods as groups= in its place."
+                "A forecast takes new samples to be like the pilot's, which rows with an "
+                f"{checks.argument('order')} are not. If they do not drift, give whole periods as "
+                f"{checks.argument('groups')} in its place."
             )
         size = pilot_size(pilot, recipe.source.size)
         check_groups(recipe.source.groups(slice(0, size), recipe.seed))
@@ -246,7 +247,8 @@ def pilot_size(given: object, available: int | None) -> int:
     size = checks.whole("pilot", given, 0)
     if available is not None and size > available:
         raise ValueError(
-            f"pilot={size:,} is more than the {available:,} training samples. Lower it."
+            f"{checks.argument('pilot', size)} is more than the {available:,} training samples. "
+            "Lower it."
         )
     if size < LEAST_PILOT:
         raise ValueError(f"A pilot of {size} samples is too small. It takes {LEAST_PILOT} or more.")
