@@ -23,17 +23,15 @@ SLOW = "plots", "start-paper", "start-table", "clusters", "family"
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, id=page.stem, marks=[pytest.mark.slow] * (page.stem in SLOW))
+        pytest.param(page, id=page.stem, marks=pytest.mark.slow if page.stem in SLOW else ())
         for page in PAGES
-        if page.stem not in ELSEWHERE
+        if page.stem not in ELSEWHERE and blocks(page)
     ],
 )
 def test_page(page, tmp_path, monkeypatch, rng, request):
     monkeypatch.chdir(tmp_path)
-    houses, names = (
-        pd.DataFrame(rng.normal(size=(120, 8))).add_prefix("x"),
-        {"__name__": "__main__"},
-    )
+    names = {"__name__": "__main__"}
+    houses = pd.DataFrame(rng.normal(size=(120, 8))).add_prefix("x")
     houses.assign(price=100 + houses.x0 + abs(houses.x1)).to_csv("houses.csv", index=False)
     for runner, language, code, _ in blocks(page):
         if runner:
@@ -47,6 +45,14 @@ def test_page(page, tmp_path, monkeypatch, rng, request):
         else:
             for line in code.splitlines():
                 command(line)
+
+
+def test_no_block_of_code_escapes_the_tests():
+    """A block that is indented, or fenced in another way, would never be run."""
+    for page in PAGES:
+        text = page.read_text("utf-8")
+        fences = len(re.findall(r"^\s*(?:```|~~~)", text, re.M))
+        assert fences == 2 * (len(blocks(page)) + text.count("```{toctree}")), page.name
 
 
 @pytest.mark.slow
