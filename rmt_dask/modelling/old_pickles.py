@@ -71,6 +71,8 @@ _MODULES = {
 }
 # The names that went elsewhere than the rest of their module.
 _NAMES = {
+    ("numerics.held_out", "Rows"): ("readouts.held_out", "LeftOutRows"),
+    ("models.reservoir", "Weights"): ("models.reservoir", "ReservoirWeights"),
     ("datasets._synthetic", "_Mixture"): ("datasets.sources.mixture", "_Mixture"),
     ("datasets._cells", "Typed"): ("modelling.old_pickles", "_TypedColumn"),
 }

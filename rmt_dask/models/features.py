@@ -27,7 +27,7 @@ def _runs(used: Array) -> list[list[int]]:
     return edges
 
 
-class Samples:
+class PreparedSamples:
     """X, ready to be multiplied by many W: without its columns of zeros, such as image margins.
 
     Their features have this ``precision``. They will come from one of ``sigmas``.
@@ -59,7 +59,7 @@ class Samples:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, rows: slice) -> "Samples":
+    def __getitem__(self, rows: slice) -> "PreparedSamples":
         some = copy.copy(self)
         some.values = self.values[rows]
         return some
@@ -77,7 +77,7 @@ class Scratch:
             self._entries = np.empty(rows * columns, self._entries.dtype)
         return self._entries[: rows * columns].reshape(columns, rows).T
 
-    def features(self, layer: "Layer", samples: Samples) -> Array:
+    def features(self, layer: "Layer", samples: PreparedSamples) -> Array:
         return layer(samples, out=self.matrix(len(samples), len(layer.weights)))
 
 
@@ -99,12 +99,12 @@ class Layer:
     neurons: slice
     weights: Array
 
-    def project(self, samples: Samples, out: Array | None = None) -> Array:
+    def project(self, samples: PreparedSamples, out: Array | None = None) -> Array:
         """XWᵀ, in Fortran order, where the first n features are contiguous and BLAS is fastest."""
         W = samples.matching(self.weights)
         return np.asarray(np.matmul(W, samples.values.T, out=None if out is None else out.T)).T
 
-    def __call__(self, samples: Samples, out: Array | None = None) -> Array:
+    def __call__(self, samples: PreparedSamples, out: Array | None = None) -> Array:
         """σ(XWᵀ), in ``out`` if that is given, which must be in Fortran order."""
         in_place = samples.values.dtype == samples.precision.dtype
         projections = self.project(samples, out if in_place else None)
@@ -132,8 +132,8 @@ class FeatureMap:
         """Φ, the mean over W of the product of two samples' features."""
         return kernels.expected_kernel(self.sigma, self.law)
 
-    def samples(self, X: Array, precision: Precision) -> Samples:
-        return Samples(X, precision, [self.sigma])
+    def samples(self, X: Array, precision: Precision) -> PreparedSamples:
+        return PreparedSamples(X, precision, [self.sigma])
 
     def draw(self, seed: int, neurons: slice, p: int, *, purpose: int = 0) -> Layer:
         """Some neurons of the network of ``seed``, for samples of dimension p."""

@@ -4,17 +4,17 @@ xₜ = (1 − leak) xₜ₋₁ + leak · σ(radius · W xₜ₋₁/√n + scale 
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from dask.tokenize import tokenize
 
 from .. import checks
-from ..linalg import routines
+from ..linalg import recurrence, routines
 from ..linalg.arrays import Array, spans
-from ..linalg.recurrence import Recurrence
 from ..linalg.streams import Stream
 from . import kernels
 from .activations import Sigma, activation
@@ -26,19 +26,12 @@ _RECURRENT = 3  # the purpose of W, which keeps it apart from the inputs' weight
 STRIP_ENTRIES = 2**22  # of the states that are made at a time
 
 
-class Weights(NamedTuple):
+class ReservoirWeights(NamedTuple):
     """With the radius, the scale and the bias multiplied in."""
 
     recurrent: Array  # (n, n)
     inputs: Array  # (n, p)
     biases: Array
-
-
-class MeanField(NamedTuple):
-    """The infinitely wide reservoir, whose neurons see Gaussian inputs."""
-
-    kernel: Array  # Φ between all the steps
-    gain: float  # by which a step multiplies a small change of the state
 
 
 def checked_leak(leak: object) -> float:
@@ -77,31 +70,34 @@ class Reservoir:
         """That of a single step from rest."""
         return kernels.expected_kernel(self.sigma, self.law)
 
-    def weights(self, seed: int, p: int) -> Weights:
+    def weights(self, seed: int, p: int) -> ReservoirWeights:
         neurons, network = slice(0, self.n), Network(seed, self.law)
         W = Network(seed, self.law, _RECURRENT).weights(neurons, self.n)
-        return Weights(
+        return ReservoirWeights(
             recurrent=W * (self.radius / math.sqrt(self.n)),
             inputs=self.sigma.scale * network.weights(neurons, p),
             biases=self.sigma.bias * network.per_neuron(Stream.BIASES, neurons),
         )
 
-    def states(self, weights: Weights, inputs: Array, state: Array | None) -> Iterator[Array]:
+    def states(
+        self, weights: ReservoirWeights, inputs: Array, state: Array | None
+    ) -> Iterator[Array]:
         """A strip at a time, from ``state`` or else from rest."""
         start = np.zeros(self.n) if state is None else state
-        recurrence = Recurrence(weights.recurrent, self.sigma.unscaled, self.leak, start)
-        strips = math.ceil(len(inputs) * self.n / STRIP_ENTRIES)
-        for strip in spans(0, len(inputs), math.ceil(len(inputs) / max(strips, 1))):
-            yield recurrence.run(inputs[strip] @ weights.inputs.T + weights.biases)
+        count = max(math.ceil(len(inputs) * self.n / STRIP_ENTRIES), 1)
+        strips = spans(0, len(inputs), math.ceil(len(inputs) / count))
+        drives = (inputs[strip] @ weights.inputs.T + weights.biases for strip in strips)
+        return recurrence.run(weights.recurrent, self.sigma.unscaled, self.leak, start, drives)
 
     def driven(self, inputs: Array) -> Array:
         """The covariance of what the inputs and the biases add to a neuron, between all steps."""
         return np.asarray(self.sigma.scale**2 * routines.gram(inputs) + self.sigma.bias**2)
 
-    def mean_field(self, inputs: Array) -> MeanField:
-        """For a leak of 1, from rest. Φ follows a recursion along its diagonals.
+    def mean_field(self, inputs: Array) -> tuple[Array, float]:
+        """Return Φ between all the steps, and the gain, at infinite width and a leak of 1.
 
-        That is the kernel of Hermans and Schrauwen (2012): Φₜₛ is σ's own, for Gaussians of the
+        The gain is the factor by which a step multiplies a small change of the state. Φ is the
+        kernel of Hermans and Schrauwen (2012), from rest: Φₜₛ is σ's own, for Gaussians of the
         covariance radius² Φₜ₋₁,ₛ₋₁ + scale² uₜ·uₛ + bias².
         """
         phi, feedback, function = self.driven(inputs), self.radius**2, self.sigma.unscaled
@@ -112,13 +108,13 @@ class Reservoir:
                 energy = self.sigma.mean_square(variances[step])
         if not variances.max() < 1e100:
             raise FloatingPointError("The reservoir's states grow without bound. Lower the radius.")
-        series = quadrature.Moments(function, variances)
-        pair: Callable[[Array, int], Array] = self.sigma.row_formula(variances) or series.row
+        mu = quadrature.hermite_coefficients(function, variances)
+        pair = self.sigma.row_formula(variances) or partial(quadrature.kernel_row, mu, variances)
         for step in range(len(phi)):
             row = phi[step, : step + 1]
             row[1:] += feedback * phi[step - 1, :step]
             phi[: step + 1, step] = row[:] = pair(row.copy(), step)
-        return MeanField(phi, self.radius * math.sqrt(series.squared_slopes().mean()))
+        return phi, self.radius * math.sqrt(quadrature.mean_squared_slope(mu, variances))
 
     def __dask_tokenize__(self) -> str:
         return tokenize(self.sigma, self.law, self.n, self.radius, self.leak)

@@ -45,7 +45,7 @@ class HeldOut(NamedTuple):
         return float(np.average(self.squared_errors, weights=self.weights))
 
 
-class Rows(NamedTuple):
+class LeftOutRows(NamedTuple):
     """Samples to leave out, a unit at a time. Only a ``share`` of each one's weight goes."""
 
     Y: Array
@@ -72,12 +72,12 @@ def _without(P: Array, missed: Array, share: Array) -> Array:
     return np.asarray(groups.inverses(P) @ missed)
 
 
-def _held_out(rows: Rows, scaled_residuals: Array) -> HeldOut:
+def _held_out(rows: LeftOutRows, scaled_residuals: Array) -> HeldOut:
     outputs = rows.Y - scaled_residuals / np.sqrt(rows.weights)[:, None]
     return HeldOut(rows.Y, outputs, rows.weights, rows.units)
 
 
-def by_samples(K: Array, rows: Rows, penalty: float, unpenalised: Array) -> HeldOut:
+def by_samples(K: Array, rows: LeftOutRows, penalty: float, unpenalised: Array) -> HeldOut:
     """From the kernel matrix of all the samples, beside the columns of an unpenalised term."""
     roots = np.sqrt(rows.weights)[:, None]
     K, basis = roots * K * roots.T, routines.qr(roots * unpenalised)[0]
@@ -98,7 +98,7 @@ def by_samples(K: Array, rows: Rows, penalty: float, unpenalised: Array) -> Held
     return _held_out(rows, residuals)
 
 
-class Normal(NamedTuple):
+class NormalEquations(NamedTuple):
     """The weighted FᵀF and FᵀY of all the samples, after any centring, and their total weight."""
 
     gram: Array
@@ -109,7 +109,7 @@ class Normal(NamedTuple):
 
 
 def by_features(
-    normal: Normal, features: Callable[[Array], Array], rows: Rows, penalty: float
+    normal: NormalEquations, features: Callable[[Array], Array], rows: LeftOutRows, penalty: float
 ) -> HeldOut:
     """For some of the samples. ``features`` gives those of some rows."""
     L, _ = _factor(normal.gram, penalty)
@@ -132,7 +132,7 @@ def by_features(
 
 
 def of_centred_data(
-    leave_out: Callable[[Rows, bool], HeldOut], rows: Rows, offset: Array | float
+    leave_out: Callable[[LeftOutRows, bool], HeldOut], rows: LeftOutRows, offset: Array | float
 ) -> HeldOut:
     """For a model without an intercept, whose data give away what is left out by being centred.
 

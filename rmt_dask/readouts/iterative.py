@@ -22,7 +22,7 @@ COLUMNS = 256  # the most that go into one product with the test matrix
 _ATTEMPTS = 3  # to build a basis, if lost workers spoil it
 
 
-class Side(NamedTuple):
+class SplitTargets(NamedTuple):
     """The targets of the training set or of the test set."""
 
     Y: Split
@@ -36,10 +36,10 @@ class System(NamedTuple):
     K: Operator  # K(X, X)
     # From duals to predictions for the test samples. A column has one output of one model.
     predict: Product
-    train: Side
-    test: Side
+    train: SplitTargets
+    test: SplitTargets
 
-    def probes(self, side: Side, count: int, seed: int) -> Split:
+    def probes(self, side: SplitTargets, count: int, seed: int) -> Split:
         """±1 for the training samples. Those for the test samples have length 1."""
         stream, scale = (1, 1.0) if side is self.train else (2, side.shape[0] ** -0.5)
         return self.K.workers.each("probes", _probes, side.rows, count, seed, stream, scale)
@@ -68,13 +68,13 @@ def _added(*totals: Values) -> Values:
     return reduce(added, totals)
 
 
-class Solution(NamedTuple):
+class KrylovSolution(NamedTuple):
     values: Values  # for each cell
     converged: Array
     steps: int
     is_out_of_room: bool  # whether memory, and not ``max_steps``, would forbid another step
 
-    def agrees_with(self, other: "Solution") -> bool:
+    def agrees_with(self, other: "KrylovSolution") -> bool:
         return np.array_equal(self.converged, other.converged) and all(
             np.allclose(found, other.values[name], rtol=1e-4, atol=0, equal_nan=True)
             for name, found in self.values.items()
@@ -86,7 +86,7 @@ def from_an_intact_basis(
     extra: list[Split],
     options: IterativeOptions,
     solve: Callable[[Lanczos], tuple[Values, Array]],
-) -> Solution:
+) -> KrylovSolution:
     """``solve`` for the targets beside the ``extra`` columns, again if lost workers spoil it."""
     start, doubted = partition.side_by_side(system.K.workers, system.train.Y, *extra), None
     for attempt in range(_ATTEMPTS):
@@ -97,7 +97,7 @@ def from_an_intact_basis(
             if attempt == _ATTEMPTS - 1 or (lanczos.steps and lanczos.is_intact()):
                 raise
             continue
-        solution = Solution(values, converged, lanczos.steps, lanczos.is_out_of_room)
+        solution = KrylovSolution(values, converged, lanczos.steps, lanczos.is_out_of_room)
         # What comes out twice is not the work of a lost worker. The kernel itself may be noisy.
         if lanczos.is_intact() or (doubted and solution.agrees_with(doubted)):
             return solution
@@ -117,7 +117,7 @@ def stands_clear(system: System, errors: Values, name: str, ritz: Ritz) -> Array
 
 def kernel_ridge(
     system: System, ridges: Array, score: Score, options: IterativeOptions
-) -> Solution:
+) -> KrylovSolution:
     """The errors for each ridge.
 
     The probes estimate ``dof``. They also widen the block, which cuts the number of steps.

@@ -39,7 +39,7 @@ class Objective(Protocol):
 
 
 @dataclass(frozen=True)
-class Summed:
+class SummedLoss:
     """The ``Objective`` of samples in memory, with features Z and targets y of −1 or +1."""
 
     Z: Array
@@ -115,7 +115,7 @@ def minimise(objective: Objective, penalties: Array, beta: Array) -> tuple[Array
     return beta, not len(beta)
 
 
-def _minimise_on_axes(samples: Summed, penalties: Array, beta: Array) -> tuple[Array, bool]:
+def _minimise_on_axes(samples: SummedLoss, penalties: Array, beta: Array) -> tuple[Array, bool]:
     """On principal axes the Hessian's diagonal is mostly enough, and far cheaper than the whole."""
     root = np.sqrt(samples.diagonal(beta) + penalties).clip(1e-150)
     beta, is_least = _descend(samples, penalties, beta, root)
@@ -123,7 +123,7 @@ def _minimise_on_axes(samples: Summed, penalties: Array, beta: Array) -> tuple[A
 
 
 def _minimise_by_multipliers(
-    loss: Loss, samples: Summed, penalties: Array, beta: Array, pulls: Array
+    loss: Loss, samples: SummedLoss, penalties: Array, beta: Array, pulls: Array
 ) -> tuple[Array, bool]:
     """Minimise a loss with a corner. The multipliers ``pulls`` are updated in place."""
     width = _WARM_WIDTH if beta.any() else 1.0
@@ -148,15 +148,17 @@ def _extrapolated(last: Array, penalties: Array, penalty: float) -> Array:
     return np.asarray(last[:, 1] + reach * (last[:, 1] - last[:, 0]))
 
 
-class Path(NamedTuple):
+class CoefficientPath(NamedTuple):
     coefficients: Array  # (features, penalties, outputs). An intercept is the last feature.
     converged: Array  # for each penalty
 
 
 def _smooth_path(
     solve: Callable[[Array, Array], tuple[Array, bool]], is_penalised: Array, penalties: Array
-) -> Path:
-    found = Path(np.zeros((len(is_penalised), len(penalties))), np.ones(len(penalties), bool))
+) -> CoefficientPath:
+    found = CoefficientPath(
+        np.zeros((len(is_penalised), len(penalties))), np.ones(len(penalties), bool)
+    )
     for step, index in enumerate(order := np.argsort(-penalties)):
         before = order[max(step - 2, 0) : step]
         start = _extrapolated(found.coefficients[:, before], penalties[before], penalties[index])
@@ -165,8 +167,12 @@ def _smooth_path(
     return found
 
 
-def _cornered_path(loss: Loss, samples: Summed, is_penalised: Array, penalties: Array) -> Path:
-    found = Path(np.zeros((len(is_penalised), len(penalties))), np.ones(len(penalties), bool))
+def _cornered_path(
+    loss: Loss, samples: SummedLoss, is_penalised: Array, penalties: Array
+) -> CoefficientPath:
+    found = CoefficientPath(
+        np.zeros((len(is_penalised), len(penalties))), np.ones(len(penalties), bool)
+    )
     beta, pulls = np.zeros(len(is_penalised)), np.zeros(len(samples.y))
     for index in np.argsort(-penalties):
         beta, found.converged[index] = _minimise_by_multipliers(
@@ -176,12 +182,12 @@ def _cornered_path(loss: Loss, samples: Summed, is_penalised: Array, penalties: 
     return found
 
 
-def _joined(outputs: Iterable[Path]) -> Path:
+def _joined(outputs: Iterable[CoefficientPath]) -> CoefficientPath:
     coefficients, converged = zip(*outputs, strict=True)
-    return Path(np.stack(coefficients, axis=2), np.all(converged, axis=0))
+    return CoefficientPath(np.stack(coefficients, axis=2), np.all(converged, axis=0))
 
 
-def smooth_path(objectives: Iterable[Objective], width: int, penalties: Array) -> Path:
+def smooth_path(objectives: Iterable[Objective], width: int, penalties: Array) -> CoefficientPath:
     """For any smooth objective of each output, from the largest penalty down."""
     solvers = (partial(minimise, objective) for objective in objectives)
     return _joined(_smooth_path(solve, np.ones(width), penalties) for solve in solvers)
@@ -195,11 +201,11 @@ def path(
     *,
     weights: Array | float = 1.0,
     intercept: bool = False,
-) -> Path:
+) -> CoefficientPath:
     """For each column of ``signs``, from the largest penalty down. Z is best on principal axes."""
     Z = np.column_stack([Z, np.ones(len(Z))]) if intercept else Z
     is_penalised = np.arange(Z.shape[1]) < Z.shape[1] - intercept
-    each = (Summed(Z, y, weights, loss.derivatives) for y in signs.T)
+    each = (SummedLoss(Z, y, weights, loss.derivatives) for y in signs.T)
     if loss.is_smooth:
         solvers = (partial(_minimise_on_axes, samples) for samples in each)
         return _joined(_smooth_path(solve, is_penalised, penalties) for solve in solvers)
@@ -216,21 +222,21 @@ def mean_loss(loss: Loss, Z: Array, signs: Array, coefficients: Array) -> Array:
     return np.asarray(loss(through(Z, coefficients) * signs[:, None]).sum(axis=(0, 2)) / len(Z))
 
 
-class Axes(NamedTuple):
+class PrincipalAxes(NamedTuple):
     """Features on their principal axes, of which there are no more than samples."""
 
     Z: Array
     back: Array  # from coefficients there to those of the features, or to duals if those are wide
 
     @classmethod
-    def of_wide(cls, gram: Array) -> "Axes":
+    def of_wide(cls, gram: Array) -> "PrincipalAxes":
         """From FFᵀ."""
         ridge.gram_floor(gram.diagonal())  # refuses an overflow
         values, vectors, _ = decompose(gram, "features")
         return cls(vectors * np.sqrt(values), vectors / np.sqrt(values))
 
     @classmethod
-    def of(cls, F: Array) -> "Axes":
+    def of(cls, F: Array) -> "PrincipalAxes":
         if F.shape[1] > len(F):
             wide = cls.of_wide(routines.gram(F))
             return cls(wide.Z, F.T @ wide.back)

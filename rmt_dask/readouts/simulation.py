@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..linalg.arrays import Array, Values, predict, spans, squared_error
-from ..linalg.precision import Precision, precision_of
+from ..linalg.precision import SINGLE, precision_of
 from ..models.problem import Problem, Score
 from . import ridge
 
@@ -18,39 +18,28 @@ def _batches(models: int, Y: Array) -> list[slice]:
     return spans(0, models, max(PREDICTION_ENTRIES // Y.size, LEAST_BATCH))
 
 
-class _Errors:
-    """Of the fits to one problem's targets. They are NaN where float32 features are too coarse."""
+def _errors(problem: Problem, score: Score, beta: Array, F: Array, F_test: Array) -> Values:
+    """Return the errors of each model in the (n, models, d) coefficients ``beta``."""
+    (n, models, _), Y, Y_test = beta.shape, problem.Y, problem.Y_test
+    errors: Values = defaultdict(lambda: np.empty(models))
+    errors["squared_norm"] = np.einsum("ikd,ikd->k", beta, beta)
+    for some in _batches(models, Y):
+        errors["train_mse"][some] = squared_error(predict(F[:, :n], beta[:, some]), Y) / len(Y)
+    for some in _batches(models, Y_test):
+        for name, total in score(predict(F_test[:, :n], beta[:, some]), Y_test).items():
+            errors[name][some] = total / len(Y_test)
+    return errors
 
-    def __init__(self, problem: Problem, score: Score, shape: tuple[int, ...]) -> None:
-        self._problem, self._score = problem, score
-        self._values: Values = defaultdict(lambda: np.full(shape, np.nan))
-        self._cancelled = np.full(shape, np.sum(problem.Y**2) / len(problem.Y))
 
-    def add(
-        self,
-        cells: tuple[Array, Array],
-        beta: Array,
-        F: Array,
-        F_test: Array,
-        squares: Array | None,
-    ) -> None:
-        """``squares`` has the mean square of each feature, if they are float32."""
-        (i, j), n, Y, Y_test = cells, len(beta), self._problem.Y, self._problem.Y_test
-        self._values["squared_norm"][i, j] = np.einsum("ikd,ikd->k", beta, beta)
-        if squares is not None:
-            self._cancelled[i, j] += np.einsum("i,ikd,ikd->k", squares[:n], beta, beta)
-        for some in _batches(len(i), Y):
-            fitted = predict(F[:, :n], beta[:, some])
-            self._values["train_mse"][i[some], j[some]] = squared_error(fitted, Y) / len(Y)
-        for some in _batches(len(i), Y_test):
-            for name, total in self._score(predict(F_test[:, :n], beta[:, some]), Y_test).items():
-                self._values[name][i[some], j[some]] = total / len(Y_test)
-
-    def resolved(self, precision: Precision) -> Values:
-        coarse = np.zeros(self._cancelled.shape, bool)
-        for name in () if precision.is_double else self._values.keys() & {"train_mse", "test_mse"}:
-            coarse |= ~precision.resolves(self._values[name], self._cancelled)
-        return {name: np.where(coarse, np.nan, values) for name, values in self._values.items()}
+def _blank_unresolved(errors: Values, Y: Array, beta: Array, mean_squares: Array) -> None:
+    """Put NaN where float32 features, of these mean squares, are too coarse for the errors."""
+    cancelled = np.sum(Y**2) / len(Y)
+    cancelled += np.einsum("i,ikd,ikd->k", mean_squares[: len(beta)], beta, beta)
+    is_resolved = np.ones(len(cancelled), bool)
+    for name in errors.keys() & {"train_mse", "test_mse"}:
+        is_resolved &= SINGLE.resolves(errors[name], cancelled)
+    for values in errors.values():
+        values[~is_resolved] = np.nan
 
 
 def simulate(
@@ -67,9 +56,14 @@ def simulate(
     have the shape of ``gammas``, which has a column for each width.
     """
     precision, Y = precision_of(F), np.hstack([problem.Y for problem in problems])
-    each = [_Errors(*pair, gammas.shape) for pair in zip(problems, scores, strict=True)]
+    results: list[Values] = [defaultdict(lambda: np.full(gammas.shape, np.nan)) for _ in problems]
     squares = None if precision.is_double else np.einsum("ij,ij->j", F, F, dtype=float) / len(F)
     for i, j, coefficients in ridge.ridge_paths(F, Y, gammas * len(F), widths):
-        for errors, beta in zip(each, np.split(coefficients, len(each), axis=2), strict=True):
-            errors.add((i, j), beta, F, F_test, squares)
-    return [errors.resolved(precision) for errors in each]
+        betas = np.split(coefficients, len(problems), axis=2)
+        for problem, score, beta, result in zip(problems, scores, betas, results, strict=True):
+            errors = _errors(problem, score, beta, F, F_test)
+            if squares is not None:
+                _blank_unresolved(errors, problem.Y, beta, squares)
+            for name, values in errors.items():
+                result[name][i, j] = values
+    return [dict(result) for result in results]

@@ -6,16 +6,16 @@ the target has the energy v² in each eigenspace. A fit learns the share η/(η 
 
     s (T − z)(n − z) = γT       z = Σ m η/(η + s)       q = Σ m (η/(η + s))²
 
-All errors follow from a few such sums against the scale s: the ``Curves``. They come from a known
+All errors follow from a few such ``SpectralSums`` against the scale s. They come from a known
 spectrum, or from a pilot. Below, a = T − z, b = n − z and d = z − q. No formula subtracts two of
 those, so they hold to rounding at γ = 0, at n = T and at finite rank.
 """
 
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
-from ..linalg.arrays import Array, spans
+from ..linalg.arrays import Array, Values, spans
 from ..models.populations.known_spectrum import Counts
 from .equations import inflate
 
@@ -26,7 +26,7 @@ _MOST_STEPS = 200  # bisection alone would take 50
 _LAST_STEP = 1e-9  # in log s. Newton's method then leaves about its square.
 
 
-class Curves(Protocol):
+class SpectralSums(Protocol):
     """The sums over a spectrum, for any positive scales s."""
 
     @property
@@ -58,16 +58,16 @@ def _gap(s: Array, penalty: Array, apart: Array) -> Array:
     return np.asarray(np.divide(2 * product, divisor, out=np.zeros(len(s)), where=divisor > 0))
 
 
-def _newton_step(curves: Curves, s: Array, penalty: Array, least: Array, apart: Array) -> Array:
+def _newton_step(sums: SpectralSums, s: Array, penalty: Array, least: Array, apart: Array) -> Array:
     """In log s, for z + u = min(T, n). Its sign is always right, since both z and u fall with s.
 
     The equation is taken as the logarithm of a ratio, which is nearly straight. Where z is close to
     a finite rank, the modes that are not learnt stand in for it, or it would be lost in rounding.
     """
-    (z, d, unlearnt), u = curves.counts(s), _gap(s, penalty, apart)
+    (z, d, unlearnt), u = sums.counts(s), _gap(s, penalty, apart)
     fall = np.divide(u * (u + apart), 2 * u + apart, out=np.zeros(len(s)), where=u > 0)
-    is_full, of_tail = (z > curves.rank / 2) & (least < 2 * curves.rank), curves.tail / s
-    spare = np.where(is_full, curves.rank - least, 0)
+    is_full, of_tail = (z > sums.rank / 2) & (least < 2 * sums.rank), sums.tail / s
+    spare = np.where(is_full, sums.rank - least, 0)
     left = u + np.where(is_full, of_tail + spare.clip(0), z)
     right = np.where(is_full, unlearnt - spare.clip(max=0), least)
     with np.errstate(divide="ignore", invalid="ignore"):  # an infinite step becomes a bisection
@@ -77,20 +77,20 @@ def _newton_step(curves: Curves, s: Array, penalty: Array, least: Array, apart: 
         return np.asarray(np.log(left / right) / slope.clip(1e-300))
 
 
-def _scale(curves: Curves, penalty: Array, n: Array, T: Array) -> Array:
+def _scale(sums: SpectralSums, penalty: Array, n: Array, T: Array) -> Array:
     """The root s, by Newton's method inside a shrinking bracket."""
     least, apart, per_pair = np.minimum(T, n), np.abs(T - n), penalty / (T * n)
     # At the upper end z is at most half of min(T, n). At the lower end it would have to be zero.
-    high = np.log(np.maximum(2 * curves.trace / least, 4 * per_pair).clip(_LEAST_SCALE))
+    high = np.log(np.maximum(2 * sums.trace / least, 4 * per_pair).clip(_LEAST_SCALE))
     low = np.log(per_pair.clip(_LEAST_SCALE))
     x, last_step = high.copy(), np.full(len(n), np.inf)
-    fits_all = (penalty == 0) & (least >= curves.rank) & (curves.tail == 0)
+    fits_all = (penalty == 0) & (least >= sums.rank) & (sums.tail == 0)
     active = np.flatnonzero(~fits_all)
     for _ in range(_MOST_STEPS):
         if not len(active):
             return np.where(fits_all, 0.0, np.exp(x))
         here = x[active]
-        step = _newton_step(curves, np.exp(here), penalty[active], least[active], apart[active])
+        step = _newton_step(sums, np.exp(here), penalty[active], least[active], apart[active])
         low[active] = below = np.where(step > 0, here, low[active])
         high[active] = above = np.where(step > 0, high[active], here)
         is_last = np.abs(step) <= _LAST_STEP
@@ -102,27 +102,15 @@ def _scale(curves: Curves, penalty: Array, n: Array, T: Array) -> Array:
     raise FloatingPointError("The scale of the averaged theory did not converge.")
 
 
-class Errors(NamedTuple):
-    """One value for each cell. With the noise's variance, the four terms sum to ``test_mse``."""
-
-    scale: Array
-    effective_ridge: Array
-    amplification: Array  # of the test MSE by the finite sample. It is infinite at the peak.
-    train_mse: Array
-    test_mse: Array
-    bias: Array
-    variance_data: Array
-    variance_weights: Array
-    variance_interaction: Array
-
-
-def _errors(curves: Curves, noise_variance: float, penalty: Array, n: Array, T: Array) -> Errors:
-    s = _scale(curves, penalty, n, T)
+def _errors(
+    sums: SpectralSums, noise_variance: float, penalty: Array, n: Array, T: Array
+) -> Values:
+    s = _scale(sums, penalty, n, T)
     is_fitted, positive = s == 0, np.where(s > 0, s, 1.0)  # at s = 0 every mode is learnt
-    z, d, _ = curves.counts(positive)
-    bias, L = curves.energies(positive)
-    z, d = np.where(is_fitted, curves.rank, z), np.where(is_fitted, 0, d)
-    bias, L = np.where(is_fitted, curves.floor, bias), np.where(is_fitted, 0, L)
+    z, d, _ = sums.counts(positive)
+    bias, L = sums.energies(positive)
+    z, d = np.where(is_fitted, sums.rank, z), np.where(is_fitted, 0, d)
+    bias, L = np.where(is_fitted, sums.floor, bias), np.where(is_fitted, 0, L)
     u = np.where(is_fitted, np.minimum(T, n) - z, _gap(positive, penalty, np.abs(T - n)))
     a, b = u + (T - n).clip(0), u + (n - T).clip(0)
     B, q = bias + noise_variance, (z - d).clip(0)
@@ -130,32 +118,35 @@ def _errors(curves: Curves, noise_variance: float, penalty: Array, n: Array, T: 
     # T − q − d·share, which vanishes at the peak.
     slack = a + np.divide(d * b, b + d, out=np.zeros(len(s)), where=d > 0)
     of_weights, of_data = L * share, inflate(q * B, a + d)
-    both = inflate(B * T * d * share, slack * (a + d)) + inflate(
-        of_weights * (q + d * share), slack
-    )
-    return Errors(
-        scale=s,
-        effective_ridge=s * a,
-        amplification=inflate(T, slack),
-        train_mse=(B + of_weights) / T * inflate(a * a, slack),
-        test_mse=B + of_data + of_weights + both,
-        bias=bias,
-        variance_data=of_data,
-        variance_weights=of_weights,
-        variance_interaction=both,
-    )
+    both = inflate(B * T * d * share, slack * (a + d))
+    both += inflate(of_weights * (q + d * share), slack)
+    return {
+        "scale": s,
+        "effective_ridge": s * a,
+        "amplification": inflate(T, slack),
+        "train_mse": (B + of_weights) / T * inflate(a * a, slack),
+        "test_mse": B + of_data + of_weights + both,
+        "bias": bias,
+        "variance_data": of_data,
+        "variance_weights": of_weights,
+        "variance_interaction": both,
+    }
 
 
-def errors(curves: Curves, noise_variance: float, gamma: Array, n: Array, T: Array) -> Errors:
-    """Of a network, for each triple of γ, n and T."""
+def errors(sums: SpectralSums, noise_variance: float, gamma: Array, n: Array, T: Array) -> Values:
+    """Return a network's errors for each triple of γ, n and T.
+
+    With the noise's variance, the bias and the three variances sum to ``test_mse``. The finite
+    sample multiplies the test MSE by ``amplification``, which is infinite at the peak.
+    """
     n, T = n.astype(np.float64), T.astype(np.float64)
-    some = (
-        _errors(curves, noise_variance, gamma[cut] * T[cut], n[cut], T[cut])
+    batches = [
+        _errors(sums, noise_variance, gamma[cut] * T[cut], n[cut], T[cut])
         for cut in spans(0, len(T), _BATCH)
-    )
-    return Errors(*map(np.concatenate, zip(*some, strict=True)))
+    ]
+    return {name: np.concatenate([one[name] for one in batches]) for name in batches[0]}
 
 
-def kernel_errors(curves: Curves, noise_variance: float, ridge: Array, T: Array) -> Errors:
+def kernel_errors(sums: SpectralSums, noise_variance: float, ridge: Array, T: Array) -> Values:
     """Of kernel ridge regression, for each pair of a ridge and T. There s (T − z) is the ridge."""
-    return errors(curves, noise_variance, ridge * _ENDLESS / T, np.full(len(T), _ENDLESS), T)
+    return errors(sums, noise_variance, ridge * _ENDLESS / T, np.full(len(T), _ENDLESS), T)

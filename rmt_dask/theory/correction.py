@@ -18,7 +18,10 @@ import numpy as np
 from ..cautions import DOUBTFUL_CORRECTION, DOUBTFUL_DISPERSION
 from ..linalg.arrays import Array, filtered, spans
 from .effective_ridge import FixedPoint
-from .residuals import Predicted
+from .equations import Factored
+from .residuals import ResidualsAt, few_outputs
+
+FreshColumns = Callable[[slice], Array]  # gives Uᵀf for the columns of some neurons
 
 COLUMNS = 256  # that every cell gets, and that are drawn at a time
 MOST_COLUMNS = 2048  # for the cells where those few could mislead
@@ -96,47 +99,65 @@ def _cubic(x: Array) -> Array:
     return np.stack([-b * c * d / 6, a * c * d / 2, -a * b * d / 2, a * b * c / 6], axis=1)
 
 
-class Correction:
-    """For the MSE on some samples. ``fresh`` gives Uᵀf for the columns of some neurons."""
+def _ladder(
+    factored: Factored, residuals_at: ResidualsAt, fresh: FreshColumns, kappa: Array, columns: int
+) -> Array:
+    """Return the relative profiles of so many columns, as (quantities, κ, columns)."""
+    values, u = factored.eigen.values, few_outputs(factored.u)
+    r, residuals_of = 1 / np.add.outer(values, kappa), residuals_at(kappa)
+    share = values[:, None] * r
+    gains = np.hstack([r, share * r, share * share * r])
 
-    def __init__(
-        self, values: Array, predicted: Predicted, fresh: Callable[[slice], Array]
-    ) -> None:
-        self._values, self._predicted, self._fresh = values, predicted, fresh
+    def profile(neurons: slice) -> _Profile:
+        f = fresh(neurons)
+        missed = residuals_of(f, neurons)
+        q, d, d3 = np.split(gains.T @ (f * f), 3)
+        t, t2 = np.split(filtered(f.T, gains[:, : 2 * len(kappa)], u).swapaxes(0, 1), 2)
+        return _Profile(
+            q=q,
+            d=d,
+            d3=d3,
+            tt=np.sum(t * t, axis=2),
+            tt2=np.sum(t * t2, axis=2),
+            g=missed.g,
+            g2=missed.g2,
+            pull=_over(np.sum(t * missed.overlap, axis=2), missed.bias),
+            mean_pull=_over(np.broadcast_to(missed.bias_slope[:, None], q.shape), missed.bias),
+        )
 
-    def _ladder(self, kappa: Array, columns: int) -> Array:
-        """The relative profiles, as (quantities, κ, columns)."""
-        r, residuals_of = 1 / np.add.outer(self._values, kappa), self._predicted.at(kappa)
-        share = self._values[:, None] * r
-        gains = np.hstack([r, share * r, share * share * r])
+    batches = [np.array(profile(neurons)) for neurons in spans(0, columns, COLUMNS)]
+    return np.array(_Profile(*np.concatenate(batches, axis=2)).relative(share.sum(axis=0)))
 
-        def profile(neurons: slice) -> _Profile:
-            missed = residuals_of(fresh := self._fresh(neurons), neurons)
-            q, d, d3 = np.split(gains.T @ (fresh * fresh), 3)
-            both = filtered(fresh.T, gains[:, : 2 * len(kappa)], self._predicted.u)
-            t, t2 = np.split(both.swapaxes(0, 1), 2)
-            return _Profile(
-                q=q,
-                d=d,
-                d3=d3,
-                tt=np.sum(t * t, axis=2),
-                tt2=np.sum(t * t2, axis=2),
-                g=missed.g,
-                g2=missed.g2,
-                pull=_over(np.sum(t * missed.overlap, axis=2), missed.bias),
-                mean_pull=_over(np.broadcast_to(missed.bias_slope[:, None], q.shape), missed.bias),
-            )
 
-        batches = [np.array(profile(neurons)) for neurons in spans(0, columns, COLUMNS)]
-        return np.array(_Profile(*np.concatenate(batches, axis=2)).relative(share.sum(axis=0)))
+def mse_change(
+    factored: Factored,
+    residuals_at: ResidualsAt,
+    fresh: FreshColumns,
+    point: FixedPoint,
+    n: Array,
+    terms: Array,
+    dispersion: Array | None,
+) -> Array:
+    """Return what to add to each cell's MSE, whose bias and variance are ``terms``.
 
-    def _change(self, point: FixedPoint, n: Array, terms: Array, columns: int) -> Array:
-        kappa = point.kappa.clip(self._values[0] / _MARGIN, self._values[-1] * _MARGIN)
-        below, above = np.divmod(np.log(kappa) / np.log(_RUNG), 1)
-        rungs = np.unique(np.add.outer(np.unique(below), [-1, 0, 1, 2]))
-        ladder, factors = self._ladder(_RUNG**rungs, columns), np.empty((2, len(n)))
-        for rung in np.unique(below):
-            here, first = np.flatnonzero(below == rung), int(np.searchsorted(rungs, rung - 1))
+    The change is infinite where the expansion fails, as it does at the interpolation peak. Given
+    the cells' ``dispersion``, the noisy ones are done again with more columns.
+    """
+    values = factored.eigen.values
+    if not len(values):  # Φ is zero, and so is every feature
+        return np.zeros(len(n))
+    kappa = point.kappa.clip(values[0] / _MARGIN, values[-1] * _MARGIN)
+    below, above = np.divmod(np.log(kappa) / np.log(_RUNG), 1)
+    factors = np.empty((2, len(n)))
+
+    def estimate(is_chosen: Array, columns: int) -> Array:
+        """Interpolate the chosen cells' factors between four rungs, and return all the changes."""
+        lower_rungs = np.unique(below[is_chosen])
+        rungs = np.unique(np.add.outer(lower_rungs, [-1, 0, 1, 2]))
+        ladder = _ladder(factored, residuals_at, fresh, _RUNG**rungs, columns)
+        for rung in lower_rungs:
+            here = np.flatnonzero(is_chosen & (below == rung))
+            first = int(np.searchsorted(rungs, rung - 1))
             for some in spans(0, len(here), CELLS * COLUMNS // columns):
                 cells = here[some]
                 profile = _Profile(*(_cubic(above[cells]) @ ladder[:, first : first + 4]))
@@ -146,23 +167,10 @@ class Correction:
         changes = np.multiply(factors - 1, terms, out=np.zeros_like(terms), where=terms > 0)
         return np.asarray(changes.sum(axis=0))
 
-    def __call__(
-        self, point: FixedPoint, n: Array, terms: Array, dispersion: Array | None
-    ) -> Array:
-        """What to add to each cell's MSE, whose bias and variance are ``terms``.
-
-        It is infinite where the expansion fails, as it does at the interpolation peak. Given
-        the cells' ``dispersion``, the noisy ones are done again with more columns.
-        """
-        if not len(self._values):  # Φ is zero, and so is every feature
-            return np.zeros(len(n))
-        change = self._change(point, n, terms, COLUMNS)
-        if dispersion is None:
-            return change
-        # The noise of few columns must neither raise a doubt nor hide one.
-        large = np.abs(change) > DOUBTFUL_CORRECTION * terms.sum(axis=0)
-        again = (large | (dispersion > _NOISY_DISPERSION)) & (dispersion <= DOUBTFUL_DISPERSION)
-        if again.any():
-            some = FixedPoint(*(values[again] for values in point))
-            change[again] = self._change(some, n[again], terms[:, again], MOST_COLUMNS)
+    change = estimate(np.ones(len(n), bool), COLUMNS)
+    if dispersion is None:
         return change
+    # The noise of few columns must neither raise a doubt nor hide one.
+    large = np.abs(change) > DOUBTFUL_CORRECTION * terms.sum(axis=0)
+    again = (large | (dispersion > _NOISY_DISPERSION)) & (dispersion <= DOUBTFUL_DISPERSION)
+    return estimate(again, MOST_COLUMNS) if again.any() else change

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..linalg.arrays import Array
-from ..linalg.smooth import Smooth
+from ..linalg.interpolation import Interpolated
 
 
 class FixedPoint(NamedTuple):
@@ -37,7 +37,7 @@ def solve(eigenvalues: Array, penalty: Array, n: Array, weights: Array | None = 
     """
     weights = np.ones(len(eigenvalues)) if weights is None else weights
     rank = round(float(weights.sum()), 6)
-    sums = Smooth(partial(_sums, eigenvalues, weights), 2**15 // (len(eigenvalues) + 1))
+    sums = Interpolated(partial(_sums, eigenvalues, weights), 2**15 // (len(eigenvalues) + 1))
     ridgeless = (penalty == 0) & (n >= rank)
     kappa = np.zeros(len(n))
     active = np.flatnonzero(~ridgeless)

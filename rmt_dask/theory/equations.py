@@ -18,8 +18,8 @@ from scipy import special
 
 from ..linalg.arrays import Array, KernelFunction, filtered, spans, squared_error
 from ..linalg.eigen import Eigen, of_kernel
+from ..linalg.interpolation import Interpolated
 from ..linalg.pairs import squared_norms
-from ..linalg.smooth import Smooth
 from ..models.problem import Problem
 from ..readouts.groups import LeaveGroupOut
 from ..readouts.leave_one_out import LeaveOneOut, leaving_out, mean_square
@@ -30,6 +30,15 @@ from .votes import Voters
 BATCH_ENTRIES = 2**18  # of the predictions for one batch of κ
 _RUNG = 2.0  # the ratio between the κ from which left-out error rates are interpolated
 TEST_ROWS = 1024  # whose kernel values are made at a time
+
+
+class KernelBlocks(NamedTuple):
+    """These blocks of a kernel serve the theories that decompose it anew for each cell."""
+
+    label: str
+    train: Array  # Φ(X, X)
+    cross: Array  # Φ(X̂, X)
+    test: Array  # the diagonal of Φ(X̂, X̂)
 
 
 class Factored(NamedTuple):
@@ -95,7 +104,7 @@ class Theory:
         return max(BATCH_ENTRIES // max(self._problem.Y.size, self._problem.Y_test.size), 8)
 
     def _at_kappa(self, function: Callable[[Array], Array]) -> Array:
-        return Smooth(function, self._batch)(self.point.kappa)
+        return Interpolated(function, self._batch)(self.point.kappa)
 
     def errors(self) -> Array:
         """Train MSE, test bias and test variance: (3, cells)."""
@@ -143,7 +152,9 @@ class Theory:
             spread = g.mean(axis=0) * self._load(kappa)
             return np.stack([mean_square(residuals + centring), spread, mean_square(residuals)])
 
-        bias, spread, with_intercept = Smooth(batch, self._batch, width=4)(self.point.kappa).clip(0)
+        bias, spread, with_intercept = Interpolated(batch, self._batch, width=4)(
+            self.point.kappa
+        ).clip(0)
         return np.stack([bias, inflate(spread, self.point.slack), with_intercept])
 
     def _margins(self, kappa: Array) -> Array:

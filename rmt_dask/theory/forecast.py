@@ -62,7 +62,7 @@ class Forecaster:
             eigen.values, self._measured, self._T, self._effect, most_modes
         )
 
-    def _errors(self, gamma: Array, n: Array, T: Array) -> averaged.Errors:
+    def _errors(self, gamma: Array, n: Array, T: Array) -> Values:
         return averaged.errors(self._curves, 0.0, gamma, n, T / self._effect)
 
     def _checked(self, gamma: Array, n: Array) -> Array:
@@ -73,7 +73,7 @@ class Forecaster:
             np.interp(x, known, np.log(y.clip(1e-300))) for y in (measured.loo, measured.spread)
         )
         left_out = np.exp(loo) + np.exp(spread) / point.slack.clip(1e-100)
-        forecast = self._errors(gamma, n, np.full(len(n), self._T)).test_mse
+        forecast = self._errors(gamma, n, np.full(len(n), self._T))["test_mse"]
         rounding = 1e-12 * measured.loo[-1] + 1e-300  # all that an exact fit leaves
         return np.asarray(np.log((forecast + rounding) / (left_out + rounding)))
 
@@ -96,14 +96,14 @@ class Forecaster:
         """The forecast with its band and its checks, for arrays that broadcast together."""
         shape, mismatch = np.broadcast(gamma, n, T).shape, self._mismatch(gamma, n)
         errors = self._errors(*map(np.ravel, np.broadcast_arrays(gamma, n, T)))
-        unsure = Uncertainty(*(x.reshape(shape) for x in self._curves.uncertainty(errors.scale)))
+        unsure = Uncertainty(*(x.reshape(shape) for x in self._curves.uncertainty(errors["scale"])))
         downwards, upwards = deviations(unsure, mismatch, np.log2(T / self._T).clip(0))
-        mse = errors.test_mse.reshape(shape) * self._anchor(mismatch, T)
+        mse = errors["test_mse"].reshape(shape) * self._anchor(mismatch, T)
         return {
             "test_mse": mse,
             "lower": mse * np.exp(-_DEVIATIONS * downwards),
             "upper": mse * np.exp(_DEVIATIONS * upwards),
-            "amplification": errors.amplification.reshape(shape),
+            "amplification": errors["amplification"].reshape(shape),
             "mismatch": np.broadcast_to(mismatch, shape),
             "stderr": unsure.stderr,
         }
@@ -115,4 +115,4 @@ class Forecaster:
         ridge, size = np.broadcast_arrays(per_sample * T / self._effect, T / self._effect)
         errors = averaged.kernel_errors(self._curves, 0.0, ridge.ravel(), size.ravel())
         anchor = self._anchor(mismatch, T)
-        return np.asarray(errors.test_mse.reshape(ridge.shape) * anchor)
+        return np.asarray(errors["test_mse"].reshape(ridge.shape) * anchor)

@@ -4,7 +4,6 @@ Traces are estimated with random ±1 probes that ride in the same Krylov block a
 """
 
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,12 +11,12 @@ from ..linalg.arrays import Array, Values, spans, squared_error
 from ..linalg.krylov.lanczos import IterativeOptions, Lanczos, converge
 from ..linalg.krylov.partition import Product, Split
 from ..linalg.krylov.ritz import Ritz
-from ..readouts.iterative import Solution, System, from_an_intact_basis, stands_clear
+from ..readouts.iterative import KrylovSolution, System, from_an_intact_basis, stands_clear
 from . import effective_ridge
-from .effective_ridge import FixedPoint
 from .equations import inflate, train_and_variance
 
 FRESH_COLUMNS = 24  # for the dispersion, which they give to about a fifth
+_LOOSER = 4000  # times the tolerance: the errors are of second order in the residual
 _GROUPS = 16  # of probes, for the jackknife
 
 
@@ -29,13 +28,6 @@ def _groups(forms: Array) -> int:
     return min(_GROUPS, len(forms))
 
 
-class _Estimate(NamedTuple):
-    point: FixedPoint
-    train: Array
-    variance: Array
-    squared_norm: Array
-
-
 def _estimate(
     ritz: Ritz,
     system: System,
@@ -44,7 +36,7 @@ def _estimate(
     probes: int,
     forms: Array,
     left_out: int = -1,
-) -> _Estimate:
+) -> Values:
     """The theory without one group of probes. ``forms`` has ẑᵀΦ(X̂, X̂)ẑ for each test probe."""
     (T, d), squares = system.train.shape, ritz.coordinates**2
     own, tested = squares[:, d : d + probes], squares[:, -len(forms) :]
@@ -61,7 +53,8 @@ def _estimate(
         g[some] = forms[chosen].mean() - reach @ (r * (1 + kappa * r))
     g[g < 1e-11 * forms.mean()] = 0
     train, variance = train_and_variance(point, fit, load, g, T)
-    return _Estimate(point, train, variance, inflate(load, point.slack))
+    norm = inflate(load, point.slack)
+    return {"train_mse": train, "variance": variance, "squared_norm": norm, **point._asdict()}
 
 
 def _spread(ritz: Ritz, columns: slice, kappa: Array) -> Array:
@@ -85,7 +78,7 @@ def theory(
     gamma: Array,
     n: Array,
     options: IterativeOptions,
-) -> Solution:
+) -> KrylovSolution:
     """The theory for each pair of γ and n.
 
     ``back`` multiplies by Φ(X, X̂) and ``test`` by Φ(X̂, X̂). The ``fresh`` feature columns join
@@ -97,42 +90,32 @@ def theory(
     estimate = partial(_estimate, system=system, penalty=gamma * T, n=n, probes=count, forms=forms)
 
     def solve(lanczos: Lanczos) -> tuple[Values, Array]:
-        ritz, converged = converge(
-            lanczos,
-            [slice(0, d), slice(d, d + count)],
-            lambda ritz: estimate(ritz).point.kappa,
-            4000
-            * options.tolerance,  # the errors are quadratic forms, second order in the residual
-        )
-        whole = estimate(ritz)
-        kappa = whole.point.kappa
+        groups, goal = [slice(0, d), slice(d, d + count)], _LOOSER * options.tolerance
+        ritz, converged = converge(lanczos, groups, lambda ritz: estimate(ritz)["kappa"], goal)
+        values = estimate(ritz)
+        kappa = values["kappa"]
         step = 1e-3 * (kappa + ritz.values.min(initial=np.inf).clip(max=1))
         errors = system.test_errors(lanczos, ritz, np.r_[kappa, kappa + step], _bias)
         bias, nearby = errors["bias"].reshape(2, -1)
-        replicas = []
+        replicas = []  # of the jackknife. The bias follows each one's κ to first order.
         for group in range(_groups(forms)):
             part = estimate(ritz, left_out=group)
-            replicas.append(part.variance + (nearby - bias) / step * (part.point.kappa - kappa))
+            replicas.append(part["variance"] + (nearby - bias) / step * (part["kappa"] - kappa))
         peak = np.isinf(replicas).any(axis=0)
-        spread = np.where(peak, 0, replicas).std(axis=0) * np.sqrt(len(replicas) - 1)
-        columns = slice(d + count, d + count + FRESH_COLUMNS)
-        df2 = (n - whole.point.slack).clip(0)
-        values = {
-            "train_mse": whole.train,
-            "test_mse": bias + whole.variance,
+        stderr = np.where(peak, 0, replicas).std(axis=0) * np.sqrt(len(replicas) - 1)
+        if fresh is None:
+            spread = np.sqrt(2 * (n - values["slack"]).clip(0))
+        else:
+            spread = _spread(ritz, slice(d + count, d + count + FRESH_COLUMNS), kappa)
+        values |= {
+            "test_mse": bias + values["variance"],
             "bias": bias,
-            "squared_norm": whole.squared_norm,
-            "variance": whole.variance,
-            "stderr": np.where(peak, np.inf, spread),
-            "dispersion": (np.sqrt(2 * df2) if fresh is None else _spread(ritz, columns, kappa))
-            / n,
-            **whole.point._asdict(),
+            "stderr": np.where(peak, np.inf, stderr),
+            "dispersion": spread / n,
         }
         return values, converged & stands_clear(system, values, "bias", ritz)
 
-    extra = [
-        system.probes(system.train, count, options.seed),
-        *([] if fresh is None else [fresh]),
-        back(Z),
-    ]
-    return from_an_intact_basis(system, extra, options, solve)
+    extra = [system.probes(system.train, count, options.seed)]
+    if fresh is not None:
+        extra.append(fresh)
+    return from_an_intact_basis(system, [*extra, back(Z)], options, solve)

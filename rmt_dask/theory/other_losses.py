@@ -11,6 +11,7 @@ Taking a sample out of its own fit leaves it a Gaussian score. Its true loss the
 t anew. Anderson's extrapolation of those scores settles this in about ten decompositions.
 """
 
+from collections import deque
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from ..linalg.arrays import Array, spans
 from ..linalg.eigen import decompose
 from ..models.losses import Loss
 from . import effective_ridge
-from .equations import TEST_ROWS
+from .equations import TEST_ROWS, KernelBlocks
 
 _TOLERANCE = 2e-5  # of the scores' means and deviations, relative to their size or to 1
 MOST_DECOMPOSITIONS = 120
@@ -30,7 +31,7 @@ _DAMPING = 0.8
 _LEASH = 3  # by which an extrapolated log c may differ from the computed one
 
 
-class Sites(NamedTuple):
+class _Sites(NamedTuple):
     """The quadratic that stands for each sample's loss."""
 
     h: Array
@@ -38,133 +39,126 @@ class Sites(NamedTuple):
     t: Array
 
 
-class Kernels(NamedTuple):
-    label: str
-    train: Array  # Φ(X, X)
-    cross: Array  # Φ(X̂, X)
-    test: Array  # the diagonal of Φ(X̂, X̂)
+class _WeightedRidge:
+    """This is the ridge regression that the sites define, solved by one decomposition.
 
+    ``mean`` and ``variance`` are those of each training sample's score without that sample, and
+    ``c`` is how far the sample moves its own score.
+    """
 
-class _Scores(NamedTuple):
-    """The weighted ridge regression at some b and t."""
-
-    alpha: Array
-    V: float  # tr V of the usual theory
-    mean: Array  # of each training sample's score, without that sample
-    variance: Array
-
-
-class Weighted:
-    """The linear response at some h, from one decomposition."""
-
-    def __init__(self, kernels: Kernels, h: Array, penalty: float, n: int) -> None:
-        self.h, self._kernels, self._n, root = h, kernels, n, np.sqrt(h)
+    def __init__(self, kernels: KernelBlocks, sites: _Sites, penalty: float, n: int) -> None:
+        (h, b, t), root = sites, np.sqrt(sites.h)
         eigen = decompose(root[:, None] * kernels.train * root, kernels.label)
         point = effective_ridge.solve(eigen.values, np.array([penalty]), np.array([n]))
-        self.kappa, self._slack = float(point.kappa[0]), float(point.slack[0])
+        kappa, slack = float(point.kappa[0]), float(point.slack[0])
+        self._kernels, self._kappa, self._n, self._t = kernels, kappa, n, t
+
         U = np.hstack([eigen.null, eigen.vectors])
-        self._q = np.r_[np.ones(eigen.null.shape[1]), self.kappa / (eigen.values + self.kappa)]
-        self._E, self._own = root[:, None] * U, U**2 @ self._q  # the second is 1 − h s
-        self._KE = kernels.train @ self._E / self.kappa
-        self._S = kernels.train / self.kappa - routines.gram(self._KE * np.sqrt(self._q))
-        self._s, self._squares = self._S.diagonal().clip(0), self._S**2
-        self._u = (self._s - self._squares @ h).clip(0)
-        self.c = (self._s / self._own).clip(1e-100)  # how far a sample moves its own score
+        self._q = np.r_[np.ones(eigen.null.shape[1]), kappa / (eigen.values + kappa)]
+        self._E, own = root[:, None] * U, U**2 @ self._q  # the second is 1 − h s
+        self._KE = kernels.train @ self._E / kappa
+        S = kernels.train / kappa - routines.gram(self._KE * np.sqrt(self._q))
+        s, squares = S.diagonal().clip(0), S**2
+        u, m = (s - squares @ h).clip(0), S @ b
 
-    def scores(self, b: Array, t: Array) -> _Scores:
-        m = self._S @ b
-        alpha = b - self.h * m
-        V = max(float(alpha @ m + t @ self._u), 0) / (self.kappa * self._slack)
-        variance = self._squares @ t - self._s**2 * t + V * self.kappa * self._u
-        return _Scores(alpha, V, m - self.c * alpha, variance.clip(0) / self._own**2)
+        self._alpha = b - h * m
+        self._V = max(float(self._alpha @ m + t @ u), 0) / (kappa * slack)  # tr V of the papers
+        self.c = (s / own).clip(1e-100)
+        self.mean = m - self.c * self._alpha
+        self.variance = (squares @ t - s**2 * t + self._V * kappa * u).clip(0) / own**2
 
-    def on_the_test_set(self, b: Array, t: Array) -> tuple[Array, Array]:
-        """The mean and the variance of each test sample's score."""
-        (alpha, V, _, _), kernels, q = self.scores(b, t), self._kernels, self._q
+    def on_the_test_set(self) -> tuple[Array, Array]:
+        """Return the mean and the variance of each test sample's score."""
+        kernels, kappa, q = self._kernels, self._kappa, self._q
         variances = []
         for rows in spans(0, len(kernels.test), TEST_ROWS):
-            k = kernels.cross[rows] / self.kappa
+            k = kernels.cross[rows] / kappa
             e = k @ self._E
-            unexplained = kernels.test[rows] - self.kappa * e**2 @ (q + q * q)
-            variances.append((k - e * q @ self._KE.T) ** 2 @ t + V * unexplained.clip(0))
-        return kernels.cross @ alpha / self.kappa, np.concatenate(variances)
+            unexplained = kernels.test[rows] - kappa * e**2 @ (q + q * q)
+            variances.append(
+                (k - e * q @ self._KE.T) ** 2 @ self._t + self._V * unexplained.clip(0)
+            )
+        return kernels.cross @ self._alpha / kappa, np.concatenate(variances)
 
     def dispersion(self, columns: Array) -> float:
-        """That of the usual theory, for the weighted samples and these fresh feature columns."""
-        return float(np.std(self._q / self.kappa @ (self._E.T @ columns) ** 2) / self._n)
+        """Return the usual dispersion of these fresh feature columns, on the weighted samples."""
+        return float(np.std(self._q / self._kappa @ (self._E.T @ columns) ** 2) / self._n)
 
 
-def _renewed(loss: Loss, y: Array, state: Array) -> tuple[Sites, float]:
+def _renewed(loss: Loss, y: Array, state: Array) -> tuple[_Sites, float]:
     """Each sample's quadratic, given its score without it. Also the mean training loss."""
     mean, variance, c = state[0], state[1] ** 2, np.exp(state[2])
     pull, spread, slope, losses = loss.response(y * mean, variance, c)
     slope = np.minimum(slope, loss.stiffest / c)
     gain = 1 / (1 - c * slope)
     h, t = gain * slope, gain**2 * (spread - slope**2 * variance).clip(0)
-    return Sites(h, gain * y * pull + h * mean, t), float(losses.mean())
+    return _Sites(h, gain * y * pull + h * mean, t), float(losses.mean())
 
 
-class _Anderson:
-    """Extrapolates a fixed-point iteration from its last few steps."""
-
-    def __init__(self) -> None:
-        self._points: list[Array] = []
-        self._steps: list[Array] = []
-
-    def next(self, point: Array, step: Array) -> Array:
-        if self._steps and step @ step > 4 * min(one @ one for one in self._steps):
-            self._points, self._steps = [], []  # the extrapolation has led astray
-        self._points, self._steps = (
-            [*self._points, point][-_MEMORY:],
-            [*self._steps, step][-_MEMORY:],
-        )
-        moved = point + _DAMPING * step
-        if len(self._steps) == 1:
-            return moved
-        points, steps = np.diff(self._points, axis=0), np.diff(self._steps, axis=0)
-        mixture = routines.least_squares(steps.T, step, 1e-6)
-        return np.asarray(moved - mixture @ (points + _DAMPING * steps))
+def _extrapolated(points: deque[Array], steps: deque[Array], point: Array, step: Array) -> Array:
+    """Return the next point by Anderson's method, and record this point and its step."""
+    if steps and step @ step > 4 * min(one @ one for one in steps):
+        # The extrapolation has led astray, so it starts afresh.
+        points.clear()
+        steps.clear()
+    points.append(point)
+    steps.append(step)
+    moved = point + _DAMPING * step
+    if len(steps) == 1:
+        return moved
+    point_changes, step_changes = np.diff(points, axis=0), np.diff(steps, axis=0)
+    mixture = routines.least_squares(step_changes.T, step, 1e-6)
+    return np.asarray(moved - mixture @ (point_changes + _DAMPING * step_changes))
 
 
-class Solution(NamedTuple):
-    weighted: Weighted
-    sites: Sites
-    state: Array  # (3, T): the mean and the deviation of each left-out score, and log c
-    train_loss: float
-    decompositions: int
-    converged: bool
+def _fixed_point(
+    loss: Loss, kernels: KernelBlocks, y: Array, gamma: float, n: int, state: Array | None
+) -> tuple[_WeightedRidge, Array, bool]:
+    """Return the last fit, its state, and whether that has converged."""
+    sites = _Sites(h=np.full(len(y), 0.25), b=y / 2, t=np.zeros(len(y)))  # the logistic loss at 0
+    points: deque[Array] = deque(maxlen=_MEMORY)
+    steps: deque[Array] = deque(maxlen=_MEMORY)
+    for _ in range(MOST_DECOMPOSITIONS):
+        if state is not None:
+            sites = _renewed(loss, y, state)[0]
+        fit = _WeightedRidge(kernels, sites, gamma * len(y), n)
+        found = np.stack([fit.mean, np.sqrt(fit.variance), np.log(fit.c)])
+        step = np.full(found.shape, np.inf) if state is None else found - state
+        converged = np.mean(step[:2] ** 2) < _TOLERANCE**2 * max(np.mean(found[:2] ** 2), 1)
+        if converged or not np.isfinite(found).all():
+            break
+        if state is None:
+            state = found
+        else:
+            state = _extrapolated(points, steps, state.ravel(), step.ravel()).reshape(3, -1)
+            state[2] = state[2].clip(found[2] - _LEASH, found[2] + _LEASH)
+    return fit, found, bool(converged)
 
 
 def solve(
-    loss: Loss, kernels: Kernels, y: Array, gamma: float, n: int, state: Array | None
-) -> Solution:
-    """The fixed point, from the ``state`` of a neighbouring cell if there is one."""
-    sites = Sites(h=np.full(len(y), 0.25), b=y / 2, t=np.zeros(len(y)))  # the logistic loss at 0
-    anderson, count = _Anderson(), 0
-    while True:
-        sites = sites if state is None else _renewed(loss, y, state)[0]
-        weighted, count = Weighted(kernels, sites.h, gamma * len(y), n), count + 1
-        scores = weighted.scores(sites.b, sites.t)
-        found = np.stack([scores.mean, np.sqrt(scores.variance), np.log(weighted.c)])
-        step = np.full(found.shape, np.inf) if state is None else found - state
-        converged = np.mean(step[:2] ** 2) < _TOLERANCE**2 * max(np.mean(found[:2] ** 2), 1)
-        if converged or count == MOST_DECOMPOSITIONS or not np.isfinite(found).all():
-            train_loss = _renewed(loss, y, found)[1]
-            return Solution(weighted, sites, found, train_loss, count, bool(converged))
-        state = (
-            found if state is None else anderson.next(state.ravel(), step.ravel()).reshape(3, -1)
-        )
-        state[2] = state[2].clip(found[2] - _LEASH, found[2] + _LEASH)
+    loss: Loss,
+    kernels: KernelBlocks,
+    *,
+    y: Array,
+    y_test: Array,
+    fresh: Array,
+    gamma: float,
+    n: int,
+    start: Array | None,
+) -> tuple[dict[str, float], Array | None]:
+    """Return one cell's results, and its state, which is None unless it has converged.
 
-
-def results(loss: Loss, solution: Solution, y_test: Array, fresh: Array) -> dict[str, float]:
-    """The losses and the error rate, and the dispersion of the ``fresh`` feature columns."""
-    mean, variance = solution.weighted.on_the_test_set(solution.sites.b, solution.sites.t)
+    A state is (3, T): the mean and the deviation of each left-out score, and log c. That of a
+    neighbouring cell makes a good ``start``. The ``fresh`` feature columns give the dispersion.
+    """
+    fit, state, converged = _fixed_point(loss, kernels, y, gamma, n, start)
+    mean, variance = fit.on_the_test_set()
     # A score of exactly zero votes for the first class.
     wrong = special.ndtr(-y_test * (mean - 1e-140) / np.sqrt(variance).clip(1e-150))
-    return {
-        "train_loss": solution.train_loss,
+    results = {
+        "train_loss": _renewed(loss, y, state)[1],
         "test_loss": float(loss.expected(y_test * mean, variance).mean()),
         "misclassification": float(wrong.mean()),
-        "dispersion": solution.weighted.dispersion(fresh),
+        "dispersion": fit.dispersion(fresh),
     }
+    return results, state if converged else None

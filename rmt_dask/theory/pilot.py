@@ -1,4 +1,4 @@
-"""The ``Curves`` of the averaged theory, measured on a pilot of T₀ samples and continued beyond.
+"""Measure the averaged theory's sums on a pilot of T₀ samples, and continue them beyond.
 
 The pilot's own eigenvalues λ are not those of the population, and would make every error too low.
 But a fit to it at the ridge ρ acts on the population at the scale s. With r = 1/(λ + ρ):

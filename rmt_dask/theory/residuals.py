@@ -6,7 +6,7 @@ on other samples with the residual ρ, as it predicts the targets with the resid
 
 import copy
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,16 +32,10 @@ class Residuals(NamedTuple):
     bias_slope: Array  # the mean of e·κ ∂e/∂κ
 
 
-# From the columns Uᵀf of some neurons, and those neurons.
+# This takes the columns Uᵀf of some neurons, and those neurons.
 ResidualsOf = Callable[[Array, slice], Residuals]
-
-
-class Predicted(Protocol):
-    """The samples to predict. ``u`` is UᵀY, for at most ``OUTPUTS`` outputs."""
-
-    u: Array
-
-    def at(self, kappa: Array) -> ResidualsOf: ...
+# This takes some κ, and does the work that all columns share.
+ResidualsAt = Callable[[Array], ResidualsOf]
 
 
 def _projections(length: int, count: int, which: int) -> Array:
@@ -52,7 +46,7 @@ def _projections(length: int, count: int, which: int) -> Array:
     return np.asarray(streams.draw(0, key, slice(0, count), length, streams.signs) / np.sqrt(count))
 
 
-def _few_outputs(Y: Array) -> Array:
+def few_outputs(Y: Array) -> Array:
     return np.asarray(Y @ _projections(Y.shape[1], OUTPUTS, 4).T)
 
 
@@ -64,26 +58,25 @@ def _mean_product(a: Array, b: Array, rows: int) -> Array:
     return np.asarray(np.einsum("ikd,ikd->k", a, b) / rows)
 
 
-class HeldOut:
+class OnTestSet:
     """The test set, with C = Φ(X̂, X) U. ``features`` gives the columns f̂ of some neurons there."""
 
     def __init__(
         self, values: Array, u: Array, C: Array, Y_test: Array, features: Callable[[slice], Array]
     ) -> None:
         self._values, self._C, self._features = values, C, features
-        self.u, self._Y = _few_outputs(u), _few_outputs(Y_test)
+        self._u, self._Y = few_outputs(u), few_outputs(Y_test)
         P = _projections(len(C), PROJECTIONS, 3)
-        self._P = P * np.sqrt(
-            len(P) / len(C)
-        )  # a mean over any of its rows is one over the samples
+        # With this scale, a mean over any of its rows is a mean over the samples.
+        self._P = P * np.sqrt(len(P) / len(C))
         self._PC = self._P @ C
         self._misses: dict[tuple[float, int], tuple[Array, Array]] | None = None
 
-    def for_targets(self, u: Array, Y_test: Array) -> "HeldOut":
+    def for_targets(self, u: Array, Y_test: Array) -> "OnTestSet":
         """From now on both remember how the columns are missed, which the targets do not affect."""
         self._misses = {} if self._misses is None else self._misses
         other = copy.copy(self)
-        other.u, other._Y = _few_outputs(u), _few_outputs(Y_test)
+        other._u, other._Y = few_outputs(u), few_outputs(Y_test)
         return other
 
     def _missed(self, kappa: Array, fresh: Array, tested: Array, neurons: slice) -> Array:
@@ -92,7 +85,8 @@ class HeldOut:
         if len(self._C) <= PROJECTIONS:  # the samples themselves, and none stands for another
             used = few = len(self._C)
         known = {} if self._misses is None else self._misses
-        if new := [k for k in kappa.tolist() if (k, neurons.start) not in known]:
+        new = [k for k in kappa.tolist() if (k, neurons.start) not in known]
+        if new:
             PC, projected = self._PC[:used], self._P[:used] @ tested
         for k in new:
             r = 1 / (self._values + k)
@@ -106,48 +100,44 @@ class HeldOut:
 
     def at(self, kappa: Array) -> ResidualsOf:
         r, rows = 1 / np.add.outer(self._values, kappa), len(self._C)
-        e = self._Y[:, None] - filtered(self._C, r, self.u)
+        e = self._Y[:, None] - filtered(self._C, r, self._u)
         back = r[:, :, None] * predict(self._C.T, e)
         bias = _mean_product(e, e, rows)
-        bias_slope = kappa * _mean_product(back, r[:, :, None] * self.u[:, None], rows)
+        bias_slope = kappa * _mean_product(back, r[:, :, None] * self._u[:, None], rows)
 
         def of(fresh: Array, neurons: slice) -> Residuals:
-            g, g2 = self._missed(kappa, fresh, tested := self._features(neurons), neurons)
+            tested = self._features(neurons)
+            g, g2 = self._missed(kappa, fresh, tested, neurons)
             overlap = (predict(tested.T, e) - predict(fresh.T, back)).swapaxes(0, 1) / rows
             return Residuals(g, g2, overlap, bias, bias_slope)
 
         return of
 
 
-class LeftOut:
-    """Each training sample, predicted from the others: ρᵢ = (Rf)ᵢ/Rᵢᵢ, with R = (Φ + κI)⁻¹."""
+def left_out(eigen: Eigen, Y: Array, kappa: Array) -> ResidualsOf:
+    """Predict each training sample from the others: ρᵢ = (Rf)ᵢ/Rᵢᵢ, with R = (Φ + κI)⁻¹."""
+    (values, U, null), T, Y = eigen, len(Y), few_outputs(Y)
+    u = U.T @ Y
+    kept = kappa / np.add.outer(values, kappa)  # the eigenvalues of κR
+    kept_slope = kept * (1 - kept)
+    pivot, growth = np.hsplit((U * U) @ np.hstack([kept, kept_slope]), 2)
+    pivot = pivot + squared_norms(null)[:, None]
+    growth = growth / pivot
+    missed = filtered(U, kept, u) + (null @ (null.T @ Y))[:, None]
+    e = missed / pivot[:, :, None]
+    e_slope = filtered(U, kept_slope, u) / pivot[:, :, None] - growth[:, :, None] * e
+    back = kept[:, :, None] * predict(U.T, e / pivot[:, :, None])
+    some = np.linspace(0, T - 1, min(T, _LEFT_OUT)).astype(int)
 
-    def __init__(self, eigen: Eigen, Y: Array) -> None:
-        self._eigen, self._Y = eigen, _few_outputs(Y)
-        self.u = eigen.vectors.T @ self._Y
+    def of(fresh: Array, neurons: slice) -> Residuals:
+        g, g2 = [], []
+        for k in range(len(kappa)):
+            rows = U[some] / pivot[some, k, None]
+            rho, slope = (rows * gain[:, k] @ fresh for gain in (kept, kept_slope))
+            g.append(_column_means(rho, rho))
+            g2.append(_column_means(rho, slope - growth[some, k, None] * rho))
+        overlap = predict(fresh.T, back).swapaxes(0, 1) / T
+        means = _mean_product(e, e, T), _mean_product(e, e_slope, T)
+        return Residuals(np.array(g), np.array(g2), overlap, *means)
 
-    def at(self, kappa: Array) -> ResidualsOf:
-        (values, U, null), T = self._eigen, len(self._Y)
-        kept = kappa / np.add.outer(values, kappa)  # the eigenvalues of κR
-        kept_slope = kept * (1 - kept)
-        pivot, growth = np.hsplit((U * U) @ np.hstack([kept, kept_slope]), 2)
-        pivot = pivot + squared_norms(null)[:, None]
-        growth = growth / pivot
-        missed = filtered(U, kept, self.u) + (null @ (null.T @ self._Y))[:, None]
-        e = missed / pivot[:, :, None]
-        e_slope = filtered(U, kept_slope, self.u) / pivot[:, :, None] - growth[:, :, None] * e
-        back = kept[:, :, None] * predict(U.T, e / pivot[:, :, None])
-        some = np.linspace(0, T - 1, min(T, _LEFT_OUT)).astype(int)
-
-        def of(fresh: Array, neurons: slice) -> Residuals:
-            g, g2 = [], []
-            for k in range(len(kappa)):
-                rows = U[some] / pivot[some, k, None]
-                rho, slope = (rows * gain[:, k] @ fresh for gain in (kept, kept_slope))
-                g.append(_column_means(rho, rho))
-                g2.append(_column_means(rho, slope - growth[some, k, None] * rho))
-            overlap = predict(fresh.T, back).swapaxes(0, 1) / T
-            means = _mean_product(e, e, T), _mean_product(e, e_slope, T)
-            return Residuals(np.array(g), np.array(g2), overlap, *means)
-
-        return of
+    return of

@@ -23,8 +23,8 @@ import numpy as np
 from ..linalg import routines
 from ..linalg.arrays import Array, Values, filtered, predict, spans
 from ..linalg.eigen import null_count
+from ..linalg.interpolation import Interpolated
 from ..linalg.pairs import squared_norms
-from ..linalg.smooth import Smooth
 from ..readouts.ridge import gram_floor
 from .equations import BATCH_ENTRIES, inflate
 from .votes import Voters
@@ -34,14 +34,6 @@ _BISECTIONS = 60  # which take the range of log ρ down to rounding
 _ROUNDING = 1e-11  # share of a trace below which a part of it is zero
 _LEAST_PIVOT = 1e-5  # 1 − h comes from a subtraction, and is not trusted below this
 _INTERCEPT_RIDGE = 1e-8  # per sample. It keeps the intercept finite where the features span it.
-
-
-class Moments(NamedTuple):
-    """Sums over some samples, in the basis Q."""
-
-    gram: Array  # PᵀP
-    moment: Array  # PᵀY
-    energy: float  # ‖Y‖²
 
 
 class Sketch(NamedTuple):
@@ -75,12 +67,12 @@ class Sketch(NamedTuple):
         """b: (m, ridges, d)."""
         return np.asarray(self.resolvent(rho)[:, :, None] * self.moment[:, None])
 
-    def moments(self, packed: Array) -> Moments:
-        """Of other samples, from their packed Gram matrix of [F, Y, 1]."""
+    def sums_in_basis(self, packed: Array) -> tuple[Array, Array, float]:
+        """Return PᵀP, PᵀY and ‖Y‖² of other samples, from their packed Gram matrix of [F, Y, 1]."""
         whole, m = routines.unpack(packed), self.width
         gram_floor(whole.diagonal())  # refuses an overflow
         rotated = self.rotated(whole[:-1, :m])
-        return Moments(self.rotated(rotated[:m].T), rotated[m:].T, whole.diagonal()[m:-1].sum())
+        return self.rotated(rotated[:m].T), rotated[m:].T, whole.diagonal()[m:-1].sum()
 
 
 def factor(packed: Array, width: int, label: str) -> Sketch:
@@ -105,7 +97,7 @@ class SketchedTheory:
         self.sketch, self._n, self._surplus = sketch, n, sketch.width - n
         self._rank = np.count_nonzero(sketch.values)
         self._batch = BATCH_ENTRIES // sketch.moment.size
-        penalty, sums = gamma * sketch.T, Smooth(self._sums, self._batch)
+        penalty, sums = gamma * sketch.T, Interpolated(self._sums, self._batch)
         self._rho = self._solve(penalty, sums)
         shrunk, squares, self._mixed, self._dof = sums(self._rho)
         self._f, self._H = (part + (sketch.width - self._rank) for part in (shrunk, squares))
@@ -123,7 +115,7 @@ class SketchedTheory:
         s, kept = rho / (values + rho), values / (values + rho)
         return np.stack([part.sum(axis=0) for part in (s, s * s, s * kept, kept)])
 
-    def _solve(self, penalty: Array, sums: Smooth) -> Array:
+    def _solve(self, penalty: Array, sums: Interpolated) -> Array:
         """ρ, by bisection of its logarithm. κ (n − df₁) grows with ρ wherever it is positive."""
         m, trace = self.sketch.width, float(self.sketch.values.sum()) or 1.0
         low = np.full(len(penalty), np.log(_LOWEST_RIDGE * trace))
@@ -137,7 +129,7 @@ class SketchedTheory:
         return np.asarray(np.exp(high))
 
     def _at_rho(self, function: Callable[[Array], Array]) -> Array:
-        return Smooth(function, self._batch)(self._rho)
+        return Interpolated(function, self._batch)(self._rho)
 
     def _added(self, load: Array, cells: slice = slice(None)) -> Array:
         """load · (1/(n − df₂) − 1/(m − df₂)): what n features vary by more than the sketch."""
@@ -164,8 +156,11 @@ class SketchedTheory:
 
         return np.asarray(np.sqrt(self._at_rho(batch)[0].clip(0)) / self._n)
 
-    def errors(self, test: Moments, tested: int) -> Values:
-        sketch, reach = self.sketch, test.gram.diagonal().clip(0) / tested
+    def errors(self, packed: Array, tested: int) -> Values:
+        """Return the errors, from the packed Gram matrix of [F, Y, 1] of ``tested`` samples."""
+        sketch = self.sketch
+        gram, moment, energy = sketch.sums_in_basis(packed)
+        reach = gram.diagonal().clip(0) / tested
         # Samples in the span of the training set have no variance, even where w is infinite.
         is_null = sketch.values == 0
         unexplained = reach[is_null].sum() * (reach[is_null].sum() > _ROUNDING * reach.sum())
@@ -174,8 +169,8 @@ class SketchedTheory:
 
         def batch(rho: Array) -> Array:
             s, b = sketch.shrinkage(rho), sketch.coefficients(rho)
-            missed = test.moment[:, None] - predict(test.gram, b)  # PᵀE, for residuals E
-            own = test.energy - np.einsum("ikd,ikd->k", b, test.moment[:, None] + missed)
+            missed = moment[:, None] - predict(gram, b)  # PᵀE, for residuals E
+            own = energy - np.einsum("ikd,ikd->k", b, moment[:, None] + missed)
             sums = own / tested, _squares(b), reach @ s**2, explained @ s**2
             return np.vstack([*sums, self._scatter(s, b, missed / tested, reach)])
 
@@ -274,7 +269,7 @@ class SketchedTheory:
             own = np.einsum("ikd,ikd,ik->k", residuals, residuals, weights)
             return np.stack([own, (spread * weights).sum(axis=0), weights.sum(axis=0)])
 
-        return Smooth(batch, BATCH_ENTRIES // Y.size)(self._rho)
+        return Interpolated(batch, BATCH_ENTRIES // Y.size)(self._rho)
 
     def leave_one_out(self, sums: Array) -> tuple[Array, Array]:
         """The MSE, from ``left_out`` over all the samples, and where it can be trusted."""

@@ -73,7 +73,7 @@ def ridge_by_rows(workers, seed=0, *, panel=40, longest=120, largest_dense=120, 
         return lambda B: split(A @ np.concatenate(B.panels))
 
     sides = (
-        iterative.Side(split(y), Split(spans(0, len(y), panel)), y.shape)
+        iterative.SplitTargets(split(y), Split(spans(0, len(y), panel)), y.shape)
         for y in (Y[:120], Y[120:])
     )
     A = Operator("K", 120, workers, times(K), DOUBLE, longest, largest_dense)

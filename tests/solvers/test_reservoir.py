@@ -85,7 +85,7 @@ def test_the_recurrent_kernel_is_that_of_a_wide_reservoir(sigma, rng):
     states = np.hstack(
         [next(made.states(made.weights(seed, 2), inputs, None)) for seed in range(2)]
     )
-    phi = made.mean_field(inputs).kernel
+    phi, _ = made.mean_field(inputs)
     assert_allclose(states @ states.T / 3000, phi, atol=0.08 * phi.max())
 
 

@@ -79,7 +79,7 @@ def test_left_out_residuals_equal_those_of_refitting(rng):
         return values - np.array(list(fits))
 
     factored = eigen.decompose(phi, "relu")
-    found = residuals.LeftOut(factored, Y).at(np.array([0.3]))(factored.vectors.T @ f, slice(0, 7))
+    found = residuals.left_out(factored, Y, np.array([0.3]))(factored.vectors.T @ f, slice(0, 7))
     (rho, e), (rho2, e2) = ((refitted(f, k), refitted(Y, k)) for k in (0.3, 0.3 * (1 + 1e-6)))
     slopes = np.mean(rho * (rho2 - rho), 0) * 1e6, np.sum(e * (e2 - e)) * 1e6 / 20
     expected = np.mean(rho**2, 0), slopes[0], rho.T @ e / 20, np.sum(e * e) / 20, slopes[1]

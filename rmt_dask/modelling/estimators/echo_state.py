@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from ... import checks
 from ...linalg.arrays import Array, predict, squared_error
 from ...models.activations import Activation, activation
-from ...models.reservoir import Reservoir, Weights
+from ...models.reservoir import Reservoir, ReservoirWeights
 from ...models.weights import weight_law
 from ...readouts import ridge
 from ...readouts.gram import ROOT
@@ -121,7 +121,7 @@ class EchoStateRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.random_state = random_state
 
     def _strips(self, X: Array, state: Array | None) -> Iterator[Array]:
-        weights = Weights(self.recurrent_weights_, self.input_weights_, self.biases_)
+        weights = ReservoirWeights(self.recurrent_weights_, self.input_weights_, self.biases_)
         return self._reservoir.states(weights, X, state)
 
     def _root(self, X: Array, Y: Array) -> Array:

@@ -24,7 +24,7 @@ def _left_out(
     kernel: Covariance,
     affine: Affine | None,
     X: Array,
-    rows: held_out.Rows,
+    rows: held_out.LeftOutRows,
     ridge: float,
     *,
     centred: bool,
@@ -33,7 +33,7 @@ def _left_out(
         return None
     K = kernel.matrix(X)
 
-    def leave_out(rows: held_out.Rows, intercept: bool) -> HeldOut:
+    def leave_out(rows: held_out.LeftOutRows, intercept: bool) -> HeldOut:
         term = affine.columns(X) if affine else np.ones((len(X), int(intercept)))
         return held_out.by_samples(K, rows, ridge, term)
 

@@ -20,7 +20,7 @@ _GAIN = 0.005  # the share of the loss by which the last of them must beat the o
 
 def _fit(
     loss: Loss, Z: Array, y: Array, weights: Array, gammas: Array, intercept: bool
-) -> margins.Path:
+) -> margins.CoefficientPath:
     return margins.path(loss, Z, y, gammas * weights.sum(), weights=weights, intercept=intercept)
 
 
@@ -55,7 +55,7 @@ def solve(
 ) -> tuple[Array, Array, float]:
     """The (n, d) coefficients, the intercepts and γ."""
     means = np.average(F, axis=0, weights=samples.weights) * intercept
-    axes, y = margins.Axes.of(F - means), signs(codes)
+    axes, y = margins.PrincipalAxes.of(F - means), signs(codes)
     gamma = _chosen(loss, axes.Z, y, samples, intercept) if gamma is None else gamma
     found = _fit(loss, axes.Z, y, samples.weights, np.array([gamma]), intercept)
     if not found.converged.all():

@@ -121,10 +121,10 @@ def _leaving_out(
     K = routines.gram(features(X)) if len(X) <= n and seen.witnesses.rows.sum() == seen.T else None
 
     @cache
-    def normal(free: bool) -> held_out.Normal:
+    def normal(free: bool) -> held_out.NormalEquations:
         means = M[:, 0] @ M[:, 1:] / total * free
         F, Y = np.split(M[:, 1:] - M[:, :1] * means, [n], axis=1)
-        return held_out.Normal(
+        return held_out.NormalEquations(
             gram=routines.gram(F.T),
             moment=F.T @ Y,
             feature_means=means[:n],
@@ -132,7 +132,7 @@ def _leaving_out(
             centred_weight=total if free else np.inf,
         )
 
-    def leave_out(penalty: float, rows: held_out.Rows, free: bool) -> HeldOut:
+    def leave_out(penalty: float, rows: held_out.LeftOutRows, free: bool) -> HeldOut:
         if K is not None:
             return held_out.by_samples(K, rows, penalty, np.ones((len(X), int(free))))
         return held_out.by_features(normal(free), lambda some: features(X[some]), rows, penalty)

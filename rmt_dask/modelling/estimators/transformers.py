@@ -16,7 +16,7 @@ from ...datasets import preprocessing
 from ...linalg.arrays import Array
 from ...models import activations
 from ...models.activations import Activation
-from ...models.features import Layer, Samples
+from ...models.features import Layer, PreparedSamples
 from ...models.weights import weight_law
 from .inputs import all_or_nothing, new_input, seed_of, seen_input
 
@@ -223,7 +223,7 @@ class RandomFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     def _features(self, X: Array) -> Array:
         neurons = slice(0, self._n_features_out)
-        return Layer(self._sigma, self._network, neurons, self.components_)(Samples(X))
+        return Layer(self._sigma, self._network, neurons, self.components_)(PreparedSamples(X))
 
     def transform(self, X: Any) -> Array:
         """Compute the features σ(XWᵀ).

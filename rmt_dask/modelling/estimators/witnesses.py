@@ -11,7 +11,7 @@ import pandas as pd
 
 from ...datasets import dependence
 from ...linalg.arrays import Array
-from ...readouts.held_out import Rows
+from ...readouts.held_out import LeftOutRows
 
 _USUAL_ROWS, _USUAL_ENTRIES = 5000, 2**21  # of the kept X, unless more are asked for
 _LEAST_GROUPS = 30  # that are kept however large they are, since each is one observation
@@ -55,14 +55,14 @@ class Witnesses(NamedTuple):
         last = max(merged.keys[:count][-1], np.unique(merged.keys)[:_LEAST_GROUPS][-1])
         return merged._take(np.flatnonzero(merged.keys <= last))
 
-    def to_leave_out(self) -> Rows:
+    def to_leave_out(self) -> LeftOutRows:
         """By group, or else by equal inputs. Inputs that recur go one row at a time."""
         if self.is_grouped.any():
             units = np.unique(self.keys, return_inverse=True)[1]
-            return Rows(self.Y, self.weights, units, np.ones(len(units)))
+            return LeftOutRows(self.Y, self.weights, units, np.ones(len(units)))
         first, recurs = dependence.copies(self.X, self.Y, self.rows)
         units = np.unique(first, return_inverse=True)[1]
-        return Rows(self.Y, self.weights, units, np.where(recurs, 1 / self.rows, 1))
+        return LeftOutRows(self.Y, self.weights, units, np.where(recurs, 1 / self.rows, 1))
 
     def independent_share(self) -> float:
         """Of the rows."""

@@ -24,7 +24,7 @@ _TARGET = 1e-12
 _PROMISED = 1e-8  # a larger estimated error is reported
 
 
-class _Series(NamedTuple):
+class _HermiteSeries(NamedTuple):
     norms: Array
     mu: Array  # (terms, samples)
     energy: Array  # E σ(sξ)²
@@ -69,7 +69,7 @@ def _spread(key: Array, count: int) -> Array:
     return np.take(np.argsort(key), np.linspace(0, len(key) - 1, min(count, len(key))).astype(int))
 
 
-def _series(function: Function, norms: Array) -> _Series:
+def _series(function: Function, norms: Array) -> _HermiteSeries:
     """Refine the rule on a spread of the norms, then apply it to them all."""
     trial = norms[_spread(norms, 24)]
     coarse = _moments(function, trial, 0)
@@ -86,7 +86,7 @@ def _series(function: Function, norms: Array) -> _Series:
     mu, energy = _moments(function, norms, level)
     mu[np.abs(mu) < 1e-15 * np.sqrt(energy)] = 0  # so odd and even functions skip half the terms
     tails = (energy - np.cumsum(mu**2, axis=0)) / _positive(energy)
-    return _Series(norms, mu, energy, tails.clip(1e-16), float(error))
+    return _HermiteSeries(norms, mu, energy, tails.clip(1e-16), float(error))
 
 
 def _horner(c: Array, left: Array, right: Array) -> Array:
@@ -128,7 +128,9 @@ def _direct(function: Function, a: Array, b: Array, c: Array, goal: Array) -> tu
     return _polar(function, a, b, c, level), error
 
 
-def _fill(function: Function, c: Array, a: _Series, b: _Series, pairs: Pairs) -> float:
+def _fill(
+    function: Function, c: Array, a: _HermiteSeries, b: _HermiteSeries, pairs: Pairs
+) -> float:
     """Turn cosines into Φ in place, and return the error of the direct integrals."""
     tails = np.sqrt(a.tails.max(axis=1) * b.tails.max(axis=1))
     # K terms are enough for |c| up to reach[K − 1].
@@ -179,26 +181,25 @@ def mean_square(function: Function, variance: float) -> float:
     return float(basis[0] @ function(math.sqrt(variance) * x[None])[0] ** 2)
 
 
-class Moments:
-    """Of a function of Gaussians with these variances, for a kernel that is built row by row.
+def hermite_coefficients(function: Function, variances: Array) -> Array:
+    """Return the (terms, variances) coefficients μ, for a kernel that is built row by row.
 
     The terms past the last count as one more. That is exact on the diagonal, and keeps the kernel
     positive semi-definite.
     """
+    series = _series(function, np.sqrt(variances))
+    terms = min(int((series.tails.max(axis=1) > _TARGET).sum()) + 1, TERMS)
+    rest = np.sqrt(series.tails[-1] * series.energy) if terms == TERMS else np.zeros(len(variances))
+    return np.vstack([series.mu[:terms], rest])
 
-    def __init__(self, function: Function, variances: Array) -> None:
-        self._variances, self._series = variances, _series(function, np.sqrt(variances))
-        terms = min(int((self._series.tails.max(axis=1) > _TARGET).sum()) + 1, TERMS)
-        rest = np.sqrt(self._series.tails[terms - 1] * self._series.energy)
-        self._mu = np.vstack([self._series.mu[:terms], rest * (terms == TERMS)])
 
-    def row(self, covariances: Array, i: int) -> Array:
-        """E σ(tᵢ) σ(tⱼ) for each j up to i, given their covariances."""
-        c = cosine(covariances, self._variances[i : i + 1], self._variances[: i + 1])
-        return _horner(c, self._mu[:, i], self._mu[:, : i + 1])
+def kernel_row(mu: Array, variances: Array, covariances: Array, i: int) -> Array:
+    """Return E σ(tᵢ) σ(tⱼ) for each j up to i, given the covariances of those Gaussians."""
+    c = cosine(covariances, variances[i : i + 1], variances[: i + 1])
+    return _horner(c, mu[:, i], mu[:, : i + 1])
 
-    def squared_slopes(self) -> Array:
-        """E σ′(t)² for each variance that is not zero."""
-        slopes = np.arange(len(self._mu)) @ self._mu**2
-        some = self._variances > 0
-        return np.asarray(slopes[some] / self._variances[some]) if some.any() else np.zeros(1)
+
+def mean_squared_slope(mu: Array, variances: Array) -> float:
+    """Return E σ′(t)², averaged over the variances that are not zero."""
+    slopes, varies = np.arange(len(mu)) @ mu**2, variances > 0
+    return float(np.mean(slopes[varies] / variances[varies])) if varies.any() else 0.0

@@ -15,7 +15,7 @@ from scipy import special
 
 from ...linalg import routines
 from ...linalg.arrays import Array
-from ...linalg.smooth import Smooth
+from ...linalg.interpolation import Interpolated
 from .. import kernels
 from ..activations import Sigma
 from ..weights import GAUSSIAN
@@ -60,7 +60,9 @@ class Modes(NamedTuple):
             return np.asarray(self.norm_weights @ (leverage - self.norm_weights @ leverage) ** 2)
 
         least = max(_RESOLVED * self.resolution, _ROUNDING * self.eigenvalues.min())
-        [variances] = Smooth(lambda s: variance(s)[None], _SCALES_AT_A_TIME)(scale.clip(least))
+        [variances] = Interpolated(lambda s: variance(s)[None], _SCALES_AT_A_TIME)(
+            scale.clip(least)
+        )
         is_resolved = scale >= _RESOLVED * self.resolution
         return np.where(is_resolved, np.sqrt(variances.clip(0)) / size, np.inf)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...linalg.arrays import Array
-from ...linalg.smooth import Smooth
+from ...linalg.interpolation import Interpolated
 
 
 class Counts(NamedTuple):
@@ -20,7 +20,7 @@ class Counts(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Spectrum:
-    """The ``Curves`` of known eigenvalues, which are positive. ``floor`` is the target's rest."""
+    """A spectrum has positive eigenvalues. ``floor`` is the target's energy outside them."""
 
     eigenvalues: Array
     multiplicity: Array
@@ -50,9 +50,9 @@ class Spectrum:
         return np.stack([self.power @ (rest * rest), self.power @ (learnt * rest)])
 
     @cached_property
-    def _interpolated(self) -> tuple[Smooth, Smooth]:
+    def _interpolated(self) -> tuple[Interpolated, Interpolated]:
         batch = 2**17 // (len(self.eigenvalues) + 1)
-        return Smooth(self._counts, batch), Smooth(self._energies, batch)
+        return Interpolated(self._counts, batch), Interpolated(self._energies, batch)
 
     def counts(self, s: Array) -> Counts:
         z, d, unlearnt = self._interpolated[0](s)

@@ -45,7 +45,10 @@ class _Fit:
 def _wide_fit(
     loss: Loss, targets: Targets, penalties: Array, n: int, total: Array, train: Rows
 ) -> _Fit:
-    axes, y = margins.Axes.of_wide(routines.unpack(total)), signs(uncentred(train[1], targets)[0])
+    axes, y = (
+        margins.PrincipalAxes.of_wide(routines.unpack(total)),
+        signs(uncentred(train[1], targets)[0]),
+    )
     beta, converged = margins.path(loss, axes.Z, y, penalties)
     losses = margins.mean_loss(loss, axes.Z, y, beta)
     return _Fit(margins.through(axes.back, beta), losses, np.sum(beta**2, (0, 2)), converged)
@@ -103,7 +106,7 @@ def _summed(
     found = Values()
     for F, Y in network.strips(rows, len(beta), shared.STRIP):
         y = signs(uncentred(Y, targets)[0])[:, output]
-        strip = margins.Summed(F[:, : len(beta)], y, 1.0, loss.derivatives)
+        strip = margins.SummedLoss(F[:, : len(beta)], y, 1.0, loss.derivatives)
         if what == "hessian":
             found = added(found, {what: strip.hessian(beta)})
         else:

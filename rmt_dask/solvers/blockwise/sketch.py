@@ -67,7 +67,7 @@ def _result(
     values["squared_norm"] = model.squared_norm()
     solved = np.ones(math.prod(shape), bool)
     if test is not None:
-        values |= model.errors(model.sketch.moments(test), tested)
+        values |= model.errors(test, tested)
     if left_out is not None:
         values["loo_mse"], solved = model.leave_one_out(left_out)
     if wrong is not None:

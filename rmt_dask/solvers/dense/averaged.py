@@ -37,16 +37,16 @@ class PopulationTheory(InMemorySolver):
 
     def evaluate(self, factored: Problem, region: Region, request: Request) -> Values:
         gamma, n, T = map(np.ravel, np.broadcast_arrays(*region.grid()))
-        law: tuple[averaged.Curves, float] = (
+        law: tuple[averaged.SpectralSums, float] = (
             region.function.spectrum(),
             region.function.noise_variance,
         )
         found: Values = {}
         if request.quantities - {"kernel_mse"}:
-            found |= averaged.errors(*law, gamma, n, T)._asdict()
+            found |= averaged.errors(*law, gamma, n, T)
             found["dispersion"] = region.function.dispersion(found["scale"], np.minimum(n, T))
         if "kernel_mse" in request.quantities:
-            found["kernel_mse"] = averaged.kernel_errors(*law, gamma * T / n, T).test_mse
+            found["kernel_mse"] = averaged.kernel_errors(*law, gamma * T / n, T)["test_mse"]
         if "dispersion" in found:
             found[DOUBT] = found["dispersion"] > DOUBTFUL_POPULATION
         return {name: values.reshape(region.wanted.shape) for name, values in found.items()}

@@ -66,7 +66,7 @@ class MarginSimulation(InMemorySolver):
         F, F_test = (region.function.activate(Z[:, : widths[-1]], region.seed) for Z in common)
         columns = []
         for n, gammas in zip(widths.tolist(), region.gammas.T, strict=True):
-            axes = margins.Axes.of(F[:, :n])
+            axes = margins.PrincipalAxes.of(F[:, :n])
             beta, converged = margins.path(request.loss, axes.Z, y, gammas * len(y))
             predictions = predict(F_test[:, :n], margins.through(axes.back, beta))
             found = totals(request, problem.targets, predictions, problem.Y_test)
@@ -109,7 +109,7 @@ class MarginTheory(InMemorySolver):
         """From the largest γ down, and each width from the last one's first cell."""
         assert request.loss is not None
         phi, X, X_test = region.kernel(), problem.X, problem.X_test
-        kernels = other_losses.Kernels(
+        kernels = equations.KernelBlocks(
             phi.label, phi.matrix(X), phi.matrix(X_test, X), phi.diagonal(X_test)
         )
         y, y_test = (uncentred(Y, problem.targets)[0][:, 0] for Y in (problem.Y, problem.Y_test))
@@ -118,15 +118,19 @@ class MarginTheory(InMemorySolver):
         for j, n in enumerate(region.axes["n"].tolist()):
             state = first
             for i in reversed(range(ridge_count(region.axes))):
-                solution = other_losses.solve(
-                    request.loss, kernels, y, region.gammas[i, j], n, state
+                results, state = other_losses.solve(
+                    request.loss,
+                    kernels,
+                    y=y,
+                    y_test=y_test,
+                    fresh=fresh,
+                    gamma=region.gammas[i, j],
+                    n=n,
+                    start=state,
                 )
-                for name, value in other_losses.results(
-                    request.loss, solution, y_test, fresh
-                ).items():
+                for name, value in results.items():
                     found[name][i, j] = value
-                found[CONVERGED][i, j] = solution.converged
-                state = solution.state if solution.converged else None
+                found[CONVERGED][i, j] = state is not None
                 first = state if i == ridge_count(region.axes) - 1 else first
         return {**found, CONVERGED: found[CONVERGED] == 1, DOUBT: in_doubt(found["dispersion"])}
 

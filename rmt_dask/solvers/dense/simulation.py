@@ -8,7 +8,7 @@ import numpy as np
 from ...execution.resources import Budget
 from ...linalg.arrays import Array, Values, spans
 from ...linalg.precision import DOUBLE, Precision
-from ...models.features import Samples, rounded
+from ...models.features import PreparedSamples, rounded
 from ...models.metrics import scorer
 from ...models.problem import Problem
 from ...readouts import ridge, simulation
@@ -28,7 +28,7 @@ def projections(
     layer = regions[0].function.plain_layer(regions[0].seed, neurons, problem.X.shape[1])
     sigmas = [one.function.sigma for one in regions]
     train, test = (
-        layer.project(Samples(X, precision, sigmas)) for X in (problem.X, problem.X_test)
+        layer.project(PreparedSamples(X, precision, sigmas)) for X in (problem.X, problem.X_test)
     )
     return train, test
 

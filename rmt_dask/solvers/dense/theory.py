@@ -1,7 +1,7 @@
 """The theory from one eigendecomposition of Φ, which serves every γ and n."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from ...cautions import in_doubt
 from ...execution.resources import Budget
 from ...linalg import routines, streams
 from ...linalg.arrays import Array, Values
-from ...models.features import GivenKernel, Layer, Samples
+from ...models.features import GivenKernel, Layer, PreparedSamples
 from ...models.problem import Problem
 from ...readouts import groups
 from ...theory import correction, equations, paired, residuals, votes
@@ -24,7 +24,7 @@ _LEFT_OUT = {"loo_mse", "loo_correction"} | DENSE_LEFT_OUT
 PAIRED = frozenset({"train_mse_paired", "test_mse_paired"})  # likewise
 OF_THE_TEST_SET = _ERRORS | PAIRED | {"correction", "misclassification"}
 FRESH = 1  # the purpose of the network behind the checks, which keeps it apart from users' seeds
-USUAL_NODES = 300  # values of κ that serve a grid of any size; see linalg/smooth.py
+USUAL_NODES = 300  # values of κ that serve a grid of any size; see linalg/interpolation.py
 _USUAL_RUNGS, _USUAL_COLUMNS = 12, 1024  # of the correction
 # Operations of a matrix product that take as long as one entry of each of these.
 _VOTE_FLOPS, _CORRECTION_FLOPS, _EIGH_FLOPS = 150, 3000, 14
@@ -75,12 +75,12 @@ class Columns:
         return layer
 
     def _on_training_samples(self, neurons: slice) -> Array:
-        columns = self._layer(neurons)(Samples(self._factored.problem.X))
+        columns = self._layer(neurons)(PreparedSamples(self._factored.problem.X))
         return np.asarray((columns.T @ self._factored.eigen.vectors).T)
 
     @cached_property
-    def _test_samples(self) -> Samples:
-        return Samples(self._factored.problem.X_test)
+    def _test_samples(self) -> PreparedSamples:
+        return PreparedSamples(self._factored.problem.X_test)
 
     def _on_test_samples(self, neurons: slice) -> Array:
         return self._layer(neurons)(self._test_samples)
@@ -138,20 +138,22 @@ class Predictions:
         self._known: dict[str, Array] = {}
 
     def _corrected(
-        self, predicted: residuals.Predicted, terms: Array, dispersion: Array | None
+        self, residuals_at: residuals.ResidualsAt, terms: Array, dispersion: Array | None
     ) -> Array:
-        change = correction.Correction(self._factored.eigen.values, predicted, self._columns.fresh)
-        return change(self.model.point, self._n, terms, dispersion)
+        fresh, point = self._columns.fresh, self.model.point
+        return correction.mse_change(
+            self._factored, residuals_at, fresh, point, self._n, terms, dispersion
+        )
 
     @cached_property
-    def _held_out(self) -> residuals.HeldOut:
+    def _held_out(self) -> residuals.OnTestSet:
         problem, eigen, u, C, _ = self._factored
         if self._like:
             return self._like._held_out.for_targets(u, problem.Y_test)
-        return residuals.HeldOut(eigen.values, u, C, problem.Y_test, self._columns.tested)
+        return residuals.OnTestSet(eigen.values, u, C, problem.Y_test, self._columns.tested)
 
     def _test_correction(self) -> Array:
-        return self._corrected(self._held_out, self.get("errors")[1:], self.get("dispersion"))
+        return self._corrected(self._held_out.at, self.get("errors")[1:], self.get("dispersion"))
 
     def _dispersion(self) -> Array:
         if self._like:
@@ -159,24 +161,17 @@ class Predictions:
         return self.model.dispersion(self._columns.fresh(slice(0, correction.COLUMNS)))
 
     def _left_out_correction(self) -> Array:
-        predicted = residuals.LeftOut(self._factored.eigen, self._factored.problem.Y)
+        left_out = partial(residuals.left_out, self._factored.eigen, self._factored.problem.Y)
         # With few columns only: it ranks thousands of candidates, which all share their noise.
         _, variance, bias_with_intercept = self.get("left_out")
-        return self._corrected(predicted, np.stack([bias_with_intercept, variance]), None)
+        return self._corrected(left_out, np.stack([bias_with_intercept, variance]), None)
 
     def _two_fixed_points(self) -> Array:
         """The train and the test MSE. Features that are not paired have only the usual one."""
         sigma, problem = self._kernel.sigma if self._kernel else None, self._factored.problem
         if not (self._kernel and sigma and sigma.is_paired):
             return np.stack([self.get("train_mse"), self.get("test_mse")])
-        matrix, X, X_test = self._kernel.matrix, problem.X, problem.X_test
-        phi = paired.Kernel(matrix(X), matrix(X_test, X), 1.0)
-        # D(a, b) is the mean cosine of the sum of the two angles, as Φ is of their difference.
-        # A bias only turns each pair, which changes no prediction. So it is left out.
-        own = float(matrix(2 * X_test, 0 * X[:1]).mean())
-        D = paired.Kernel(matrix(X, -X), matrix(X_test, -X), own)
-        cells = zip(self._gamma.tolist(), self._n.tolist(), strict=True)
-        return np.transpose([paired.errors(problem, phi, D, *cell) for cell in cells])
+        return paired.errors(problem, self._kernel, self._gamma, self._n)
 
     def _doubt(self) -> Array:
         """By the test MSE, unless only errors on the training samples were asked for."""

@@ -18,7 +18,7 @@ from ...models.features import GivenKernel
 from ...models.metrics import scorer
 from ...models.problem import Score
 from ...readouts import iterative, trend
-from ...readouts.iterative import Solution, System
+from ...readouts.iterative import KrylovSolution, System
 from ...theory import from_products
 from ..base import DOUBT, Answer, Job, Request, Result, Solver
 from ..context import Context
@@ -38,7 +38,7 @@ class IterativeSolver(Solver):
     precision: Precision = DOUBLE
 
     @abc.abstractmethod
-    def _solution(self, context: Context, job: Job) -> Solution: ...
+    def _solution(self, context: Context, job: Job) -> KrylovSolution: ...
 
     def solve(self, context: Context, job: Job) -> Iterator[Answer]:
         solution, shape = self._solution(context, job), job.regions[0].wanted.shape
@@ -46,7 +46,7 @@ class IterativeSolver(Solver):
         reason = self._reason(solution, job)
         yield (job.regions, [Result(values, solution.converged.reshape(shape), reason)])
 
-    def _reason(self, solution: Solution, job: Job) -> str:
+    def _reason(self, solution: KrylovSolution, job: Job) -> str:
         options = job.request.options
         if solution.steps == options.max_steps:
             cause = f"within max_steps={options.max_steps}. Raise max_steps or"
@@ -108,7 +108,7 @@ class IterativeTheory(IterativeSolver):
         | dense_theory.PAIRED
     )
 
-    def _solution(self, context: Context, job: Job) -> Solution:
+    def _solution(self, context: Context, job: Job) -> KrylovSolution:
         [region], matrices = job.regions, Matrices(context, job, self.precision)
         phi = region.kernel()
         train, test = (matrices.kernel(phi, samples) for samples in (matrices.train, matrices.test))
@@ -130,7 +130,7 @@ class IterativeTheory(IterativeSolver):
 class IterativeKernelRidge(IterativeSolver):
     omits = frozenset({"loo_mse"})
 
-    def _solution(self, context: Context, job: Job) -> Solution:
+    def _solution(self, context: Context, job: Job) -> KrylovSolution:
         [region] = job.regions
         kernel, terms = region.kernel(), 0
         matrices = Matrices(context, job, self._precision(kernel.affine))
@@ -153,7 +153,7 @@ class IterativeSimulation(IterativeSolver):
     ) -> Cost | None:
         return self._cost(size, int(axes["n"][0]), request, budget) if len(axes["n"]) == 1 else None
 
-    def _solution(self, context: Context, job: Job) -> Solution:
+    def _solution(self, context: Context, job: Job) -> KrylovSolution:
         [region], matrices = job.regions, Matrices(context, job, self.precision)
         F, F_test = (matrices.features(region, some) for some in (matrices.train, matrices.test))
         system = self._system(

@@ -46,7 +46,7 @@ class Samples(NamedTuple):
     """The training set or the test set."""
 
     axis: Axis  # whose inputs are X and Y
-    targets: iterative.Side
+    targets: iterative.SplitTargets
 
 
 class Matrices:
@@ -67,7 +67,7 @@ class Matrices:
         samples = Split(self._context.executor.persist(panels))
         sizes = [sum(block.size for block in pack) for pack in packs]
         edges = list(itertools.accumulate(sizes, initial=0))
-        targets = iterative.Side(
+        targets = iterative.SplitTargets(
             Y=self.workers.each("targets", operator.getitem, samples, 1),
             rows=Split([slice(*pair) for pair in itertools.pairwise(edges)]),
             shape=(edges[-1], self._context.recipe.source.outputs),

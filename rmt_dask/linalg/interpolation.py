@@ -13,7 +13,7 @@ _MIDDLE = 120  # the number of the panel around κ = 1
 _FIT = routines.inverse(chebyshev.chebvander(_NODES, len(_NODES) - 1))
 
 
-class Smooth:
+class Interpolated:
     """Wraps a function from κ to (quantities, κ) whose only poles are at negative κ.
 
     Such a function of log κ is analytic in a strip of half-width π. On a panel of width 2 its
