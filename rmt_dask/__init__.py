@@ -39,27 +39,27 @@ if TYPE_CHECKING:
     from .store.grid import StoreError as StoreError
     from .sweeps.planning.plan import Plan as Plan
     from .sweeps.running.future import SweepFuture as SweepFuture
-    from .sweeps.running.run import SweepError as SweepError
-    from .sweeps.studies.averaged import ForecastSweep as ForecastSweep
-    from .sweeps.studies.averaged import PopulationSweep as PopulationSweep
-    from .sweeps.studies.kinds import KernelSweep as KernelSweep
-    from .sweeps.studies.kinds import SpectrumSweep as SpectrumSweep
-    from .sweeps.studies.kinds import Sweep as Sweep
+    from .sweeps.running.outcome import SweepError as SweepError
+    from .sweeps.studies.features import Sweep as Sweep
+    from .sweeps.studies.forecast import ForecastSweep as ForecastSweep
+    from .sweeps.studies.kernel import KernelSweep as KernelSweep
+    from .sweeps.studies.population import PopulationSweep as PopulationSweep
     from .sweeps.studies.reservoir import ReservoirSweep as ReservoirSweep
+    from .sweeps.studies.spectrum import SpectrumSweep as SpectrumSweep
 
 _HOMES = {
     "Activation": "models.activations",
     "ClusterError": "execution.errors",
     "DataWarning": "datasets.report",
     "EchoStateRegressor": "modelling.estimators.echo_state",
-    "ForecastSweep": "sweeps.studies.averaged",
+    "ForecastSweep": "sweeps.studies.forecast",
     "IterativeOptions": "linalg.krylov.lanczos",
     "Kernel": "models.kernels",
-    "KernelSweep": "sweeps.studies.kinds",
+    "KernelSweep": "sweeps.studies.kernel",
     "Plan": "sweeps.planning.plan",
     "Metric": "models.metrics",
     "Population": "models.populations.population",
-    "PopulationSweep": "sweeps.studies.averaged",
+    "PopulationSweep": "sweeps.studies.population",
     "KernelRidgeRegressor": "modelling.estimators.kernel",
     "Preprocessor": "modelling.estimators.transformers",
     "RandomFeatureClassifier": "modelling.estimators.classifier",
@@ -69,10 +69,10 @@ _HOMES = {
     "ReservoirSweep": "sweeps.studies.reservoir",
     "Resolvent": "results.resolvent",
     "recommend": "modelling.recommending.choosing",
-    "SpectrumSweep": "sweeps.studies.kinds",
+    "SpectrumSweep": "sweeps.studies.spectrum",
     "StoreError": "store.grid",
-    "Sweep": "sweeps.studies.kinds",
-    "SweepError": "sweeps.running.run",
+    "Sweep": "sweeps.studies.features",
+    "SweepError": "sweeps.running.outcome",
     "SweepFuture": "sweeps.running.future",
     "TableEncoder": "modelling.estimators.tables",
     "TheoryWarning": "cautions",

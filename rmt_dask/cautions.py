@@ -6,44 +6,24 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import Any
-
-import numpy as np
 
 # The theory is in doubt above either. tests/benchmarks/doubt.py measures what that finds.
 DOUBTFUL_DISPERSION = 0.4
 DOUBTFUL_CORRECTION = 0.025  # as a share of the MSE
-# A reservoir's neurons are too far from independent above either: tests/benchmarks/reservoir.py.
-DOUBTFUL_GAIN, DOUBTFUL_SHIFT = 0.6, 0.15
-# A population is in doubt above this dispersion. tests/benchmarks/population.py measures it.
-DOUBTFUL_POPULATION = 0.2
-# A forecast is in doubt above any of these. Without a ridge, the first is reached at n = 2T/3.
-DOUBTFUL_AMPLIFICATION, DOUBTFUL_MISMATCH, DOUBTFUL_STDERR = 3, 0.2, 0.3
 # Packages whose frames lie between a user's line and our warnings: ours, and those that call us.
 _LIBRARIES = {"rmt_dask", "contextlib", "functools", "sklearn", "joblib", "dask", "xarray"}
 
 
-def in_doubt(
-    dispersion: Any,
-    mse: Any = np.nan,
-    correction: Any = np.nan,
-    gain: Any = np.nan,
-    shift: Any = np.nan,
-) -> Any:
-    """For NumPy or labelled arrays. A missing value, NaN, is no reason for doubt."""
-    too_large = (abs(correction) > DOUBTFUL_CORRECTION * mse) | np.isinf(correction)
-    feeds_back = (gain > DOUBTFUL_GAIN) | (abs(shift) > DOUBTFUL_SHIFT)
-    return (dispersion > DOUBTFUL_DISPERSION) | too_large | feeds_back
-
-
-def forecast_in_doubt(amplification: Any, mismatch: Any, stderr: Any) -> Any:
-    """Near the peak, where the pilot contradicts it, or where few samples decide its MSE."""
-    is_contradicted = abs(mismatch) > DOUBTFUL_MISMATCH
-    return (amplification > DOUBTFUL_AMPLIFICATION) | is_contradicted | (stderr > DOUBTFUL_STDERR)
-
-
 class TheoryWarning(UserWarning):
     """The theory's assumptions do not hold, or its inputs are less accurate than intended."""
+
+
+class DoubtWarning(TheoryWarning):
+    """Some cells are in doubt. Code that passes over such cells by itself can silence just this."""
+
+
+class HolesWarning(UserWarning):
+    """A store has missing cells that a run did not ask for."""
 
 
 redirect: ContextVar[Callable[[str, type[Warning]], None] | None] = ContextVar(

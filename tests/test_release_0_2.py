@@ -103,3 +103,15 @@ def test_pickled_data_sets_give_the_same_samples_and_can_be_swept(pickles):
     series, expected = pickles["series"]
     for found, stored in zip(series.raw(), expected, strict=True):
         assert_allclose(found, stored)
+
+
+@pytest.mark.parametrize(
+    ("name", "doubted"), [("kernel", "loo_mse"), ("weights", "test_mse_theory"), ("logistic", None)]
+)
+def test_those_who_only_read_a_store_are_told_what_may_be_outdated(name, doubted):
+    for command in ("info", "export"):
+        with warnings.catch_warnings(action="always"):
+            result = CliRunner().invoke(main, [command, str(FOLDER / f"{name}.zarr")])
+        assert result.exit_code == 0
+        assert ("earlier release" in result.stderr) == bool(doubted)
+        assert not doubted or doubted in result.stderr

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from ..datasets import digits
-from ..sweeps.studies.kinds import Sweep
+from ..sweeps.studies.features import Sweep
 
 
 def sweep() -> Sweep:

@@ -112,7 +112,7 @@ def run(
         )
     with resumable(store):
         from ..store.location import Location
-        from ..sweeps.running.run import SweepError
+        from ..sweeps.running.outcome import SweepError
         from .scenario import load
 
         text, sweeps = load(scenario, only)
@@ -229,6 +229,7 @@ def plot(
     overwrite: bool,
 ) -> None:
     """Draw STORE as a PNG, PDF or SVG file."""
+    from ..sweeps.studies import study_of
     from . import demo, results
 
     ds = results.select(results.open_store(store), sel)
@@ -244,7 +245,9 @@ def plot(
         "kernels": ds.rmt.plot_kernels,
         "recommendation": partial(results.plot_recommendation, ds),
     }
-    usual = "spectrum" if "eigenvalue" in ds.dims else "heatmap" if y else "errors"
+    usual = "heatmap" if y else "errors"
+    if study_of(ds).plot == "spectrum":
+        usual = "spectrum"
     if results.recommendation(ds) and not (x or y or metric or corrected or sel or col or row):
         usual = "recommendation"
     save_figure(partial(drawings[kind or usual], **panels), output)

@@ -12,6 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from .. import checks
+from ..cautions import warn
 from ..models import kernels
 from ..models.populations.population import Law
 from ..models.weights import weight_law
@@ -19,8 +20,9 @@ from ..results import selection
 from ..store import lease, live, reading, requests
 from ..store.grid import Status, distinct, positions
 from ..store.location import Location
-from ..sweeps import doubt, estimates
+from ..sweeps import doubt, estimates, revisions
 from ..sweeps.axes import SEEDS, TWINS
+from ..sweeps.studies import study_of
 from .common import inert
 
 _THREE_DIGITS = 5e-3  # are enough to name a ridge
@@ -43,6 +45,11 @@ def open_store(path: str) -> xr.Dataset:
     if (group := reading.snapshot(Location(path, None))) is None:
         raise ValueError(f"There is no store at {path}. Check the path, or run a sweep into it.")
     ds: xr.Dataset = xr.open_zarr(group.store, chunks=None, zarr_format=3)
+    if names := revisions.may_be_outdated(study_of(ds), ds):
+        warn(
+            f"{path} is from an earlier release, and a fix may have changed {', '.join(names)}. "
+            "Run its sweep into it again, which recomputes just the outdated values."
+        )
     return ds
 
 
@@ -170,16 +177,19 @@ def describe(path: str) -> Iterator[str]:
         counts = np.bincount(status[~skipped], minlength=len(Status))
         done = (counts[Status.EXACT] + counts[Status.ITERATIVE]) / max(counts.sum(), 1)
         states = ", ".join(f"{counts[s]:,} {s.name.lower()}" for s in Status if counts[s])
-        states += f"; {skipped.sum():,} more are left out" * bool(skipped.any())
+        if skipped.any():
+            states += f"; {skipped.sum():,} more are left out"
         yield f"{name}: {np.floor(1000 * done) / 10:g}% complete ({states})"
     if made_by := estimates.sources(ds.attrs):
         yield f"iterative cells are estimates, from {made_by}"
     if ds.attrs.get("precision") == "single":
         yield "precision: single"
     yield "variables: " + ", ".join(sorted(set(map(str, ds.data_vars)) - set(statuses)))
-    marks, lacking = doubt.judge(ds)
+    study = study_of(ds)
+    marks, lacking = doubt.judge(study, ds)
     if marks is not None:
-        yield from doubt.message(marks).split("\n")[:1] if marks.any() else ()
+        if marks.any():
+            yield doubt.headline(study, marks)
         yield from lacking.splitlines()
     yield from (ds.attrs[note] for note in ("approximation", "left_missing") if note in ds.attrs)
     yield from (f"failed: {reason}" for reason in ds.attrs.get("failures", []))
@@ -187,7 +197,7 @@ def describe(path: str) -> Iterator[str]:
 
 
 def with_doubts(ds: xr.Dataset) -> xr.Dataset:
-    marks, lacking = doubt.judge(ds)
+    marks, lacking = doubt.judge(study_of(ds), ds)
     if marks is not None and lacking:
         click.echo(f"The column 'doubtful' may miss cells. {lacking}", err=True)
     return ds if marks is None else ds.assign(doubtful=marks)

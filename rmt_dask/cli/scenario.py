@@ -17,9 +17,7 @@ from ..linalg.krylov.lanczos import IterativeOptions
 from ..models.populations.population import Population
 from ..sweeps import axes
 from ..sweeps.base import BaseSweep
-from ..sweeps.studies.averaged import ForecastSweep, PopulationSweep
-from ..sweeps.studies.kinds import KernelSweep, SpectrumSweep, Sweep
-from ..sweeps.studies.reservoir import ReservoirSweep
+from ..sweeps.studies import sweep_classes
 
 
 def _kernel_file(
@@ -48,14 +46,6 @@ _SOURCES: dict[str, Callable[..., datasets.Data]] = {
     "narma10": datasets.narma10,
     "series": datasets.series_from_file,
     "teacher": datasets.teacher,
-}
-_KINDS: dict[str, Callable[..., BaseSweep]] = {
-    "features": Sweep,
-    "kernel": KernelSweep,
-    "spectrum": SpectrumSweep,
-    "reservoir": ReservoirSweep,
-    "forecast": ForecastSweep,
-    "population": PopulationSweep,
 }
 _POPULATIONS: dict[str, Callable[..., Population]] = {
     "spectrum": Population,
@@ -217,8 +207,13 @@ class _Sweep(_Axes):  # type: ignore[misc]
     population: Any = None
     iterative: _Iterative | None = None
 
+    @property
+    def sweep_class(self) -> type[BaseSweep]:
+        classes = sweep_classes()
+        return classes[checks.choice("kind", self.kind, classes)]
+
     def build(self, data: datasets.Data | None) -> BaseSweep:
-        kind = _KINDS[checks.choice("kind", self.kind, _KINDS)]
+        kind = self.sweep_class
         options = self.given("kind", "data")
         options |= {name: _axis(name, options[name]) for name in options.keys() & _NUMERIC}
         if self.over:
@@ -282,7 +277,7 @@ def build(content: dict[str, Any], folder: Path, only: str | None = None) -> dic
     sweeps = {}
     for name, table in tables.items():
         try:
-            if table.kind == "population" and not table.data:
+            if table.sweep_class._study.samples == "none" and not table.data:
                 sweeps[name] = table.build(None)
                 continue
             if (data := table.data or scenario.data) is None:
@@ -291,7 +286,8 @@ def build(content: dict[str, Any], folder: Path, only: str | None = None) -> dic
                 loaded[key] = data.build(folder)
             sweeps[name] = table.build(loaded[key])
         except ValueError as error:
-            raise ValueError(f"sweeps.{name}: " * bool(name) + _explain(error)) from None
+            where = f"sweeps.{name}: " if name else ""
+            raise ValueError(where + _explain(error)) from None
     return sweeps
 
 

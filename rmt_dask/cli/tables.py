@@ -139,7 +139,7 @@ def _store_sweep(data: Any, found: Any, store: str, client: Any, overwrite: bool
     from ..cautions import TheoryWarning
     from ..datasets.data import Data, recipe_of
     from ..modelling.recommending.validation import Fold
-    from ..sweeps.studies.kinds import Sweep
+    from ..sweeps.studies.features import Sweep
 
     ranked = Fold(recipe_of(data), data.T, slice(0)).transformed(found.transform, data.p)
     around = found.surface.gamma.sel(gamma=slice(found.gamma / 101, found.gamma * 101))

@@ -74,6 +74,11 @@ _NAMES = {
     ("numerics.held_out", "Rows"): ("readouts.held_out", "LeftOutRows"),
     ("models.reservoir", "Weights"): ("models.reservoir", "ReservoirWeights"),
     ("datasets._synthetic", "_Mixture"): ("datasets.sources.mixture", "_Mixture"),
+    ("datasets._synthetic", "_opposite_means"): ("datasets.sources.mixture", "_opposite_means"),
+    ("datasets._synthetic", "_swapped_covariances"): (
+        "datasets.sources.mixture",
+        "_swapped_covariances",
+    ),
     ("datasets._cells", "Typed"): ("modelling.old_pickles", "_TypedColumn"),
 }
 

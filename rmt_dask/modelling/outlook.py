@@ -15,8 +15,7 @@ from .. import checks
 from ..datasets.data import Data, recipe_of
 from ..results.plots import colours, learning, lines
 from ..results.plots.panels import Options, Panels
-from ..sweeps import doubt
-from ..sweeps.studies.averaged import ForecastSweep, pilot_size
+from ..sweeps.studies.forecast import FORECAST, ForecastSweep, pilot_size
 from ..theory.forecast import VALIDATED
 from .recommending import search, validation
 
@@ -197,7 +196,8 @@ def outlook(
         notes.append(f"The RMSE is that of the classes as {coding}. Accuracy is not forecast.")
     steps = np.arange(-_OCTAVES_BEFORE, math.log2(MULTIPLES[-1]) + 1e-9, 1 / _SIZES_IN_AN_OCTAVE)
     sizes = np.r_[(rows * 2**steps).round(), min(VALIDATED * size, MULTIPLES[-1] * rows)]
-    names = [*doubt.FORECASTS, *doubt.OF_A_FORECAST]
+    names = ["test_mse_forecast", "test_mse_lower", "test_mse_upper"]
+    names += [row.name for row in FORECAST.variables if row.is_diagnostic]
     sweep = ForecastSweep(
         Data(recipe), sigma, _RIDGES, search.widths(max_n), T=sizes, pilot=size, variables=names
     )

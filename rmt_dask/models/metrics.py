@@ -102,9 +102,7 @@ class Measure:
     """
 
     name: str
-    meaning: str  # in a store
     total: Callable[[Array, Array, Targets], Array]
-    for_classes: bool = False
     own: Metric | None = None
 
     def probe(self, outputs: int, classes: bool) -> list[float]:
@@ -136,15 +134,13 @@ def _absolute_error(y: Array, prediction: Array) -> Array:
     return np.asarray(np.abs(y - prediction))
 
 
-USUAL = (
-    Measure(name="test_mse", meaning="squared error, summed over outputs", total=_squared_error),
-    Measure(name="misclassification", meaning="error rate", total=_wrong_classes, for_classes=True),
-)
+SQUARED_ERROR = Measure(name="test_mse", total=_squared_error)
+ERROR_RATE = Measure(name="misclassification", total=_wrong_classes)
 _NAMED = {"mae": Metric("mae", _absolute_error)}  # for scenario files, which hold no functions
 
 
 def measures(given: object) -> tuple[Measure, ...]:
-    """The usual ones, and those of the user's ``metrics``."""
+    """Make a measure of each of the user's ``metrics``."""
     several = isinstance(given, Iterable) and not isinstance(given, str)
     found: dict[str, Metric] = {}
     for one in given if several else [] if given is None else [given]:  # type: ignore[attr-defined]
@@ -156,8 +152,8 @@ def measures(given: object) -> tuple[Measure, ...]:
             )
         if found.setdefault(one.name.lower(), one) != one:
             raise ValueError(f"metrics has two different ones named {one.name!r}. Rename one.")
-    return USUAL + tuple(
-        Measure(name=f"test_{one.name}", meaning=one.name, total=partial(_own_totals, one), own=one)
+    return tuple(
+        Measure(name=f"test_{one.name}", total=partial(_own_totals, one), own=one)
         for one in found.values()
     )
 

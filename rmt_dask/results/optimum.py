@@ -6,33 +6,38 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..cautions import caution, warn
+from ..cautions import warn
 from ..sweeps import doubt
 from ..sweeps.axes import AXES, SEEDS
+from ..sweeps.studies import study_of
+from ..sweeps.study import Study
 from . import reductions, selection
 from .uncertainty import over_seeds
 
 
-def _warn(marks: xr.DataArray, what: str, cure: str) -> None:
+def _warn(study: Study, marks: xr.DataArray, what: str, cure: str) -> None:
     if marks.any():
-        where = f" ({named})" if (named := doubt.places(marks)) else ""
+        named = doubt.places(study, marks)
+        where = f" ({named})" if named else ""
         count = f"{int(marks.sum()):,} of {marks.size:,}"
         warn(f"{count} best cells {what}{where}.\n{cure}")
 
 
-def _on_edge(axis: xr.DataArray, chosen: xr.DataArray) -> xr.DataArray:
+def _on_edge(study: Study, axis: xr.DataArray, chosen: xr.DataArray) -> xr.DataArray:
     """Mark the chosen values that are the axis's least or greatest, and warn of them."""
     at_an_end: xr.DataArray = (chosen == axis.min().item()) | (chosen == axis.max().item())
     cannot_be_negative = axis.name in AXES and AXES[str(axis.name)].kind == "real"
     at_zero = at_an_end & (chosen == 0) & cannot_be_negative
     what = f"lie on the edge of the grid in {axis.name}"
-    _warn(at_an_end & ~at_zero, what, "A better one may lie beyond: extend it.")
-    _warn(at_zero, f"{what}, at zero", "A better one may lie between zero and the next value.")
+    _warn(study, at_an_end & ~at_zero, what, "A better one may lie beyond: extend it.")
+    _warn(
+        study, at_zero, f"{what}, at zero", "A better one may lie between zero and the next value."
+    )
     return at_an_end
 
 
 def best(ds: xr.Dataset, over: str | Iterable[str] | None, by: str | None) -> xr.Dataset:
-    ds = ds.compute()
+    ds, study = ds.compute(), study_of(ds)
     values = reductions.main_values(ds, "by", by)
     score = over_seeds(values)
     if over is None:
@@ -43,15 +48,15 @@ def best(ds: xr.Dataset, over: str | Iterable[str] | None, by: str | None) -> xr
     index: Any = score.clip(max=np.finfo(float).max).fillna(np.inf).argmin(dims)
     places = {dim: place.variable for dim, place in index.items()}
     chosen, nowhere = ds.isel(places), xr.zeros_like(score.isel(places), bool)
-    is_left_out = str(score.name).startswith("loo") and "loo_mse_correction" in ds
-    doubts = (
-        reductions.doubts(chosen, left_out=is_left_out) if reductions.is_by_theory(score) else None
-    )
-    if doubts is not None and (doubts := doubts & there.variable).any():
-        caution(doubt.message(doubts, which="of the best cells", forecast=doubt.is_forecast(ds)))
+    if reductions.is_by_theory(study, score):
+        is_left_out = str(score.name).startswith("loo") and "loo_mse_correction" in ds
+        doubts = reductions.doubts(chosen, leaves_out=is_left_out)
+        if doubts is not None:
+            doubt.warn_of(study, doubts & there.variable, which="of the best cells")
     uneven = values.isnull().any(dims) & values.notnull().any(dims)  # for some seed, at least
     holes = nowhere | uneven.any([dim for dim in SEEDS if dim in uneven.dims]).variable
     _warn(
+        study,
         holes,
         "were chosen with some candidates or seeds missing",
         "Run those, or select them away.",
@@ -60,7 +65,9 @@ def best(ds: xr.Dataset, over: str | Iterable[str] | None, by: str | None) -> xr
     for dim in dims:
         if score[dim].dtype.kind in "iuf":
             picked = score[dim].variable.isel({dim: places[dim]}).where(there.variable)
-            edges = edges | _on_edge(score[dim], nowhere.copy(data=picked.set_dims(nowhere.dims)))
+            edges = edges | _on_edge(
+                study, score[dim], nowhere.copy(data=picked.set_dims(nowhere.dims))
+            )
     chosen = selection.blanked(ds, dims, chosen, there.variable)
     meaning = {"long_name": "whether the least value is at an end of a searched axis"}
     return chosen.assign(on_edge=xr.Variable(edges.dims, edges.values, meaning))

@@ -1,6 +1,5 @@
 """Summaries of results, which may be slices or have missing cells."""
 
-import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,51 +8,34 @@ import xarray as xr
 
 from .. import checks
 from ..cautions import warn
+from ..models.losses import LOSSES
 from ..sweeps import doubt
 from ..sweeps.axes import SEEDS, listed
+from ..sweeps.studies import study_of
+from ..sweeps.study import Study
+from ..sweeps.variables import TITLES
 from .uncertainty import over_seeds, standard_error
-
-# Variables that a summary keeps, as their means over the data seeds.
-_AVERAGED = (
-    *doubt.FORECASTS,
-    *("kernel_mse_forecast", "effective_ridge"),
-    *("test_bias_theory", "test_variance_theory"),
-    *("bias", "variance_data", "variance_weights", "variance_interaction"),
-)
-
-
-_TITLES = {
-    "train_mse": "train MSE",
-    "test_mse": "test MSE",
-    "train_loss": "train loss",
-    "test_loss": "test loss",
-    "misclassification": "error rate",
-    "kernel_mse": "test MSE at infinite width",
-    "loo_mse": "leave-one-out MSE",
-    "squared_norm": "squared norm of the coefficients",
-}
 
 
 def errors(ds: xr.Dataset) -> dict[str, str]:
-    """The errors that a dataset may hold, with their titles. A user's metrics are among them."""
-    suffix = "" if "kernel" in ds.coords else "_empirical"
-    names = (re.fullmatch(f"(test_(.+)){suffix}", str(name)) for name in ds.data_vars)
-    own = {name[1]: f"test {name[2]}" for name in names if name and name[1] not in _TITLES}
-    return _TITLES | own
+    """Name the errors that a dataset may hold, a user's metrics too, with their titles."""
+    study, titles = study_of(ds), dict(TITLES)
+    for row in study.variables:
+        if row.summary in ("predicted", "measured") and study.plot != "spectrum":
+            titles.setdefault(row.quantity, row.quantity.replace("_", " ", 1))
+    return titles
 
 
-def doubts(ds: xr.Dataset, *, left_out: bool = False) -> xr.DataArray | None:
-    """Where the theory is in doubt for any data seed, or None if the dataset cannot tell."""
-    marks = doubt.judge(ds, left_out=left_out).marks
-    return (
-        marks.any("data_seed", keep_attrs=True)
-        if marks is not None and "data_seed" in marks.dims
-        else marks
-    )
+def doubts(ds: xr.Dataset, *, leaves_out: bool = False) -> xr.DataArray | None:
+    """Mark where the theory is in doubt for any data seed, or return None if nothing tells."""
+    marks, _ = doubt.judge(study_of(ds), ds, leaves_out=leaves_out)
+    if marks is not None and "data_seed" in marks.dims:
+        return marks.any("data_seed", keep_attrs=True)
+    return marks
 
 
 def doubtful(ds: xr.Dataset) -> xr.DataArray:
-    marks, lacking = doubt.judge(ds)
+    marks, lacking = doubt.judge(study_of(ds), ds)
     if marks is None:
         raise ValueError(lacking)
     if lacking:
@@ -63,12 +45,16 @@ def doubtful(ds: xr.Dataset) -> xr.DataArray:
 
 def with_corrected(ds: xr.Dataset) -> xr.Dataset:
     """Add NAME_corrected for each error that has a correction."""
-    names = (name for name in errors(ds) if {f"{name}_theory", f"{name}_correction"} <= ds.keys())
-    return ds.assign({f"{x}_corrected": ds[f"{x}_theory"] + ds[f"{x}_correction"] for x in names})
+    corrected = {}
+    for row in study_of(ds).variables:
+        if row.share_of and row.share_of in ds and row.name in ds:
+            name = row.share_of.removesuffix("_theory")
+            corrected[f"{name}_corrected"] = ds[row.share_of] + ds[row.name]
+    return ds.assign(corrected)
 
 
 def _theory_stderr(ds: xr.Dataset, name: str) -> xr.DataArray | None:
-    """Over the data seeds. An estimate's probes are the same for all, so their error stays."""
+    """Take it over the data seeds. All share an estimate's probes, so the error of those stays."""
     probes = over_seeds(ds[f"{name}_stderr"]) if f"{name}_stderr" in ds else None
     if ds[name].sizes.get("data_seed", 1) < 2:
         return probes if probes is not None and (probes > 0).any() else None
@@ -76,80 +62,94 @@ def _theory_stderr(ds: xr.Dataset, name: str) -> xr.DataArray | None:
     return spread if probes is None else (spread**2 + probes.fillna(0) ** 2) ** 0.5
 
 
-def _statistics(ds: xr.Dataset, metric: str) -> dict[str, xr.DataArray | None]:
+def _statistics(ds: xr.Dataset, study: Study, quantity: str) -> dict[str, xr.DataArray | None]:
+    """Summarise the prediction and the measurements of one quantity, and compare them."""
+    names = {row.summary: row.name for row in study.variables if row.quantity == quantity}
+    # A summary has its predictions under the second name, and can be summarised again.
+    theory = ds.get(names.get("predicted"), ds.get(f"{quantity}_theory"))
+    drawn = ds.get(names.get("measured"))
     found: dict[str, xr.DataArray | None] = {}
-    theory, drawn = ds.get(f"{metric}_theory"), ds.get(f"{metric}_empirical", ds.get(metric))
     if theory is not None:
-        found |= {
-            "theory": over_seeds(theory),
-            "theory_stderr": _theory_stderr(ds, f"{metric}_theory"),
-        }
-    if (corrected := ds.get(f"{metric}_corrected")) is not None:
-        found["corrected"] = over_seeds(corrected)
-    if drawn is not None and "population" in ds.coords:  # which is no draw
-        return {"theory": drawn}
+        found["theory"] = over_seeds(theory)
+        found["theory_stderr"] = _theory_stderr(ds, str(theory.name))
+    if f"{quantity}_corrected" in ds:
+        found["corrected"] = over_seeds(ds[f"{quantity}_corrected"])
     if drawn is not None:
-        count = drawn.notnull().astype(int).sum([dim for dim in SEEDS if dim in drawn.dims])
-        found |= {
-            "mean": (mean := over_seeds(drawn)),
-            "stderr": standard_error(drawn),
-            "count": count,
-        }
-        if theory is not None:
-            paired = over_seeds(theory.where(over_draws(drawn)))
+        mean, is_there = over_seeds(drawn), drawn.notnull()
+        count = is_there.astype(int).sum([dim for dim in SEEDS if dim in drawn.dims])
+        found |= {"mean": mean, "stderr": standard_error(drawn), "count": count}
+        if theory is not None:  # which is averaged over just the data seeds that were simulated
+            is_simulated = is_there.any("seed") if "seed" in drawn.dims else is_there
+            paired = over_seeds(theory.where(is_simulated))
             found["gap"] = mean / paired.where(paired > 0) - 1
     return found
 
 
 def summary(ds: xr.Dataset) -> xr.Dataset:
-    ds = with_corrected(ds.compute())
-    found = {
-        f"{metric}_{key}": values if key == "theory" else values.drop_attrs(deep=False)
-        for metric in (*errors(ds), "cdf")
-        for key, values in _statistics(ds, metric).items()
-        if values is not None
-    }
-    found |= {name: over_seeds(ds[name]) for name in _AVERAGED if name in ds.data_vars}
+    """Average over the seeds whatever the study's rows ask for."""
+    ds, study = with_corrected(ds.compute()), study_of(ds)
+    compared = [row.quantity for row in study.variables if row.summary in ("predicted", "measured")]
+    found = {}
+    for quantity in dict.fromkeys([*(name for name in TITLES if name in compared), *compared]):
+        for key, values in _statistics(ds, study, quantity).items():
+            if values is not None:  # the others no longer mean what their long_name says
+                found[f"{quantity}_{key}"] = (
+                    values if key == "theory" else values.drop_attrs(deep=False)
+                )
+    present = [row for row in study.variables if row.name in ds.data_vars]
+    found |= {row.name: over_seeds(ds[row.name]) for row in present if row.summary == "mean"}
     if not found:
-        raise ValueError(f"The dataset has none of the errors {', '.join(_TITLES)} to summarise.")
-    if "dispersion" in ds:
-        found["dispersion"] = ds.dispersion.max([d for d in SEEDS if d in ds.dispersion.dims])
-    if (marks := doubts(ds)) is not None:
+        raise ValueError(f"The dataset has none of the errors {', '.join(TITLES)} to summarise.")
+    for row in present:
+        if row.summary == "worst":
+            found[row.name] = ds[row.name].max([dim for dim in SEEDS if dim in ds[row.name].dims])
+    marks = doubts(ds)
+    if marks is not None:
         found["doubtful"] = marks
     return xr.Dataset(found, attrs=ds.attrs).drop_vars(SEEDS, errors="ignore")
 
 
-def over_draws(drawn: xr.DataArray) -> xr.DataArray:
-    """Where any network was simulated."""
-    return drawn.notnull().any("seed") if "seed" in drawn.dims else drawn.notnull()
+def _main_variable(ds: xr.Dataset, study: Study) -> str:
+    """Name the first of the study's main variables that has values."""
+    # A summary calls a prediction QUANTITY_theory.
+    names = [*study.main, *(f"{name}_theory" for name in study.main)]
+    filled = [name for name in names if name in ds and ds[name].notnull().any()]
+    if len(filled) > 1 and any(work.exemptions for work in study.works):
+        # A theory that is missing on purpose in places must not rule those cells out.
+        first, second = (ds[name] for name in filled[:2])
+        if (first.isnull() & second.notnull()).any():
+            return filled[1]
+    return filled[0] if filled else study.main[0]
 
 
-def main_values(ds: xr.Dataset, name: str, given: str | None) -> xr.DataArray:
-    """The variable ``given``, by default the best test error that there is."""
-    usual = ["test_mse_theory", "test_mse_empirical", "test_mse", "test_mse_forecast"]
-    usual += ["test_loss_theory", "test_loss_empirical", "loo_mse_theory", "loo_mse"]
-    # A reservoir's theory is missing on purpose in places, which must not rule those out.
-    has_both = "radius" in ds.coords and {*usual[:2]} <= ds.keys()
-    if has_both and (ds.test_mse_theory.isnull() & ds.test_mse_empirical.notnull()).any():
-        del usual[0]
-    if given is None:
-        given = next((key for key in usual if key in ds and ds[key].notnull().any()), usual[0])
+def main_values(ds: xr.Dataset, argument: str, given: str | None) -> xr.DataArray:
+    """Return the variable ``given``, by default the best test error that there is."""
+    given = _main_variable(ds, study_of(ds)) if given is None else given
     ds = with_corrected(ds)
-    values = ds[checks.choice(name, given, map(str, ds.data_vars))].compute()
+    values = ds[checks.choice(argument, given, map(str, ds.data_vars))].compute()
     if given.endswith("_corrected") and values.isnull().all():
+        uncorrected = given.replace("_corrected", "_theory")
         raise ValueError(
-            f"{name}={given!r} has no values here, since only the dense theory has a correction. "
-            f"Use {given.replace('_corrected', '_theory')!r}, or run with method='dense'."
+            f"{argument}={given!r} has no values here, since only the dense theory has a "
+            f"correction. Use {uncorrected!r}, or run with method='dense'."
         )
     return values
 
 
-def is_by_theory(values: xr.DataArray) -> bool:
-    return str(values.name).endswith(("_theory", "_corrected", *doubt.FORECASTS))
+def is_by_theory(study: Study, values: xr.DataArray) -> bool:
+    """Tell whether some values are predictions, so that the doubt concerns them."""
+    judged = [
+        row.name
+        for work in study.works
+        if any(row.is_diagnostic for row in work.variables)
+        for row in work.variables
+        if row.is_judged and row.summary in ("predicted", "mean")
+    ]
+    return values.name in judged or str(values.name).endswith(("_theory", "_corrected"))
 
 
 def ensemble(ds: xr.Dataset, k: Any) -> xr.DataArray:
-    if "loss" in ds.attrs:
+    if ds.attrs.get("loss") in LOSSES:
         raise ValueError("Only the squared loss splits into a bias and a variance.")
     if "test_bias_theory" not in ds or "test_variance_theory" not in ds:
         raise ValueError("An ensemble needs test_bias_theory and test_variance_theory. Run them.")

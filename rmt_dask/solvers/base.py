@@ -23,18 +23,18 @@ from .context import Context
 from .cost import Cost, Size
 
 _LONGEST_REASON = 600  # characters
-# Beside its errors, a theory gives this quantity: where they are in doubt. No variable stores it.
-DOUBT = "doubt"
-CONVERGED = "converged"  # likewise, from a solver in memory that iterates
+# A solver in memory that iterates marks its finished cells under this name. No variable stores it.
+CONVERGED = "converged"
 Settings = tuple[tuple[str, float], ...]  # the parameters of a data set that are axes of the grid
 
 
 @dataclass(frozen=True, kw_only=True)
 class Region:
-    """A box of the grid: one function, one seed and one T, over some values of the inner axes."""
+    """A box of the grid: one model, one seed and one T, over some values of the inner axes."""
 
-    function: Any  # a feature map, a kernel, or None for a family without either
+    model: Any  # such as a feature map or a kernel, or None for work that needs none
     seed: int
+    data_seed: int | None = None
     T: int
     # The inner axes' values, such as those of gamma and n. Widths ascend, but may repeat.
     axes: Mapping[str, Array]
@@ -55,8 +55,8 @@ class Region:
 
     def kernel(self) -> Covariance:
         """Return the function's kernel, or its Φ, for a training set of this size."""
-        is_kernel = isinstance(self.function, Covariance)
-        kernel: Covariance = self.function if is_kernel else self.function.expected_kernel()
+        is_kernel = isinstance(self.model, Covariance)
+        kernel: Covariance = self.model if is_kernel else self.model.expected_kernel()
         return kernel.for_samples(self.T)
 
     @property
@@ -85,7 +85,7 @@ class Region:
         )
 
     def __dask_tokenize__(self) -> str:
-        return tokenize(self.function, self.seed, self.T, self.data, *self.axes.items())
+        return tokenize(self.model, self.seed, self.T, self.data, *self.axes.items())
 
 
 def ridge_count(axes: Mapping[str, Array]) -> int:
@@ -135,12 +135,10 @@ Answer: TypeAlias = tuple[tuple[Region, ...], list[Result] | Delayed]
 class Job:
     """One entry of a plan: cells on the same data, and the solver that was chosen for them."""
 
-    family: str
+    work: str  # its name
     solver: "Solver"
     regions: tuple[Region, ...]
     request: Request
-    p: int
-    data_seed: int | None
     cost: Cost  # of one of its regions
     budget: Budget
     threads: int  # of BLAS, for each of its tasks
@@ -149,6 +147,14 @@ class Job:
     @property
     def T(self) -> int:
         return self.regions[-1].T
+
+    @property
+    def p(self) -> int:
+        return self.regions[0].p
+
+    @property
+    def data_seed(self) -> int | None:
+        return self.regions[0].data_seed
 
     @property
     def settings(self) -> Settings:
@@ -166,13 +172,13 @@ class Job:
 
 
 class Solver(abc.ABC):
-    """One way to compute the quantities of a family."""
+    """One way to compute the quantities of a work."""
 
     name: str  # the route, as a plan shows it
     exact: ClassVar[bool] = True  # or else its results are estimates
     iterates: ClassVar[bool] = False  # towards an exact result, which it may fail to reach
     methods: ClassVar[frozenset[str]] = frozenset({"auto", "dense"})  # of a sweep, that allow it
-    omits: ClassVar[frozenset[str]] = frozenset()  # quantities of its family that it cannot give
+    omits: ClassVar[frozenset[str]] = frozenset()  # quantities of its work that it cannot give
     in_memory: ClassVar[bool] = False  # a job is one task, which serves all functions of a seed
     nests_samples: ClassVar[bool] = False  # a job serves several T, if their samples are nested
     runs_alone: ClassVar[bool] = False  # the caller computes between graphs, so jobs cannot overlap

@@ -72,7 +72,7 @@ class DenseReservoir(InMemorySolver):
         return one_task(entries, _running_flops(size) + sum(flops for _, flops in each), budget)
 
     def evaluate(self, factored: Problem, region: Region, request: Request) -> Values:
-        reservoir, sizes, tested = region.function, region.axes["T"].tolist(), len(factored.X_test)
+        reservoir, sizes, tested = region.model, region.axes["T"].tolist(), len(factored.X_test)
         weights = reservoir.weights(region.seed, region.p)
         inputs = np.vstack([factored.X, factored.X_test])
         early, state = len(inputs) - tested - sizes[-1], None
@@ -243,7 +243,7 @@ class StreamedReservoir(Solver):
     def solve(self, context: Context, job: Job) -> Iterator[Answer]:
         [region], source, summary = job.regions, context.recipe.source, self.summary
         assert isinstance(source, Series)
-        run, sizes = _Run(region.function, region.seed, summary), region.axes["T"].tolist()
+        run, sizes = _Run(region.model, region.seed, summary), region.axes["T"].tolist()
         chain, means = _Chain(context, job), np.array([source.training_mean(T) for T in sizes])
         # The largest T starts first. Each stretch is the steps that the next smaller T lacks.
         edges = [*(source.training_span(T).start for T in reversed(sizes)), source.before_the_test]
@@ -256,7 +256,7 @@ class StreamedReservoir(Solver):
         fits, totals = [], list[Delayed]()
         for T, mean, stretch in zip(sizes, means, reversed(stretches), strict=True):
             totals = [chain.total(summary.merge, [*totals, stretch])]
-            arguments = summary, mean - means[-1], region.axes["gamma"] * T, region.function.n, T
+            arguments = summary, mean - means[-1], region.axes["gamma"] * T, region.model.n, T
             fits.append(task("solve-ridge", _fit, *arguments, totals[0], allowance=job.allowance))
         fitted, score = task("fits", _listed, *fits), partial(run.score, job.request, means)
         parts = chain.extend("predict", score, "test", slice(0, source.test_size), fitted)

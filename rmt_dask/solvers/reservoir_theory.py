@@ -9,7 +9,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..cautions import in_doubt
 from ..execution.resources import Budget
 from ..linalg import routines, streams
 from ..linalg.arrays import Array, Values
@@ -17,7 +16,7 @@ from ..models.kernels import PRECOMPUTED
 from ..models.problem import Problem
 from ..models.reservoir import Reservoir
 from ..theory import correction, equations
-from .base import DOUBT, Region, Request, ridge_count
+from .base import Region, Request, ridge_count
 from .cost import Cost, Size, one_task
 from .dense import theory as dense_theory
 from .dense.in_memory import InMemorySolver
@@ -26,7 +25,6 @@ from .reservoir import last_steps, stacked
 
 _MEMORY = 100  # steps before the first sample, from which the kernel's recursion starts
 _SERIES_FLOPS = 2000  # for an entry of the kernel
-_CHECKS = {"dispersion": "dispersion", "mse": "test_mse", "correction": "correction"}
 _OF_FEEDBACK = {"feedback_gain", "feedback_shift"}
 _ENDLESS = 10**12  # a width at which κ is γT/n
 
@@ -90,7 +88,7 @@ def _feedback_shift(
 
 def _predicted(problem: Problem, T: int, box: Region, request: Request) -> Values:
     """Over γ and n, for training on the last T steps."""
-    reservoir, tested = box.function, len(problem.X_test)
+    reservoir, tested = box.model, len(problem.X_test)
     inputs = np.vstack([problem.X[-T - _MEMORY :], problem.X_test])
     phi, gain = reservoir.mean_field(inputs)
     neurons = _Neurons(reservoir, inputs, phi)
@@ -101,12 +99,10 @@ def _predicted(problem: Problem, T: int, box: Region, request: Request) -> Value
     )
     factored = equations.factor(own, PRECOMPUTED)
     predictions = Predictions(factored, _StateColumns(factored, neurons), box, request)
-    names = {*request.quantities, *_CHECKS.values()} - _OF_FEEDBACK
+    names = request.quantities - _OF_FEEDBACK
     found = {name: predictions.get(name) for name in names}
     shift = _feedback_shift(factored, predictions, pairs(box)[1], gain)
-    checks = {check: found[name] for check, name in _CHECKS.items()}
     found |= {"feedback_shift": shift, "feedback_gain": np.full(len(shift), gain)}
-    found[DOUBT] = in_doubt(**checks, gain=gain, shift=shift)
     return {name: values.reshape(ridge_count(box.axes), -1) for name, values in found.items()}
 
 

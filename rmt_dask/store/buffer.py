@@ -19,7 +19,6 @@ class Patch:
     values: Mapping[str, Array] = field(default_factory=dict)
     reason: str | None = None  # for the cells that failed
     accuracies: Mapping[str, str] = field(default_factory=dict)  # standard errors, and of what
-    doubts: Array | None = None  # cells to warn of. They are never stored.
 
 
 class Buffer:
@@ -30,7 +29,6 @@ class Buffer:
         self._group, self.is_new = group, group is None
         self.arrays: dict[str, Array] = {}
         self.changed: dict[str, Array] = {}
-        self.doubts: Array | None = None
         for name, one in schema.fields.items():
             self._load(name, one)
         for name in schema.fields:
@@ -128,7 +126,3 @@ class Buffer:
         if patch.status_name:
             news = (patch.status > 0) & ~finished & (patch.status != old)
             self._set(patch.status_name, box, news, patch.status)
-            if patch.doubts is not None and patch.doubts.any():
-                if self.doubts is None:
-                    self.doubts = np.zeros(self.arrays[patch.status_name].shape, bool)
-                self.doubts[index] |= patch.doubts

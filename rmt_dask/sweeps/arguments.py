@@ -1,6 +1,6 @@
 """From a sweep's arguments to its specification. What is wrong is refused here, before any work."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,28 +14,40 @@ from ..models import kernels, ratios
 from ..models.weights import GAUSSIAN, weight_law
 from ..store.grid import Array, Axes, distinct
 from . import axes as axis_table
-from . import families as family_table
 from . import leaving_out, parameters
-from .axes import SEEDS
-from .families import Family
-from .parameters import Maker, Template
+from . import variables as variable_table
+from .axes import AXES, SEEDS, TWINS
+from .parameters import Template
 from .specification import Specification
+from .study import Study, Work
 
-_METHODS = ("auto", "dense", "iterative", "sketch")  # only random features have the last
+_METHODS = ("auto", "dense", "iterative", "sketch")
 _SKETCH_RATIO = 4  # to the largest n. The sketch's noise is then half that of one such network.
 _MOST_SIZE = 2**62
 
 
 def for_data_seeds(recipe: Recipe, given: object) -> Recipe:
-    """With only as many training samples as each of these data seeds has."""
+    """Keep only as many training samples as each of these data seeds has."""
     if given is None or not recipe.source.dependence:
         return recipe
     seeds = axis_table.numbers("data_seed", axis_table.listed("data_seed", given))
     return replace(recipe, source=recipe.source.for_seeds(seeds.tolist()))
 
 
+def _given_axes(study: Study, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Put the study's axes in order, each under the name by which the user gave it."""
+    given: dict[str, Any] = {}
+    for dim in study.axes:
+        stand_in = TWINS.get(dim, "")
+        if stand_in in arguments and AXES[stand_in].stands_for == dim:
+            given |= axis_table.one_of(dim, arguments[dim], stand_in, arguments[stand_in])
+        else:
+            given[dim] = arguments[dim]
+    return given | {"data_seed": arguments.get("data_seed")}
+
+
 def _lists(given: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, list[Any]]:
-    """The values of each axis that there is. The parameters come before the seeds."""
+    """List the values of each axis that there is. The parameters come before the seeds."""
     given = {**{k: v for k, v in given.items() if k not in SEEDS}, **over, **given}
     lists = {
         dim: axis_table.listed(dim, values)
@@ -60,8 +72,9 @@ def _axis(recipe: Recipe, dim: str, values: list[Any], *, reads_T: bool) -> Arra
 
 
 def _largest(name: str, grid: Axes) -> int:
-    """Of n or p, which may follow T. It is 0 if the grid has neither."""
-    if (ratio := f"{name}_over_T") not in grid:
+    """Return the largest n or p, which may follow T. It is 0 if the grid has neither."""
+    ratio = f"{name}_over_T"
+    if ratio not in grid:
         return int(grid[name][-1]) if name in grid else 0
     if float(grid[ratio][-1]) * int(grid["T"][-1]) > _MOST_SIZE:
         raise ValueError(f"{ratio}={grid[ratio][-1]:g} makes {name} too large. Lower it.")
@@ -94,19 +107,20 @@ def _sketch_width(given: object, method: str, grid: Axes) -> int:
 
 
 def _with_labels(spec: Specification) -> Specification:
-    """Name the first axis, with each function once. Every value of a parameter is tried."""
-    first, found = next(iter(spec.axes)), dict[str, tuple[Template, Any]]()
+    """Fill in the first axis, with each model once. Every value of a parameter is tried."""
+    first = spec.label_axis
+    found: dict[str, tuple[Template, Any]] = {}
     for index, template in enumerate(spec.templates):
-        function = spec.function({first: index})
-        label = template.label(function.label, spec.parameters)
-        if found.setdefault(label, (template, function.users_own))[1] != function.users_own:
+        model = spec.model({first: index})
+        label = template.label(model.label, spec.parameters)
+        if found.setdefault(label, (template, model.users_own))[1] != model.users_own:
             raise ValueError(f"{first} has two different functions named {label!r}. Rename one.")
-        for dim in (
-            *template.free,
-            *(*spec.law.free, *set(spec.fields) & set(spec.parameters)) * (not index),
-        ):
+        tried = list(template.free)
+        if index == 0:  # these are the same for every label
+            tried += [*spec.law.free, *set(spec.study.model_fields) & set(spec.parameters)]
+        for dim in tried:
             for position in range(len(spec.axes[dim])):
-                spec.function({first: index, dim: position})
+                spec.model({first: index, dim: position})
     for dim, _ in spec.settings({}):
         for position in range(len(spec.axes[dim])):
             spec.data(spec.recipe.seed, spec.settings({dim: position}))
@@ -132,72 +146,118 @@ def _check_precomputed(spec: Specification) -> None:
         raise ValueError("A precomputed kernel has no features to sketch. Use another method.")
 
 
+def _possible_works(study: Study, theory: object, *, has_seeds: bool) -> list[Work]:
+    """Keep the works that the seeds and the switch ``theory`` leave."""
+    if not isinstance(theory, bool | np.bool_):
+        raise ValueError(f"theory={theory!r} is neither True nor False. Give one of them.")
+    works = [work for work in study.works if theory or not work.is_theory]
+    if not has_seeds:
+        drawn = [variable for work in works if work.is_seeded for variable in work.variables]
+        if any(variable.measure and variable.measure.own for variable in drawn):
+            raise ValueError(
+                "metrics have no theory, and seed=() simulates nothing. Give some seeds."
+            )
+        works = [work for work in works if not work.is_seeded]
+    if not any(work.status for work in works):
+        raise ValueError("seed=() with theory=False leaves nothing to do. Change one of them.")
+    return works
+
+
+def _with_solvers(work: Work, method: str, precision: str) -> Work:
+    """Keep the solvers that the method allows, and set their precision."""
+    work = work.by_method(method)
+    return replace(work, solvers=tuple(s.in_precision(PRECISIONS[precision]) for s in work.solvers))
+
+
+def _with_variables(works: Sequence[Work], recipe: Recipe, given: object) -> tuple[Work, ...]:
+    """Keep the variables that the user has named, or by default all that apply."""
+    rows = [v for work in works for v in work.variables if recipe.classes or not v.for_classes]
+    names: list[Any] | None = None
+    if given is not None:
+        listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        statuses = [work.status for work in works if work.status]  # which always come
+        names = [name for name in listed if name not in statuses]
+        names += [row.name for row in rows if row.measure and row.measure.own]
+    if recipe.source.dependence == "order":
+        rows = leaving_out.without_its_variables(rows, names or ())
+    if names is None:
+        usual = {row.name for row in rows if row.by_default != "never"}
+        kept = [work.only(usual) for work in works]
+    else:
+        options = [row.name for row in rows]
+        for name in names or [names]:  # an empty list is refused as a whole
+            if name not in options:
+                raise ValueError(
+                    f"variables has {checks.shown(name)}, which is not a result of this sweep, "
+                    f"given its seeds, its data and its theory setting. "
+                    f"{checks.suggest(name, options)}"
+                )
+        kept = [replace(w, variables=variable_table.named(w.variables, names)) for w in works]
+    return tuple(work for work in kept if work.variables)
+
+
+def _check_options(study: Study, method: str, precision: str, iterative: object) -> None:
+    offered = {name for work in study.works for s in work.solvers for name in s.methods}
+    if method in _METHODS and method not in offered and study.works[0].loss == "other":
+        raise ValueError(f"method={method!r} is for the squared loss. Leave it out.")
+    checks.choice("method", method, [name for name in _METHODS if name in offered])
+    checks.choice("precision", precision, tuple(PRECISIONS))
+    if not isinstance(iterative, IterativeOptions | None):
+        raise TypeError(f"iterative={iterative!r} is not an rmt.IterativeOptions. Give one.")
+
+
 def specify(
-    *,
-    kind: str,
+    study: Study,
     data: Data,
     axes: Mapping[str, Any],
-    make: Maker,
-    families: Sequence[Family],
-    variables: object,
-    over: object,
+    *,
+    constants: Mapping[str, Any] | None = None,
     weights: object = GAUSSIAN.label,
+    theory: object = True,
+    over: object = None,
+    variables: object = None,
     method: str = "dense",
     iterative: IterativeOptions | None = None,
     precision: str = DOUBLE.name,
     sketch_width: object = None,
-    pilot: int | None = None,
-    fields: Mapping[str, bool] | None = None,
+    samples_read: int | None = None,
 ) -> Specification:
-    """Check a sweep's arguments. ``make`` resolves each label of the first of ``axes``.
+    """Check a sweep's arguments against its study.
 
-    ``fields`` are those of its functions that axes may set, with whether each is given already.
+    ``axes`` has what the user gave for each of the study's axes, for the axes that may take their
+    places, and for ``data_seed``. The other arguments are those of ``Sweep``, or fields of the
+    ``Specification``.
     """
-    recipe = recipe_of(data, also=["series"] if kind == "ReservoirSweep" else ["layers", "kernel"])
-    if pilot is None and not recipe.source.test_size:
+    recipe = recipe_of(data, also=["series"] if study.samples == "series" else ["layers", "kernel"])
+    if study.samples in ("tested", "series") and not recipe.source.test_size:
         raise ValueError("A sweep needs a test set, and these data have test_size=0. Raise it.")
-    recipe, varied = for_data_seeds(recipe, axes.get("data_seed")), parameters.checked(over, axes)
-    (first, given), *others = _lists(axes, varied).items()
-    templates = [Template.of(first, one, varied) for one in given]
-    law = Template.of("weights", weights, varied)
-    parameters.check_takers(varied, templates, None if pilot == 0 else law, recipe, fields or {})
-    grid = {dim: _axis(recipe, dim, values, reads_T=pilot is None) for dim, values in others}
+    axes, constants = _given_axes(study, axes), constants or {}
+    recipe, varied = for_data_seeds(recipe, axes["data_seed"]), parameters.checked(over, axes)
+    (first, labels), *others = _lists(axes, varied).items()
+    templates = tuple(Template.of(first, label, varied) for label in labels)
+    law, has_samples = Template.of("weights", weights, varied), study.samples != "none"
+    fields = {name: name in axes or name in constants for name in study.model_fields}
+    parameters.check_takers(varied, templates, law if has_samples else None, recipe, fields)
+    grid = {dim: _axis(recipe, dim, values, reads_T=samples_read is None) for dim, values in others}
     _check_sizes(recipe, grid)
-    checks.choice("method", method, _METHODS if kind == "Sweep" else _METHODS[:-1])
-    checks.choice("precision", precision, tuple(PRECISIONS))
-    if not isinstance(iterative, IterativeOptions | None):
-        raise TypeError(f"iterative={iterative!r} is not an rmt.IterativeOptions. Give one.")
-    possible = [
-        f.by_method(method).in_precision(PRECISIONS[precision])
-        for f in families
-        if "seed" in grid or not f.seeded
-    ]
-    unmeasured = (
-        v.measure for f in families if f.seeded and "seed" not in grid for v in f.variables
-    )
-    if any(measure and measure.own for measure in unmeasured):
-        raise ValueError("metrics have no theory, and seed=() simulates nothing. Give some seeds.")
-    if isinstance(variables, Iterator):  # which could be read only once
-        variables = list(variables)
-    if recipe.source.dependence == "order":
-        possible = leaving_out.without_its_variables(possible, variables)
-    if not any(family.status for family in possible):
-        raise ValueError("seed=() with theory=False leaves nothing to do. Change one of them.")
+    _check_options(study, method, precision, iterative)
+    possible = _possible_works(study, theory, has_seeds="seed" in grid)
+    works = [_with_solvers(work, method, precision) for work in possible]
     spec = Specification(
-        kind=kind,
+        study=study,
+        works=_with_variables(works, recipe, variables),
         recipe=recipe,
+        about=recipe.described(without=varied) if has_samples else "no samples",
         axes={first: np.empty(0, object), **grid},
-        templates=tuple(templates),
-        make=make,
-        fields=tuple(name for name in fields or () if name in grid),
+        templates=templates,
         law=law,
-        families=family_table.chosen(possible, recipe.classes, variables),
+        constants=constants,
         method=method,
+        options=iterative or IterativeOptions(),
         precision=precision,
         sketch_width=_sketch_width(sketch_width, method, grid),
-        options=iterative or IterativeOptions(),
-        pilot=pilot,
-        about="no samples" if pilot == 0 else recipe.described(without=varied),
+        samples_read=samples_read,
     )
-    _check_precomputed(spec := _with_labels(spec))
+    spec = _with_labels(spec)
+    _check_precomputed(spec)
     return leaving_out.prepared(spec)

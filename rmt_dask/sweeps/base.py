@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
-from typing import Any, Self, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 import xarray as xr
@@ -28,6 +28,7 @@ from .running.future import SweepFuture
 from .running.progress import Progress, notebook
 from .running.run import Run
 from .specification import Specification
+from .study import Study
 
 Path: TypeAlias = str | os.PathLike[str]
 
@@ -42,7 +43,7 @@ def _refuse_to_block(executor: Executor, call: str, cure: str) -> None:
 def _budgets(
     executor: Executor, limit: int | None, workers: int | None, threads: int | None
 ) -> tuple[Budget, ...]:
-    """For the workers that there are, unless others are described."""
+    """Return the budgets of the workers that there are, unless others are described."""
     present = executor.workers() if None in (limit, workers, threads) else []
     if present and workers is None and threads is None:
         return resources.budgets(present, limit)
@@ -55,6 +56,7 @@ def _budgets(
 class BaseSweep:
     """A labelled grid of cells. Nothing is computed until it is asked for."""
 
+    _study: ClassVar[Study]
     _spec: Specification
 
     @property
@@ -103,7 +105,7 @@ class BaseSweep:
         return narrowed
 
     def to_dataset(self, memory_limit: str | int | None = None) -> xr.Dataset:
-        """Give the results as lazy Dask arrays. A slice computes only the units that it touches.
+        """Give the results as lazy Dask arrays. A slice computes only the blocks that it touches.
 
         Computing gives the values and the warnings of ``run``, and raises ``SweepError`` as
         soon as a block has a cell that failed.
@@ -205,7 +207,7 @@ class BaseSweep:
                 store=None if store is None else Location(store, storage_options),
                 reuse=tuple(Location(other, storage_options) for other in others),
                 overwrite=overwrite,
-                attrs=own_attrs(self._spec, attrs),
+                attrs=own_attrs(attrs),
             ),
             executor=executor_for(client),
             progress=progress,
@@ -274,7 +276,7 @@ class BaseSweep:
             attrs=attrs,
         )
         _refuse_to_block(run.executor, "run", "'await sweep.submit()'")
-        return run.execute().concluded()
+        return run.to_the_end()
 
     def submit(
         self,
@@ -341,7 +343,7 @@ class BaseSweep:
             )
             future = detached.submit(run)
         else:
-            future = SweepFuture(lambda: run.execute().concluded(), run.executor, run.progress)
+            future = SweepFuture(run.to_the_end, run.executor, run.progress)
         if progress and notebook():
             future._ipython_display_()
         return future

@@ -1,80 +1,84 @@
-"""Where the theory of a dataset is in doubt, and how to say so."""
+"""Where the theory is in doubt. Solvers only return diagnostics, and ``judge`` alone decides."""
 
-from collections.abc import Hashable, Mapping
-from typing import NamedTuple
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from scipy import special
 
-from ..cautions import DOUBTFUL_POPULATION, forecast_in_doubt, in_doubt
-from ..models.losses import LOSSES
+from ..cautions import DoubtWarning, warn
 from ..store.grid import Array, Status
 from .axes import AXES, TWINS
+from .study import Study, Work
+from .variables import Variable, diagnostics, with_references
 
 _MISS = 0.05  # the share of the test MSE by which seeds must contradict the theory
 _TAIL = special.ndtr(-3)  # and the chance, on either side, that they do so by luck
-_NAMED = 3  # activations in a warning
-_AXES = [  # whose ranges it gives
+_ROUNDING = 1e-12  # of the constant predictor's error, which is all that an exact fit leaves
+_NAMED = 3  # labels in a warning
+_RANGED_AXES = [  # whose ranges a warning gives
     name
     for name, axis in AXES.items()
     if axis.kind != "label" and not axis.stands_for and name not in ("seed", "eigenvalue")
 ]
-_PREDICTIONS = (
-    "test_mse_theory",
-    "train_mse_theory",
-    "train_loss_theory",
-    "misclassification_theory",
-    "loo_mse_theory",
-)
 
-FORECASTS = ("test_mse_forecast", "test_mse_lower", "test_mse_upper")
-OF_A_FORECAST = ("amplification", "pilot_mismatch", "pilot_stderr")
-_OF_A_RESERVOIR = ("feedback_gain", "feedback_shift")
-
-
-class Verdict(NamedTuple):
-    marks: xr.DataArray | None  # None if nothing could be judged
-    lacking: str  # a sentence on the variables that were not there, or ""
-
-
-Variables = Mapping[Hashable, xr.Variable]  # far faster to compute with than data arrays
+Values = Mapping[Hashable, xr.Variable]  # far faster to compute with than data arrays
 _ABSENT = xr.Variable((), np.nan)
 
 
-def _contradicted(found: Variables, error: str) -> xr.Variable | None:
-    """Where the mean over seeds is off, by Student's test. Each data seed has its own theory."""
-    drawn, theory = found.get(f"{error}_empirical"), found.get(f"{error}_theory")
-    if drawn is None or theory is None or drawn.sizes.get("seed", 1) < 2:
-        return None
+def beyond_limits(checks: Sequence[Variable], values: Mapping[Any, Any]) -> Any:
+    """Mark the cells where any diagnostic passes its limit. A missing value is no reason."""
+    marks: Any = np.False_
+    for row in checks:
+        if row.name in values and row.limit is not None:
+            reference = values.get(row.share_of, np.nan) if row.share_of else 1
+            size = abs(values[row.name])
+            marks = marks | (size > row.limit * reference) | np.isinf(size)
+    return marks
+
+
+def _compared(study: Study, ds: xr.Dataset) -> tuple[str, str] | None:
+    """Name the main error's prediction and its simulation, if the dataset has both."""
+    rows = {row.name: row for row in study.variables}
+    main = [rows[name] for name in study.main if name in rows]
+    for predicted in main:
+        for drawn in main:
+            is_pair = (predicted.summary, drawn.summary) == ("predicted", "measured")
+            is_there = predicted.name in ds and drawn.name in ds
+            if is_pair and is_there and predicted.quantity == drawn.quantity:
+                return predicted.name, drawn.name
+    return None
+
+
+def _contradicted(values: Values, predicted: str, simulated: str) -> xr.Variable:
+    """Mark where the mean over seeds is off, by Student's test. Each data seed has its theory."""
+    drawn, theory = values[simulated], values[predicted]
     count = drawn.count("seed")
     count = count.where(count > 1)
     mean = drawn.sum("seed") / count
     variance = ((drawn - mean) ** 2).sum("seed") / (count * (count - 1))
-    variance = variance + found.get("test_mse_theory_stderr", _ABSENT).fillna(0) ** 2
+    variance = variance + values.get(f"{predicted}_stderr", _ABSENT).fillna(0) ** 2
     chance = -special.stdtrit(count - 1, _TAIL) * variance**0.5
-    # An exact fit leaves rounding on both sides, which is no contradiction.
-    rounding = 1e-12 * found.get("test_mse_constant", _ABSENT).fillna(1)
+    rounding = _ROUNDING * values.get("test_mse_constant", _ABSENT).fillna(1)
     gap = abs(mean - theory)
-    off: xr.Variable = (gap > _MISS * theory) & (gap > chance) & (gap > rounding)
-    return off
+    is_off: xr.Variable = (gap > _MISS * theory) & (gap > chance) & (gap > rounding)
+    return is_off
 
 
-def _lacking(
-    found: Variables, names: tuple[str, str], there: xr.Variable, also: tuple[str, ...]
-) -> str:
-    """Estimates have no correction, so none is missed there."""
-    exact = there & (found.get("theory_status", _ABSENT) != Status.ITERATIVE)
-    needed = dict.fromkeys(("dispersion", *also), there)
-    if "test_loss" not in names[0]:  # which has no correction
-        needed |= {names[0]: exact, names[1]: exact}
+def _lacking(work: Work, checks: Sequence[Variable], values: Values, shown: str) -> str:
+    """Say which diagnostics are missing where there is something to judge, or else nothing."""
+    there = values[shown].notnull()
+    is_exact = there & (values.get(work.status, _ABSENT) != Status.ITERATIVE)
+    needed = {row.name: there for row in checks if not row.share_of}
+    for row in checks:
+        if row.share_of:  # a correction, which estimates never have
+            needed |= {row.share_of: is_exact, row.name: is_exact}
     absent = [
-        k for k, cells in needed.items() if (cells & found.get(k, _ABSENT).isnull()).values.any()
+        name
+        for name, cells in needed.items()
+        if (cells & values.get(name, _ABSENT).isnull()).values.any()
     ]
-    return _absence(absent)
-
-
-def _absence(absent: list[str]) -> str:
     if not absent:
         return ""
     return (
@@ -83,105 +87,96 @@ def _absence(absent: list[str]) -> str:
     )
 
 
-def _verdict(like: xr.DataArray, marks: xr.Variable, lacking: str) -> Verdict:
-    labelled = like.copy(data=marks.set_dims(like.sizes).values.copy()).rename("doubtful")
-    labelled.attrs, labelled.encoding = {"long_name": "whether the theory is in doubt"}, {}
-    labelled.attrs |= {"lacking": lacking} if lacking else {}
-    return Verdict(labelled, lacking)
+def _checks(work: Work, ds: xr.Dataset, *, leaves_out: bool) -> list[Variable]:
+    """Pick the diagnostics of the test error, unless the dataset has only left-out errors."""
+    references = [row for row in work.variables if row.share_of in ds.data_vars]
+    if references and all(row.leaves_out for row in references):
+        leaves_out = True
+    return diagnostics(work.variables, leaves_out=leaves_out)
 
 
-def _judge_a_forecast(ds: xr.Dataset, shown: str) -> Verdict:
-    ds = ds[[name for name in ds.data_vars if name in (shown, *OF_A_FORECAST)]].compute()
-    found, there = ds.variables, ds.variables[shown].notnull()
-    checks = {name: found.get(name, _ABSENT) for name in OF_A_FORECAST}
-    lacking = _absence([name for name, x in checks.items() if (there & x.isnull()).values.any()])
-    if not checks.keys() & found.keys():
-        return Verdict(None, lacking)
-    return _verdict(ds[shown], forecast_in_doubt(*checks.values()), lacking)
+def judge(
+    study: Study, ds: xr.Dataset, *, leaves_out: bool = False
+) -> tuple[xr.DataArray | None, str]:
+    """Mark the cells in doubt, by all the evidence that a dataset has.
 
-
-def _judge_a_population(ds: xr.Dataset) -> Verdict:
-    if "dispersion" not in ds:
-        return Verdict(None, _absence(["dispersion"]))
-    dispersion = ds.dispersion.compute()
-    return _verdict(dispersion, dispersion.variable > DOUBTFUL_POPULATION, "")
-
-
-def judge(ds: xr.Dataset, *, left_out: bool = False) -> Verdict:
-    """By all the evidence that the dataset has. Lazy variables are computed, once.
-
-    It goes by the test MSE, unless there is none or ``left_out`` asks for the leave-one-out MSE.
+    Returns the marks, or None if there is nothing to judge by, and a sentence on any diagnostics
+    that are missing. ``leaves_out`` judges the leave-one-out errors. Lazy variables are computed.
     """
     if "doubtful" in ds:  # a summary, which has been judged on more than it kept
-        return Verdict(ds.doubtful.compute() == 1, ds.doubtful.attrs.get("lacking", ""))
-    if shown := next((name for name in (*FORECASTS, *OF_A_FORECAST) if name in ds), None):
-        return _judge_a_forecast(ds, shown)
-    if "population" in ds.coords:
-        return _judge_a_population(ds)
-    left_out = left_out or ("loo_mse_theory" in ds and "test_mse_theory" not in ds)
-    tested = (
-        "test_loss" if "test_loss_theory" in ds or ds.attrs.get("loss") in LOSSES else "test_mse"
-    )
-    error = "loo_mse" if left_out else tested
-    names = f"{error}_theory", f"{error}_correction"
-    shown = next((name for name in (*names, *_PREDICTIONS, "dispersion") if name in ds), None)
+        return ds.doubtful.compute() == 1, ds.doubtful.attrs.get("lacking", "")
+    nothing = "The dataset has no errors by theory, so there is nothing to doubt."
+    work = next((w for w in study.works if any(v.is_diagnostic for v in w.variables)), None)
+    if work is None:
+        return None, nothing
+    checks = _checks(work, ds, leaves_out=leaves_out)
+    candidates = [row.share_of for row in checks if row.share_of]
+    candidates += [row.name for row in work.variables if row.needs_diagnostics]
+    candidates += [row.name for row in checks]
+    shown = next((name for name in candidates if name in ds), None)
     if shown is None:
-        return Verdict(None, "The dataset has no errors by theory, so there is nothing to doubt.")
-    used = {*names, shown, "dispersion", *_OF_A_RESERVOIR, "theory_status"}
-    if f"{tested}_theory" in ds and f"{tested}_empirical" in ds:
-        used |= {f"{tested}_empirical", "test_mse_theory_stderr", "test_mse_constant"}
+        return None, nothing
+
+    used = {shown, work.status, *with_references(checks)}
+    pair = _compared(study, ds) if ds.sizes.get("seed", 1) > 1 else None
+    if pair:
+        used |= {*pair, f"{pair[0]}_stderr", "test_mse_constant"}
     ds = ds[[name for name in ds.data_vars if name in used]].compute()
-    found, there = ds.variables, ds.variables[shown].notnull()
-    marks = in_doubt(
-        *(found.get(name, _ABSENT) for name in ("dispersion", *names, *_OF_A_RESERVOIR))
-    )
+    values = ds.variables
+    lacking = _lacking(work, checks, values, shown)
+    if not pair and not any(with_references([row]) <= values.keys() for row in checks):
+        return None, lacking
     with np.errstate(invalid="ignore"):  # an infinite error has no spread
-        contradicted = _contradicted(found, tested)
-    lacking = _lacking(found, names, there, _OF_A_RESERVOIR * ("radius" in ds.coords))
-    if contradicted is not None:
-        marks = marks | contradicted
-    elif "dispersion" not in found and not set(names) <= found.keys():
-        return Verdict(None, lacking)
-    return _verdict(ds[shown], marks, lacking)
+        marks = xr.Variable((), False) | beyond_limits(checks, values)
+        if pair and "seed" in values[pair[1]].dims:
+            marks = marks | _contradicted(values, *pair)
+
+    labelled = ds[shown].copy(data=marks.set_dims(ds[shown].sizes).values.copy()).rename("doubtful")
+    labelled.attrs, labelled.encoding = {"long_name": "whether the theory is in doubt"}, {}
+    if lacking:
+        labelled.attrs["lacking"] = lacking
+    return labelled, lacking
 
 
 def _ranges(marks: xr.DataArray, chosen: Array) -> str:
+    """Give the range of the chosen cells on each numeric axis."""
+    stand_ins = {TWINS[dim]: dim for dim in TWINS if dim in marks.dims and dim not in _RANGED_AXES}
     found = []
-    stand_ins = {TWINS[name]: name for name in TWINS if name in marks.dims and name not in _AXES}
-    for name in (stand_ins.get(name, name) for name in _AXES if name in marks.coords):
-        hit = marks[name].variable.set_dims(marks.sizes).values[chosen]
-        low, high = (
-            f"{x:.3g}" if hit.dtype.kind == "f" else str(x) for x in (hit.min(), hit.max())
-        )
-        found.append(f"{name}={low}" + (f"..{high}" if high != low else ""))
+    for axis in _RANGED_AXES:
+        if axis not in marks.coords:
+            continue
+        name = stand_ins.get(axis, axis)
+        values = marks[name].variable.set_dims(marks.sizes).values[chosen]
+        style = ".3g" if values.dtype.kind == "f" else ""
+        low, high = format(values.min(), style), format(values.max(), style)
+        found.append(f"{name}={low}" if low == high else f"{name}={low}..{high}")
     return ", ".join(found)
 
 
-def places(marks: xr.DataArray) -> str:
-    """For each activation or kernel, the range on each axis that holds its marked cells."""
-    axis = next((name for name in ("sigma", "kernel", "population") if name in marks.coords), None)
-    if axis is None:
+def places(study: Study, marks: xr.DataArray) -> str:
+    """Give for each label the range on each axis that holds its marked cells."""
+    axis = study.axes[0]
+    if axis not in marks.coords:
         return _ranges(marks, marks.values)
     labels = marks[axis].variable.set_dims(marks.sizes).values
-    named = [
-        x
-        for x in dict.fromkeys(np.ravel(marks[axis].values))
-        if (marks.values & (labels == x)).any()
-    ]
-    found = [f"{x} at {_ranges(marks, marks.values & (labels == x))}" for x in named[:_NAMED]]
-    return "; ".join(found) + (f"; and {len(named) - _NAMED} more" if named[_NAMED:] else "")
+    found = []
+    marked = list(dict.fromkeys(labels[marks.values].tolist()))
+    for label in marked[:_NAMED]:
+        found.append(f"{label} at {_ranges(marks, marks.values & (labels == label))}")
+    if len(marked) > _NAMED:
+        found.append(f"and {len(marked) - _NAMED} more")
+    return "; ".join(found)
 
 
-def message(marks: xr.DataArray, *, which: str = "", forecast: bool = False) -> str:
-    """Two lines: where, and what to do."""
+def headline(study: Study, marks: xr.DataArray, which: str = "") -> str:
+    """Say how many cells are in doubt, and where."""
     count = int(marks.sum())
     which = which or ("cell" if count == 1 else "cells")
-    cure = "Use a larger pilot" if forecast else "Trust a simulation with many seeds there"
-    return (
-        f"The theory is in doubt in {count:,} {which}: {places(marks)}.\n"
-        f"{cure}, or raise gamma. ds.rmt.doubtful() marks them."
-    )
+    return f"The theory is in doubt in {count:,} {which}: {places(study, marks)}."
 
 
-def is_forecast(ds: xr.Dataset) -> bool:
-    return any(name in ds for name in (*FORECASTS, *OF_A_FORECAST))
+def warn_of(study: Study, marks: xr.DataArray | None, which: str = "") -> None:
+    """Warn if any cell is marked, and say what to do."""
+    if marks is not None and marks.any():
+        cure = f"{study.cure}, or raise gamma. ds.rmt.doubtful() marks them."
+        warn(f"{headline(study, marks, which)}\n{cure}", DoubtWarning)

@@ -16,7 +16,7 @@ _OR = " or "
 
 
 def _settings(spec: Specification, route: str) -> str:
-    """What decides the estimates of a route."""
+    """Return what decides the estimates of a route."""
     if route == "sketch":
         return f"a sketch of width {spec.sketch_width} and seed {spec.options.seed}"
     return repr(spec.options)
@@ -27,12 +27,12 @@ def _listed(attrs: Mapping[str, Any], route: str) -> list[str]:
 
 
 def sources(attrs: Mapping[str, Any]) -> str:
-    """All the settings of a store's estimates, in words."""
+    """Give all the settings of a store's estimates, in words."""
     return _OR.join(one for route in SETTINGS for one in _listed(attrs, route))
 
 
 def joined(stores: Sequence[Mapping[str, Any]]) -> dict[str, str]:
-    """The attributes for a store that has the estimates of all these."""
+    """Return the attributes for a store that has the estimates of all these."""
     each = {
         key: [one for attrs in stores for one in _listed(attrs, route)]
         for route, key in SETTINGS.items()
@@ -41,8 +41,8 @@ def joined(stores: Sequence[Mapping[str, Any]]) -> dict[str, str]:
 
 
 def other_routes(spec: Specification, attrs: Mapping[str, Any]) -> set[str]:
-    """The routes by which a store has estimates that this sweep would not have made."""
-    allowed = {solver.name for family in spec.families for solver in family.solvers}
+    """Name the routes by which a store has estimates that this sweep would not have made."""
+    allowed = {solver.name for work in spec.works for solver in work.solvers}
     return {
         route
         for route in SETTINGS
@@ -52,7 +52,7 @@ def other_routes(spec: Specification, attrs: Mapping[str, Any]) -> set[str]:
 
 
 def would_disagree(spec: Specification, attrs: Mapping[str, Any]) -> bool:
-    """Whether a stored estimate is too far from this sweep's own for the two to share a cell.
+    """Tell whether a stored estimate is too far from this sweep's own for the two to share a cell.
 
     Two sketches differ by percents, so that one's bias and variance do not add up to the other's
     test MSE. Two sets of probes agree far better.
@@ -62,22 +62,22 @@ def would_disagree(spec: Specification, attrs: Mapping[str, Any]) -> bool:
 
 
 def note_of_the_sketch(spec: Specification) -> dict[str, str]:
-    """The one note that is known without a plan."""
+    """Return the one note that is known without a plan."""
     return {SETTINGS["sketch"]: _settings(spec, "sketch")} if spec.method == "sketch" else {}
 
 
 def notes(spec: Specification, jobs: Sequence[Job], stored: Mapping[str, Any]) -> dict[str, str]:
-    """Attributes that say how a plan's estimates are made, and what they leave out."""
+    """Return attributes that say how a plan's estimates are made, and what they leave out."""
     estimating = [job for job in jobs if not job.solver.exact]
     found = {
         SETTINGS[route]: _OR.join(dict.fromkeys([*_listed(stored, route), _settings(spec, route)]))
         for route in {job.solver.name for job in estimating}
     }
-    omitted = {job.family: job.solver.omits for job in estimating}
+    omitted = {job.work: job.solver.omits for job in estimating}
     names = [
         v.name
         for key in sorted(omitted)
-        for v in spec.family(key).variables
+        for v in spec.work(key).variables
         if v.quantity in omitted[key] and not v.is_hidden
     ]
     if names:

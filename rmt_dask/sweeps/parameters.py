@@ -1,6 +1,6 @@
 """``over``: axes for the parameters that a label or a synthetic data set leaves out."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,11 +9,8 @@ from ..datasets.data import Recipe
 from ..models import activations, kernels, labels, weights
 from ..models.activations import Activation
 from ..models.populations import population
-from ..models.weights import WeightLaw
 from .axes import AXES, TWINS
 
-# From what a user gave for the first axis, and the law of the weights, to a function.
-Maker = Callable[[Any, WeightLaw], Any]
 _DEFAULTS: Mapping[str, Mapping[str, Mapping[str, float]]] = {
     "sigma": activations.DEFAULTS,
     "kernel": kernels.DEFAULTS,

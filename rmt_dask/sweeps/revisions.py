@@ -9,21 +9,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from ..models import activations, kernels, labels
 from ..models.weights import GAUSSIAN
 from ..store.grid import Array, Axes, Outdated
-from . import families
 from .specification import Specification
+from .study import Study
 
 NUMERICS_REVISION = 2
-_LEFT_OUT = (
-    "loo_mse",
-    "loo_mse_theory",
-    "loo_mse_correction",
-    "loo_bias_theory",
-    "loo_misclassification_theory",
-)
 
 
 def outdated(spec: Specification, stored: Mapping[str, Any], axes: Axes) -> list[Outdated]:
@@ -37,25 +31,40 @@ def outdated(spec: Specification, stored: Mapping[str, Any], axes: Axes) -> list
     return found
 
 
+def may_be_outdated(study: Study, ds: xr.Dataset) -> list[str]:
+    """Name the variables that a fix may have changed, as far as a store tells without its data."""
+    if ds.attrs.get("numerics_revision", NUMERICS_REVISION) >= NUMERICS_REVISION:
+        return []
+    labels = ds[study.axes[0]].values.tolist()
+    is_isotropic = any(label.startswith("isotropic(") for label in labels)
+    has_other_phi = is_isotropic or "approximation" in ds.attrs
+    return [
+        variable.name
+        for work in study.works
+        for variable in work.variables
+        if variable.name in ds
+        and (
+            variable.leaves_out or (work.is_theory and (has_other_phi or study.samples == "pilot"))
+        )
+    ]
+
+
 def _stored_theory(spec: Specification, stored: Mapping[str, Any]) -> list[str]:
     """Name every variable that comes from Φ, and so from no drawn network."""
-    from .studies import averaged  # which imports this module through its sweeps
-
-    tables = (
-        *(families.THEORY, families.SPECTRUM_THEORY, families.kernel_ridge(())),
-        *(averaged.POPULATION, averaged.FORECAST),
-    )
-    names = {variable.name for family in tables for variable in family.variables}
-    names |= {"train_loss_theory", "test_loss_theory", "feedback_gain", "feedback_shift"}
-    if spec.kind == "KernelSweep":
-        probes = json.loads(stored["fingerprint"])["probes"]
-        metrics = [key.removeprefix("metric ") for key in probes if key.startswith("metric ")]
-        names |= {"misclassification", *(f"test_{name}" for name in ("mae", *metrics))}
-    return sorted(names)
+    probes = json.loads(stored["fingerprint"])["probes"]
+    metrics = [key.removeprefix("metric ") for key in probes if key.startswith("metric ")]
+    names = []
+    for work in spec.study.works:
+        if work.is_theory:
+            names += [variable.name for variable in work.variables]
+            names += [work.row_of_metric(metric).name for metric in metrics if work.metric]
+    return names
 
 
 def _left_out_errors(spec: Specification, theory: list[str], axes: Axes) -> Iterator[Outdated]:
-    if spec.kind not in ("Sweep", "KernelSweep", "ForecastSweep") or spec.loss:
+    left_out = [variable.name for variable in spec.study.variables if variable.leaves_out]
+    is_forecast = spec.study.samples == "pilot"  # all of which rests on leaving samples out
+    if not left_out and not is_forecast:
         return
     centring = "Leave-one-out errors now include what the lack of an intercept adds."
     yield Outdated(centring, ["loo_mse_centring"])
@@ -64,11 +73,11 @@ def _left_out_errors(spec: Specification, theory: list[str], axes: Axes) -> Iter
         if "kernel" in axes:  # the thin-plate spline has an intercept
             yield Outdated(centring, ["loo_mse"], {"kernel": axes["kernel"] != "thin_plate"})
     if spec.recipe.source.dependence == "order":
-        yield Outdated("Rows with an order no longer have leave-one-out errors.", _LEFT_OUT)
-    T = spec.pilot or int(axes["T"][-1])
+        yield Outdated("Rows with an order no longer have leave-one-out errors.", left_out)
+    T = spec.samples_read or int(axes["T"][-1])
     seeds = axes["data_seed"].tolist() if "data_seed" in axes else [spec.recipe.seed]
     if any(spec.data(seed).may_have_copies(T) for seed in seeds):
-        changed = theory if spec.kind == "ForecastSweep" else _LEFT_OUT
+        changed = theory if is_forecast else left_out
         yield Outdated("The copies of a row are now left out together.", changed)
 
 
@@ -80,11 +89,11 @@ def _other_weights(
         cells["weights"] = axes["weights"] != GAUSSIAN.label
     elif stored["weights"] == GAUSSIAN.label:
         return
-    if spec.kind == "ReservoirSweep":
+    if spec.study.samples == "series":
         reason = "A reservoir has no theory for weights that are not Gaussian."
     else:
         reason = "Weights that are not Gaussian now have their own Φ."
-        axis = "kernel" if "kernel" in axes else "sigma"
+        axis = spec.label_axis
         probes = json.loads(stored["fingerprint"])["probes"]
         cells[axis] = np.array([_took_the_gaussian_phi(label, probes) for label in axes[axis]])
     yield Outdated(reason, theory, cells, attributes=["approximation"])

@@ -20,22 +20,40 @@ from .specification import Specification
 
 # Attributes that a user's own may not replace.
 RESERVED = frozenset(
-    {"sweep", "data", "weights", "method", "failures"}
+    {"sweep", "data", "weights", "method", "precision", "loss", "failures"}
     | {"fingerprint", "format_version", "numerics_revision", "rmt_dask_version"}
 )
 _COMMON_P = 3  # a dimension at which a user's kernel is probed in every sweep that it allows
 
 
 def _format_version(spec: Specification) -> int:
-    """The oldest format that has all that the sweep uses."""
-    is_new = spec.kind not in ("Sweep", "KernelSweep", "SpectrumSweep") or spec.special_axes
-    return 2 if is_new or spec.loss or spec.recipe.layers else 1
+    """Return the oldest format that has all that the sweep uses."""
+    needs_the_second = spec.special_axes or spec.constants or spec.recipe.layers
+    return max(spec.study.format_version, 2 if needs_the_second else 1)
+
+
+def _notes(spec: Specification) -> dict[str, str]:
+    """Say what is left out on purpose, and where Φ is not exact."""
+    notes = {}
+    reasons = [reason for work in spec.works for reason in spec.exemptions(work)]
+    if spec.recipe.source.dependence == "order" and any(v.leaves_out for v in spec.study.variables):
+        reasons.append(leaving_out.NOT_IN_ORDER)
+    if reasons:
+        notes["left_missing"] = " ".join(reasons)
+    # A series has a kernel of its own, between its steps.
+    uses_phi = spec.study.samples != "series" and any(work.is_theory for work in spec.works)
+    if uses_phi and any(kernel.neurons for _, kernel in spec.kernels()):
+        notes["approximation"] = (
+            "No formula gives Φ under these weights, so it is the mean over a network of at least "
+            "64 T neurons. That moves the errors by about 1%."
+        )
+    return notes
 
 
 def of(spec: Specification) -> Schema:
-    """Without a fingerprint, which can take a pass over the data."""
+    """Describe the results, but without a fingerprint, which can take a pass over the data."""
     attrs: dict[str, Any] = {
-        "sweep": spec.kind,
+        "sweep": spec.study.name,
         "data": spec.about,
         "weights": spec.law_label,
         "method": spec.method,
@@ -44,21 +62,11 @@ def of(spec: Specification) -> Schema:
         "format_version": _format_version(spec),
         "numerics_revision": revisions.NUMERICS_REVISION,
         "failures": [],
+        **spec.constants,
+        **_notes(spec),
     }
-    attrs |= {"loss": spec.loss.name} if spec.loss else {}
-    attrs |= {"leak": spec.leak} if spec.leak != 1 else {}
-    reasons = [reason for family in spec.families for reason in spec.exemptions(family)]
-    if spec.recipe.source.dependence == "order" and spec.kind in ("Sweep", "KernelSweep"):
-        reasons.append(leaving_out.NOT_IN_ORDER)
-    if reasons:
-        attrs["left_missing"] = " ".join(reasons)
-    if spec.samples_its_kernel() and spec.kind != "ReservoirSweep":
-        attrs["approximation"] = (
-            "No formula gives Φ under these weights, so it is the mean over a network of at least "
-            "64 T neurons. That moves the errors by about 1%."
-        )
-    fields = {name: f for family in spec.families for name, f in family.fields(spec.axes).items()}
-    masks = {family.status: spec.mask_of(family) for family in spec.families if family.status}
+    fields = {name: f for work in spec.works for name, f in work.fields(spec.axes).items()}
+    masks = {work.status: spec.mask_of(work) for work in spec.works if work.status}
     return Schema(
         axes=spec.axes,
         fields=fields,
@@ -89,8 +97,8 @@ def _changed_by(
 
 
 def _probes(spec: Specification) -> dict[str, list[float]]:
-    """Values that identify each of the user's own functions."""
-    laws = (item for item in spec.labelled_functions() if isinstance(item[1], Law))
+    """Return values that identify each of the user's own functions."""
+    laws = (item for item in spec.labelled_models() if isinstance(item[1], Law))
     # A power law's label says all, and its values would depend on the parameters that are axes.
     probes = {}
     for label, law in laws:
@@ -98,7 +106,7 @@ def _probes(spec: Specification) -> dict[str, list[float]]:
             probes[f"functions of {label}"] = law.users_own
         elif not spec.parameters or label == law.label:
             probes[label] = law.users_own
-    for measure in (v.measure for family in spec.families for v in family.variables):
+    for measure in (v.measure for work in spec.works for v in work.variables):
         if measure and measure.own:
             probes[f"metric {measure.own.name}"] = measure.probe(
                 spec.recipe.source.outputs, spec.recipe.classes
@@ -109,26 +117,33 @@ def _probes(spec: Specification) -> dict[str, list[float]]:
         p = spec.recipe.output_width(p)
         for label, kernel in kernels:
             key = f"{label} at p={p}" if kernel.own else label
-            if key not in probes and (values := kernel.probe(p)) is not None:
+            values = None if key in probes else kernel.probe(p)
+            if values is not None:
                 probes[key] = values
     for label, kernel in kernels:
-        if kernel.own and isinstance(values := attempt(kernel.probe, _COMMON_P), list):
+        values = attempt(kernel.probe, _COMMON_P) if kernel.own else None
+        if isinstance(values, list):  # or else the kernel does not take that dimension
             probes[f"{label} at p={_COMMON_P}"] = values
     return probes
 
 
 def fingerprinted(spec: Specification, executor: Executor) -> Schema:
-    """The whole schema. The executor reads data that are in a Dask array."""
+    """Return the whole schema. The executor reads data that are in a Dask array."""
     tasks = spec.recipe.source.digests()
     digests = dict(zip(tasks, executor.compute(list(tasks.values())), strict=True)) if tasks else {}
-    data = spec.recipe.identity(digests) | (
-        {"data_seed": "an axis"} if "data_seed" in spec.axes else {}
-    )
-    settings: dict[str, Any] = {"sweep": spec.kind, "data": data, "weights": spec.law_label}
-    settings |= {"precision": spec.precision, "pilot": spec.pilot}
-    settings |= {"leak": spec.leak} if spec.leak != 1 else {}
-    settings |= {"loss": spec.loss.name} if spec.loss else {}
-    settings |= {"axes": ", ".join(spec.special_axes)} if spec.special_axes else {}
+    data = spec.recipe.identity(digests)
+    if "data_seed" in spec.axes:
+        data["data_seed"] = "an axis"
+    settings: dict[str, Any] = {
+        "sweep": spec.study.name,
+        "data": data,
+        "weights": spec.law_label,
+        "precision": spec.precision,
+        "pilot": spec.samples_read,
+        **spec.constants,
+    }
+    if spec.special_axes:
+        settings["axes"] = ", ".join(spec.special_axes)
     schema = of(spec)
     return replace(
         schema, attrs={**schema.attrs, "fingerprint": fingerprint.encode(settings, _probes(spec))}

@@ -13,9 +13,7 @@ from routes import using
 import rmt_dask as rmt
 from rmt_dask.datasets import gaussian_mixture, narma10, teacher
 from rmt_dask.execution import resources
-from rmt_dask.models.losses import LOSSES
-from rmt_dask.sweeps import families
-from rmt_dask.sweeps.studies import averaged, losses
+from rmt_dask.sweeps.studies import sweep_classes
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")]
 GAMMAS = np.logspace(-2, 2, 9)
@@ -139,14 +137,7 @@ def test_the_peak_is_within_the_plan_and_not_far_below(case, worker):
 
 
 def test_every_solver_has_a_case():
-    every = [
-        families.simulation(()),
-        families.kernel_ridge(()),
-        averaged.POPULATION,
-        averaged.FORECAST,
-        losses.theory(LOSSES["logistic"]),
-        losses.simulation(LOSSES["logistic"], ()),
-        *rmt.ReservoirSweep(narma10(), "tanh", 1, 1)._spec.families,
-    ]
-    every += [family for family in vars(families).values() if isinstance(family, families.Family)]
-    assert {type(solver).__name__ for family in every for solver in family.solvers} <= CASES.keys()
+    works = [work for kind in sweep_classes().values() for work in kind._study.works]
+    ours = (solver for work in works for solver in work.solvers)
+    names = {type(solver).__name__ for solver in ours if solver.__module__.startswith("rmt_dask")}
+    assert names <= CASES.keys()

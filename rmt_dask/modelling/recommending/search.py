@@ -13,7 +13,8 @@ from ...cautions import DOUBTFUL_DISPERSION
 from ...linalg.arrays import Array
 from ...sweeps import axes
 from ...sweeps.planning.routing import MemoryRefusal
-from ...sweeps.studies.kinds import KernelSweep, Sweep
+from ...sweeps.studies.features import Sweep
+from ...sweeps.studies.kernel import KernelSweep
 from .validation import Fold, Validation
 
 _LARGEST_CORRECTION = 0.25  # as a share of the MSE. A first-order term beyond it means little.

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from ... import checks
+from ...sweeps.studies import study_of
 from .. import reductions
 from ..uncertainty import over_seeds, standard_error
 from . import text
@@ -18,6 +19,11 @@ _LOOKS = ("-", "o"), ("--", "s"), (":", "^"), ("-.", "D")  # a line and a marker
 _CORRECTED = (0, (3, 1, 1, 1))
 _SHARED_WORDS = {"MSE": "mean squared error", "loss": "loss"}
 _WIDE = 30  # the ratio of a variable's ends, from which it gets a logarithmic axis
+
+
+def _has_theory(ds: xr.Dataset) -> bool:
+    """Tell whether the study predicts its errors. If not, they are those of exact fits."""
+    return any(row.summary == "predicted" for row in study_of(ds).variables)
 
 
 def _table(ds: xr.Dataset, metric: str | Sequence[str] | None) -> tuple[xr.Dataset, list[str]]:
@@ -48,7 +54,7 @@ def _table(ds: xr.Dataset, metric: str | Sequence[str] | None) -> tuple[xr.Datas
             found |= {f"{name}_mean": over_seeds(values), f"{name}_stderr": standard_error(values)}
         else:
             found[f"{name}_theory"] = over_seeds(values)
-        if "kernel" in ds.coords and name in errors:  # a fit is exact. Only data seeds scatter it.
+        if name in errors and not _has_theory(ds):  # only data seeds scatter an exact fit
             found[f"{name}_theory"] = found[f"{name}_mean"]
             if found[f"{name}_stderr"].isnull().all():
                 del found[f"{name}_mean"], found[f"{name}_stderr"]
@@ -98,7 +104,7 @@ def errors(
     curves.name_the_curves()
     ylabel, apart = _titles(ds, metrics)
     for said, (name, (linestyle, marker)) in zip(apart, looks.items(), strict=True):
-        is_compared = name in known and "kernel" not in ds.coords
+        is_compared = name in known and _has_theory(ds)
         kinds = ("theory", "simulation") if is_compared else ("", "")
         by_line, by_points = (", ".join(filter(None, [said, kind])) for kind in kinds)
         if f"{name}_theory" in table and by_line:
@@ -118,7 +124,7 @@ def errors(
 
 
 def bias_variance(ds: xr.Dataset, x: str | None, options: Options) -> Any:
-    if "population" in ds.coords:
+    if "variance_interaction" in ds:
         raise ValueError("A population's error has four terms. Use plot_decomposition.")
     terms = {"test MSE": reductions.ensemble(ds, 1)}
     terms |= {"bias": ds.test_bias_theory, "variance": ds.test_variance_theory}

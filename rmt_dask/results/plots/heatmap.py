@@ -7,6 +7,7 @@ import xarray as xr
 from matplotlib import colors
 
 from ...sweeps.axes import SEEDS, TWINS
+from ...sweeps.studies import study_of
 from .. import reductions, selection
 from ..uncertainty import over_seeds
 from . import lines, text
@@ -62,7 +63,11 @@ def _table(ds: xr.Dataset, values: xr.DataArray, axes: list[Any], options: Optio
     values = values.expand_dims(lacking)
     coords = {name: x for name, x in ds.coords.items() if set(x.dims) <= set(values.dims)}
     table = xr.Dataset({"shown": values}).assign_coords(coords)
-    doubts = reductions.doubts(ds) if options.doubt and reductions.is_by_theory(values) else None
+    doubts = (
+        reductions.doubts(ds)
+        if options.doubt and reductions.is_by_theory(study_of(ds), values)
+        else None
+    )
     if doubts is not None and set(doubts.dims) <= set(values.dims):
         table["doubt"] = doubts
     table = options.spread(table)

@@ -11,6 +11,7 @@ from ... import checks
 from ...models import kernels
 from ...sweeps.axes import AXES, listed
 from ...sweeps.parameters import Template
+from ...sweeps.studies import study_of
 from . import legends
 from .lines import KEY, Curves
 from .panels import Options
@@ -20,9 +21,10 @@ _POINTS = 401
 
 
 def _of_a_dataset(ds: xr.Dataset) -> list[Any]:
-    if "population" in ds.coords:
+    study = study_of(ds)
+    if study.samples == "none":
         raise ValueError("A population has no kernel to draw. Name some with kernels=.")
-    axis = "kernel" if "kernel" in ds.coords else "sigma"
+    axis = study.axes[0]
     over = [name for name in ds.coords if name in AXES and AXES[str(name)].changes == "function"]
     found = []
     for label in np.ravel(ds[axis].values).tolist():

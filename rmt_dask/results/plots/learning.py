@@ -6,7 +6,7 @@ import matplotlib as mpl
 import numpy as np
 import xarray as xr
 
-from ...sweeps import doubt
+from ...sweeps.studies import study_of
 from .. import reductions
 from . import colours, curves, legends, limits, lines, scales, text
 from .lines import Curves
@@ -18,6 +18,7 @@ _TERMS = {
     "variance_weights": "variance: weights",
     "variance_interaction": "variance: interaction",
 }
+_BAND = "test_mse_forecast", "test_mse_lower", "test_mse_upper"
 _ROOM = 2.5  # times the median test MSE, above which the peak is cut off
 BAND_LABEL = text.literal("90% band")
 
@@ -26,9 +27,9 @@ def forecast(ds: xr.Dataset, x: str | None, options: Options) -> Any:
     table = reductions.summary(ds)
     if "test_mse_forecast" not in table:
         raise ValueError("The dataset has no test_mse_forecast to draw. Run the sweep with it.")
-    names = [name for name in doubt.FORECASTS if name in table]
+    names = [name for name in _BAND if name in table]
     table, x = lines.along(table[names], x, options, judged=ds)
-    each, has_band = Curves(table, x, options), len(names) == len(doubt.FORECASTS)
+    each, has_band = Curves(table, x, options), len(names) == len(_BAND)
     for curve in each:
         each.line(curve, "test_mse_forecast", judged=True)
         if has_band:
@@ -46,9 +47,11 @@ def forecast(ds: xr.Dataset, x: str | None, options: Options) -> Any:
 def learning_curve(ds: xr.Dataset, options: Options) -> Any:
     if "T" not in ds.dims:
         raise ValueError("A learning curve needs the axis T. Do not select a single T.")
-    if doubt.is_forecast(ds):
+    study = study_of(ds)
+    if study.plot == "band":
         return forecast(ds.compute(), "T", options)
-    return curves.errors(ds, "T", "test_loss" if "loss" in ds.attrs else "test_mse", False, options)
+    error = next(row.quantity for row in study.variables if row.name in study.main)
+    return curves.errors(ds, "T", error, False, options)
 
 
 def decomposition(ds: xr.Dataset, x: str | None, options: Options) -> Any:

@@ -62,10 +62,10 @@ class Plots:
         'width $n$'
         >>> plt.close()
         """
-        from ...sweeps.doubt import is_forecast
+        from ...sweeps.studies import study_of
         from . import curves, learning
 
-        if is_forecast(self._ds):
+        if study_of(self._ds).plot == "band":
             if corrected or metric not in (None, "test_mse", "test_mse_forecast"):
                 raise ValueError(
                     "Only a forecast's test MSE is drawn. Leave out the other options."

@@ -194,7 +194,7 @@ class TallLogistic(TallSimulation):
 
     def solve(self, context: Context, job: Job) -> Iterator[Answer]:
         [region], source, tile = job.regions, context.recipe.source, job.cost.layout.tile
-        network = Network(features=region.function, seed=region.seed, tile=tile, precision=DOUBLE)
+        network = Network(features=region.model, seed=region.seed, tile=tile, precision=DOUBLE)
         passes, answers = _Passes(context, job, network), []
         for column, n in enumerate(region.axes["n"].tolist()):
             objectives = [replace(passes, output=output) for output in range(source.outputs)]

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 from dask.delayed import Delayed
 
-from ...cautions import in_doubt
 from ...execution.graph import task
 from ...execution.resources import Budget
 from ...linalg import routines
@@ -18,7 +17,7 @@ from ...readouts.gram import GRAM
 from ...theory import sketch, votes
 from ...theory.equations import BATCH_ENTRIES
 from ...theory.sketch import SketchedTheory
-from ..base import DOUBT, Answer, Job, Region, Request, Result, Solver, ridge_count
+from ..base import Answer, Job, Region, Request, Result, Solver, ridge_count
 from ..context import Context
 from ..cost import ACTIVATION_FLOPS, FLOPS, Cost, Layout, Size, fastest, layouts
 from ..dense import theory as dense_theory
@@ -34,7 +33,7 @@ _CELL_ENTRIES = 80  # for each cell: the fixed point, the errors, and the jackkn
 
 
 def _fit(width: int, region: Region, total: Array) -> SketchedTheory:
-    factored = sketch.factor(total, width, region.function.label)
+    factored = sketch.factor(total, width, region.model.label)
     return SketchedTheory(factored, *dense_theory.pairs(region))
 
 
@@ -72,8 +71,6 @@ def _result(
         values["loo_mse"], solved = model.leave_one_out(left_out)
     if wrong is not None:
         values["misclassification"] = wrong / tested
-    if any(part is not None for part in (test, left_out, wrong)):
-        values[DOUBT] = in_doubt(values["dispersion"])
     reason = (
         "the sketch interpolates some samples, so it has no leave-one-out error, and the workers "
         "lack the memory for the dense theory. Raise gamma, or leave out loo_mse_theory"
@@ -141,7 +138,7 @@ class SketchTheory(Solver):
     def solve(self, context: Context, job: Job) -> Iterator[Answer]:
         request, tile, tested = job.request, job.cost.layout.tile, context.recipe.source.test_size
         network = Network(
-            features=job.regions[0].function,
+            features=job.regions[0].model,
             seed=request.options.seed,
             tile=tile,
             precision=DOUBLE,

@@ -140,7 +140,7 @@ class TallSimulation(BlockwiseSimulation):
         first, source = job.regions[0], context.recipe.source
         precision = self.summary.precision
         network = Network(
-            features=first.function, seed=first.seed, tile=job.cost.layout.tile, precision=precision
+            features=first.model, seed=first.seed, tile=job.cost.layout.tile, precision=precision
         )
         widths = first.axes["n"]
         for stage in shared.stages(widths, _STAGE_RATIO):

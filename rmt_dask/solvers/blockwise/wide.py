@@ -115,7 +115,7 @@ class WideSimulation(BlockwiseSimulation):
     def solve(self, context: Context, job: Job) -> Iterator[Answer]:
         [region], executor, tile = job.regions, context.executor, job.cost.layout.tile
         precision, widths = self.summary.precision, region.axes["n"]
-        network = _Network(region.function, region.seed, tile, precision)
+        network = _Network(region.model, region.seed, tile, precision)
         blocks = context.blocks("train", tile, job.allowance)
         [train] = executor.persist([_in_one_piece(context, job, blocks)])
         fits = self._fits(context, job, network, train)

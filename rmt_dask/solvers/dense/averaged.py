@@ -8,7 +8,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ...cautions import DOUBTFUL_POPULATION, forecast_in_doubt
 from ...execution.resources import Budget
 from ...linalg import routines
 from ...linalg.arrays import Array, Values
@@ -16,7 +15,7 @@ from ...models.problem import Problem
 from ...readouts import groups
 from ...theory import averaged, equations
 from ...theory.forecast import Forecaster
-from ..base import DOUBT, Region, Request
+from ..base import Region, Request
 from ..cost import Cost, Size, one_task
 from .in_memory import InMemorySolver
 
@@ -37,18 +36,13 @@ class PopulationTheory(InMemorySolver):
 
     def evaluate(self, factored: Problem, region: Region, request: Request) -> Values:
         gamma, n, T = map(np.ravel, np.broadcast_arrays(*region.grid()))
-        law: tuple[averaged.SpectralSums, float] = (
-            region.function.spectrum(),
-            region.function.noise_variance,
-        )
+        law = region.model.spectrum(), region.model.noise_variance
         found: Values = {}
         if request.quantities - {"kernel_mse"}:
             found |= averaged.errors(*law, gamma, n, T)
-            found["dispersion"] = region.function.dispersion(found["scale"], np.minimum(n, T))
+            found["dispersion"] = region.model.dispersion(found["scale"], np.minimum(n, T))
         if "kernel_mse" in request.quantities:
             found["kernel_mse"] = averaged.kernel_errors(*law, gamma * T / n, T)["test_mse"]
-        if "dispersion" in found:
-            found[DOUBT] = found["dispersion"] > DOUBTFUL_POPULATION
         return {name: values.reshape(region.wanted.shape) for name, values in found.items()}
 
 
@@ -79,8 +73,6 @@ class PilotForecast(InMemorySolver):
         found: Values = {}
         if request.quantities - {"kernel_mse"}:
             found |= factored.network(*region.grid())
-            checks = found["amplification"], found["mismatch"], found["stderr"]
-            found[DOUBT] = forecast_in_doubt(*checks)
         if "kernel_mse" in request.quantities:
             found["kernel_mse"] = factored.kernel(*region.grid())
         return found

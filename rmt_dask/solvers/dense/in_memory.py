@@ -34,7 +34,7 @@ def _problems(first: Problem, regions: Sequence[Region]) -> dict[Settings, Probl
 
 def _all_but_targets(region: Region) -> Hashable:
     """A label that lacks a parameter has the same function all along that axis."""
-    label = getattr(region.function, "label", None)
+    label = getattr(region.model, "label", None)
     return label, *(values.tobytes() for values in region.axes.values())
 
 
@@ -100,7 +100,7 @@ class InMemorySolver(Solver):
     def solve(self, context: Context, job: Job) -> Iterator[Answer]:
         allowance = job.allowance
         arguments = context.problem(allowance), job.regions, job.request
-        yield (job.regions, task(job.family, self.run, *arguments, allowance=allowance))
+        yield (job.regions, task(job.work, self.run, *arguments, allowance=allowance))
 
     def __dask_tokenize__(self) -> str:
         return repr((type(self).__name__, vars(self)))

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...cautions import in_doubt
 from ...execution.resources import Budget
 from ...linalg import routines, streams
 from ...linalg.arrays import Array, Values, predict
@@ -15,7 +14,7 @@ from ...models.metrics import scorer
 from ...models.problem import Problem, Targets, signs
 from ...readouts import margins
 from ...theory import correction, equations, other_losses
-from ..base import CONVERGED, DOUBT, Region, Request, ridge_count
+from ..base import CONVERGED, Region, Request, ridge_count
 from ..cost import Cost, Size, one_task
 from . import simulation
 from . import theory as dense_theory
@@ -63,7 +62,7 @@ class MarginSimulation(InMemorySolver):
     ) -> Values:
         assert request.loss is not None
         widths, y = region.axes["n"], signs(uncentred(problem.Y, problem.targets)[0])
-        F, F_test = (region.function.activate(Z[:, : widths[-1]], region.seed) for Z in common)
+        F, F_test = (region.model.activate(Z[:, : widths[-1]], region.seed) for Z in common)
         columns = []
         for n, gammas in zip(widths.tolist(), region.gammas.T, strict=True):
             axes = margins.PrincipalAxes.of(F[:, :n])
@@ -82,8 +81,8 @@ class MarginSimulation(InMemorySolver):
 def _fresh_columns(region: Region, problem: Problem, phi: Array) -> Array:
     """Those behind the dispersion. A precomputed Φ gets Gaussian ones."""
     neurons = slice(0, correction.COLUMNS)
-    if not isinstance(region.function, GivenKernel):
-        return np.asarray(region.function.block(problem.X, neurons, 0, purpose=dense_theory.FRESH))
+    if not isinstance(region.model, GivenKernel):
+        return np.asarray(region.model.block(problem.X, neurons, 0, purpose=dense_theory.FRESH))
     key = streams.Stream.WEIGHTS, dense_theory.FRESH, 0
     return np.asarray((streams.draw(0, key, neurons, len(phi)) @ routines.root(phi)).T)
 
@@ -132,7 +131,7 @@ class MarginTheory(InMemorySolver):
                     found[name][i, j] = value
                 found[CONVERGED][i, j] = state is not None
                 first = state if i == ridge_count(region.axes) - 1 else first
-        return {**found, CONVERGED: found[CONVERGED] == 1, DOUBT: in_doubt(found["dispersion"])}
+        return {**found, CONVERGED: found[CONVERGED] == 1}
 
     def evaluate(self, factored: Values, region: Region, request: Request) -> Values:
         return factored

@@ -25,8 +25,8 @@ def projections(
 ) -> tuple[Array, Array]:
     """XWᵀ and X̂Wᵀ of the widest network. All activations and widths of one seed share them."""
     neurons = slice(0, max(int(one.axes["n"][-1]) for one in regions))
-    layer = regions[0].function.plain_layer(regions[0].seed, neurons, problem.X.shape[1])
-    sigmas = [one.function.sigma for one in regions]
+    layer = regions[0].model.plain_layer(regions[0].seed, neurons, problem.X.shape[1])
+    sigmas = [one.model.sigma for one in regions]
     train, test = (
         layer.project(PreparedSamples(X, precision, sigmas)) for X in (problem.X, problem.X_test)
     )
@@ -81,7 +81,7 @@ class DenseSimulation(InMemorySolver):
     ) -> list[Values]:
         widths, found = region.axes["n"], list[Values]()
         F, F_test = (
-            rounded(region.function.activate(Z[:, : widths[-1]], region.seed), self.precision)
+            rounded(region.model.activate(Z[:, : widths[-1]], region.seed), self.precision)
             for Z in common
         )
         for some in spans(0, len(problems), STACKED_TARGETS):

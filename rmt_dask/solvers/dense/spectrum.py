@@ -41,7 +41,7 @@ class SpectrumSimulation(InMemorySolver):
 
     def factor(self, problem: Problem, common: Array, region: Region, request: Request) -> Values:
         x, widths = region.axes["eigenvalue"], region.axes["n"]
-        F = region.function.activate(common[:, : widths[-1]], region.seed)
+        F = region.model.activate(common[:, : widths[-1]], region.seed)
         return {"cdf": np.array([spectrum.empirical_cdf(F[:, :n], x) for n in widths]).T}
 
     def evaluate(self, factored: Values, region: Region, request: Request) -> Values:

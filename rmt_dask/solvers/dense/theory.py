@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from ...cautions import in_doubt
 from ...execution.resources import Budget
 from ...linalg import routines, streams
 from ...linalg.arrays import Array, Values
@@ -14,7 +13,7 @@ from ...models.features import GivenKernel, Layer, PreparedSamples
 from ...models.problem import Problem
 from ...readouts import groups
 from ...theory import correction, equations, paired, residuals, votes
-from ..base import DOUBT, Region, Request, ridge_count
+from ..base import Region, Request, ridge_count
 from ..cost import ACTIVATION_FLOPS, Cost, Size, one_task
 from .in_memory import InMemorySolver
 
@@ -134,7 +133,6 @@ class Predictions:
         self.model: equations.Theory = equations.Theory(
             factored, self._gamma, self._n, like.model if like else None
         )
-        self._has_test_errors = bool(request.quantities & OF_THE_TEST_SET)
         self._known: dict[str, Array] = {}
 
     def _corrected(
@@ -173,13 +171,6 @@ class Predictions:
             return np.stack([self.get("train_mse"), self.get("test_mse")])
         return paired.errors(problem, self._kernel, self._gamma, self._n)
 
-    def _doubt(self) -> Array:
-        """By the test MSE, unless only errors on the training samples were asked for."""
-        names = (
-            ("test_mse", "correction") if self._has_test_errors else ("loo_mse", "loo_correction")
-        )
-        return np.asarray(in_doubt(self.get("dispersion"), *map(self.get, names)))
-
     def get(self, name: str) -> Array:
         """A quantity, or a step on the way to some."""
         formulas: dict[str, Callable[[], Array]] = {
@@ -201,7 +192,6 @@ class Predictions:
             "paired": self._two_fixed_points,
             "train_mse_paired": lambda: self.get("paired")[0],
             "test_mse_paired": lambda: self.get("paired")[1],
-            DOUBT: self._doubt,
         }
         if name not in self._known:
             self._known[name] = (
@@ -273,14 +263,12 @@ class DenseTheory(InMemorySolver):
         self, problems: Sequence[Problem], common: None, region: Region, request: Request
     ) -> list[Predictions]:
         factored = equations.factor(problems[0], region.kernel())
-        kind = _GaussianColumns if isinstance(region.function, GivenKernel) else Columns
-        columns = kind(factored, region.function, keeps=len(problems) > 1)
+        kind = _GaussianColumns if isinstance(region.model, GivenKernel) else Columns
+        columns = kind(factored, region.model, keeps=len(problems) > 1)
         first = Predictions(factored, columns, region, request)
         others = (factored.for_targets(problem) for problem in problems[1:])
         return [first, *(Predictions(one, columns, region, request, first) for one in others)]
 
     def evaluate(self, factored: Predictions, region: Region, request: Request) -> Values:
-        names = set(request.quantities)
-        if names & (OF_THE_TEST_SET | _LEFT_OUT):
-            names.add(DOUBT)
-        return {name: factored.get(name).reshape(region.wanted.shape) for name in names}
+        shape = region.wanted.shape
+        return {name: factored.get(name).reshape(shape) for name in request.quantities}

@@ -8,7 +8,6 @@ import abc
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from ...cautions import in_doubt
 from ...execution.resources import Budget
 from ...linalg.arrays import Array
 from ...linalg.krylov.lanczos import Operator
@@ -20,7 +19,7 @@ from ...models.problem import Score
 from ...readouts import iterative, trend
 from ...readouts.iterative import KrylovSolution, System
 from ...theory import from_products
-from ..base import DOUBT, Answer, Job, Request, Result, Solver
+from ..base import Answer, Job, Request, Result, Solver
 from ..context import Context
 from ..cost import Cost, Size
 from ..dense import theory as dense_theory
@@ -113,17 +112,15 @@ class IterativeTheory(IterativeSolver):
         phi = region.kernel()
         train, test = (matrices.kernel(phi, samples) for samples in (matrices.train, matrices.test))
         cross = matrices.cross_kernel(phi)
-        is_given = isinstance(region.function, GivenKernel)
+        is_given = isinstance(region.model, GivenKernel)
         solution = from_products.theory(
             self._system(matrices, job, phi.label, train.dot, cross.dot),
             cross.transposed_dot,
             test.dot,
-            None if is_given else matrices.fresh_columns(region.function),
+            None if is_given else matrices.fresh_columns(region.model),
             *dense_theory.pairs(region),
             job.request.options,
         )
-        if job.request.quantities & dense_theory.OF_THE_TEST_SET:
-            solution.values[DOUBT] = in_doubt(solution.values["dispersion"])
         return solution
 
 
@@ -159,7 +156,7 @@ class IterativeSimulation(IterativeSolver):
         system = self._system(
             matrices,
             job,
-            region.function.label,
+            region.model.label,
             train=lambda B: F.dot(F.transposed_dot(B)),
             predict=lambda B: F_test.dot(F.transposed_dot(B)),
         )

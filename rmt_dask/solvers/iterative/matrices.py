@@ -98,7 +98,7 @@ class Matrices:
     def features(self, region: Region, samples: Samples) -> TiledMatrix:
         panels = spans(0, int(region.axes["n"][0]), self._job.cost.panel)
         neurons = Axis(Split([n.start for n in panels]), [n.stop - n.start for n in panels])
-        make = partial(_feature_tile, region.function, region.seed)
+        make = partial(_feature_tile, region.model, region.seed)
         return self._tiled("features", make, samples, neurons)
 
     def fresh_columns(self, features: FeatureMap) -> Split:

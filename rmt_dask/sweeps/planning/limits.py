@@ -11,8 +11,8 @@ from ...execution.resources import ENTRY
 from ...models import ratios
 from .. import schema
 from ..axes import derived_dims
-from ..families import Family
 from ..specification import Specification
+from ..study import Work
 from .routing import MemoryRefusal
 
 MAX_DIMENSION = 10**7  # of generated samples
@@ -21,29 +21,29 @@ _JOB_BYTES = 3000  # of the objects that describe one
 _RESULT_COPIES = 2.25  # the buffer, its marks of change, and the temporaries of reading and judging
 
 
-def _requested(spec: Specification, family: Family, dims: Sequence[str]) -> int:
+def _requested(spec: Specification, work: Work, dims: Sequence[str]) -> int:
     """The points on these axes that hold a requested cell, without making an array of them."""
-    if spec.mask_of(family) is None:
+    if spec.mask_of(work) is None:
         return math.prod(len(spec.axes[dim]) for dim in dims)
-    cells = spec.requested(dims, family)
+    cells = spec.requested(dims, work)
     varying = tuple(slice(None) if stride else slice(1) for stride in cells.strides)
     return int(np.count_nonzero(cells[varying])) * (cells.size // cells[varying].size)
 
 
 def jobs(spec: Specification) -> int:
-    """One for each function in each unit."""
+    """Count the regions: one for each model at each point of the axes that are not inner."""
     return sum(
         _requested(
             spec,
-            family,
-            [dim for dim in family.dims(spec.axes) if dim not in family.inner_dims(spec.axes)],
+            work,
+            [dim for dim in work.dims(spec.axes) if dim not in work.inner_dims(spec.axes)],
         )
-        for family in spec.families
+        for work in spec.works
     )
 
 
 def cells(spec: Specification) -> int:
-    return sum(_requested(spec, f, f.dims(spec.axes)) for f in spec.families if f.status)
+    return sum(_requested(spec, f, f.dims(spec.axes)) for f in spec.works if f.status)
 
 
 def _run_bytes(spec: Specification) -> int:
@@ -66,7 +66,7 @@ def check_sizes(spec: Specification) -> None:
         raise ValueError(
             f"p={p:,} is past the limit of {MAX_DIMENSION:,} for generated samples. Lower it."
         )
-    if any(family.seeded for family in spec.families):
+    if any(work.is_seeded for work in spec.works):
         if "n" in spec.axes:
             widest = spec.axes["n"][spec.requested(["n"])].max(initial=1)
         else:

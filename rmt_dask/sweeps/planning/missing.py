@@ -1,9 +1,9 @@
-"""The first half of planning: which units of a sweep lack which variables at which cells."""
+"""The first half of planning: which regions of a sweep lack which variables."""
 
 import itertools
 import math
-from collections.abc import Hashable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,27 +13,8 @@ from ...store.buffer import Buffer
 from ...store.grid import Array, Status, is_done
 from .. import estimates
 from ..axes import AXES, SEEDS
-from ..families import Family
 from ..specification import Point, Specification
-
-
-class Gap(NamedTuple):
-    """What one function lacks in one unit."""
-
-    cells: Region  # over the whole of the inner axes
-    lacking: Mapping[str, Array]  # for each variable, which of those cells
-    closed: Array  # the cells that only an exact solver may add to
-
-
-class Unit(NamedTuple):
-    """The cells of a family that one computation can serve, of which some are missing."""
-
-    family: Family
-    p: int
-    T: int
-    data_seed: int | None
-    gaps: list[Gap]
-
+from ..study import Work
 
 # For each axis of seeds: some positions on it, and for how many seeds each of those stands.
 Representatives = Mapping[str, Mapping[int, int]]
@@ -45,161 +26,164 @@ def _points(spec: Specification, dims: list[str], only: Representatives) -> Iter
         yield dict(zip(dims, index, strict=True))
 
 
-class _Search:
-    """Finds the units of one family."""
+class Missing:
+    """What one work still lacks, given the cells that are ``done``."""
 
-    def __init__(self, spec: Specification, family: Family, done: Buffer | None) -> None:
-        self._spec, self._family, self._done = spec, family, done
-        self._dims = family.dims(spec.axes)
-        self._inner, self._sizes = family.inner_dims(spec.axes), spec.sample_sizes
-        self._functions: dict[Hashable, Any] = {}
+    def __init__(self, spec: Specification, work: Work, done: Buffer | None) -> None:
+        self.work, self._spec, self._done = work, spec, done
+        self._dims, self._inner = work.dims(spec.axes), work.inner_dims(spec.axes)
+        self._sample_sizes = spec.sample_sizes
+        self._models: dict[Hashable, Any] = {}
         self._has_targets = any(AXES[dim].changes == "targets" for dim in self._dims)
-        self._requested = spec.requested(self._dims, family)
+        self._requested = spec.requested(self._dims, work)
         attrs = done.stored_attrs if done else {}
         self._would_disagree = estimates.would_disagree(spec, attrs)
         # Only the method and the settings that made an estimate can say how accurate it is.
-        self._knows_accuracy = spec.method in estimates.SETTINGS and not estimates.other_routes(
-            spec, attrs
-        )
-
-    def patterns(self, dim: str) -> Iterator[Array]:
-        """Yield the masks that decide the family's jobs, with one row for each position on dim."""
-        if dim not in self._dims:
-            return
-        status = self._status({})
-        for mask in (*self._lacking({}, status).values(), status == Status.ITERATIVE):
-            if mask.any() and not mask.all():
-                rows = np.moveaxis(mask, self._dims.index(dim), 0)
-                yield rows.reshape(len(rows), -1)
-
-    def is_complete(self) -> bool:
-        """Tell whether no cell lacks anything, which is far quicker than a search of each unit."""
-        if self._done is None:
-            return False
-        return not any(mask.any() for mask in self._lacking({}, self._status({})).values())
-
-    def units(self, data: Point, only: Representatives) -> Iterator[Unit]:
-        """Those on the samples at ``data``."""
-        spec, family = self._spec, self._family
-        unit_dims = family.unit_dims(spec.axes)
-        shared = [dim for dim in self._dims if dim not in (*unit_dims, *self._inner)]
-        p, T = spec.dimension(data), self._sizes[data.get("T", 0)]
-        data_seed = (
-            int(spec.axes["data_seed"][data["data_seed"]])
-            if "data_seed" in data
-            else spec.recipe.seed
-        )
-        for unit in _points(spec, [dim for dim in unit_dims if dim not in data], only):
-            points = ({**data, **unit, **one} for one in _points(spec, shared, {}))
-            found = (self._gap(point, data_seed) for point in points)
-            if gaps := [gap for gap in found if gap]:
-                yield Unit(family, p, T, data_seed, gaps)
-
-    def _function(self, point: Point) -> Any:
-        """Each is made once, since it keeps its token."""
-        if (label := self._family.label) is None:
-            return None
-        key = tuple(point[dim] for dim in (label, *self._spec.templates[point[label]].free))
-        key += tuple(
-            point[dim]
-            for dim in point
-            if AXES[dim].changes == "weights" or dim in self._spec.fields
-        )
-        if key not in self._functions:
-            self._functions[key] = self._spec.function(point)
-        return self._functions[key]
-
-    def _axes(self, point: Point) -> dict[str, Array]:
-        """The inner axes, with widths in place of their ratios to a single T."""
-        spec = self._spec
-        return dict(
-            ("n", spec.size("n", point))
-            if dim == "n_over_T" and "T" in point
-            else (dim, spec.axes[dim])
-            for dim in self._inner
-        )
-
-    def _gap(self, point: Point, data_seed: int | None) -> Gap | None:
-        axes, family, status = self._spec.axes, self._family, self._status(point)
-        lacking = self._lacking(point, status)
-        wanted = np.any(list(lacking.values()), axis=0)
-        if not wanted.any():
-            return None
-        settings = self._spec.settings(point)
-        cells = Region(
-            function=self._function(point),
-            settings=settings,
-            p=self._spec.dimension(point),
-            data=self._spec.data(data_seed, settings) if settings and self._has_targets else None,
-            dims=self._inner,
-            seed=int(axes["seed"][point["seed"]]) if family.seeded else 0,
-            T=self._sizes[point.get("T", 0)],
-            axes=self._axes(point),
-            wanted=np.asarray(wanted),
-            positions={
-                dim: np.array([point[dim]]) if dim in point else np.arange(len(axes[dim]))
-                for dim in self._dims
-            },
-        )
-        return Gap(cells, lacking, self._would_disagree & (status == Status.ITERATIVE))
+        has_other_estimates = bool(estimates.other_routes(spec, attrs))
+        self._knows_accuracy = spec.method in estimates.SETTINGS and not has_other_estimates
 
     def _at(self, point: Point, array: Array, without: str | None = None) -> Array:
         index = (None if dim == without else point.get(dim, slice(None)) for dim in self._dims)
         return np.asarray(array[tuple(index)])
 
     def _status(self, point: Point) -> Array:
-        if self._done is None or self._family.status is None:
+        if self._done is None or self.work.status is None:
             return np.array(Status.EXACT)
-        return self._at(point, self._done.arrays[self._family.status])
+        return self._at(point, self._done.arrays[self.work.status])
 
-    def _lacking(self, point: Point, status: Array) -> dict[str, Array]:
-        asked, family = self._at(point, self._requested), self._family
+    def _lacking(self, point: Point) -> dict[str, Array]:
+        asked = self._at(point, self._requested)
         if self._done is None:
-            return {v.name: asked for v in family.variables}
-        lacking = {}
-        for v in family.variables:
-            absent = np.isnan(self._at(point, self._done.arrays[v.name], v.without))
-            if v.accuracy_of and not self._knows_accuracy:
+            return {variable.name: asked for variable in self.work.variables}
+        status, lacking = self._status(point), {}
+        is_open = ~is_done(status)
+        for variable in self.work.variables:
+            absent = np.isnan(self._at(point, self._done.arrays[variable.name], variable.without))
+            if variable.accuracy_of and not self._knows_accuracy:
                 absent &= status != Status.ITERATIVE
-            if v.by_default == "along":
+            if variable.by_default == "along":
                 absent = np.array(False)
-            lacking[v.name] = asked & (absent | ~is_done(status))
+            lacking[variable.name] = asked & (absent | is_open)
         return lacking
 
+    def variables(self, region: Region, *, by_estimate: bool) -> dict[str, Array]:
+        """Mark for each variable the cells of a whole region that a solver should fill in."""
+        point = {dim: at[0] for dim, at in region.positions.items() if dim not in self._inner}
+        lacking = self._lacking(point)
+        if by_estimate and self._would_disagree:  # with the estimates that some cells hold
+            is_free = self._status(point) != Status.ITERATIVE
+            lacking = {name: cells & is_free for name, cells in lacking.items()}
+        return lacking
 
-def representatives(spec: Specification, done: Buffer | None) -> Representatives:
+    def is_complete(self) -> bool:
+        """Tell whether no cell lacks anything, which is far quicker than a search."""
+        return self._done is not None and not any(x.any() for x in self._lacking({}).values())
+
+    def patterns(self, dim: str) -> Iterator[Array]:
+        """Yield the masks that decide its jobs, with one row for each position on ``dim``."""
+        if dim not in self._dims:
+            return
+        for mask in (*self._lacking({}).values(), self._status({}) == Status.ITERATIVE):
+            if mask.any() and not mask.all():
+                rows = np.moveaxis(mask, self._dims.index(dim), 0)
+                yield rows.reshape(len(rows), -1)
+
+    def regions(self, samples: Point, only: Representatives) -> Iterator[list[Region]]:
+        """Yield the unfinished regions on some samples, in lists that one computation serves."""
+        job_dims = self.work.job_dims(self._spec.axes)
+        shared = [dim for dim in self._dims if dim not in (*job_dims, *self._inner)]
+        for job in _points(self._spec, [dim for dim in job_dims if dim not in samples], only):
+            points = ({**samples, **job, **one} for one in _points(self._spec, shared, {}))
+            regions = [region for region in map(self._region, points) if region]
+            if regions:
+                yield regions
+
+    def _model(self, point: Point) -> Any:
+        """Make each model only once, since it keeps its token."""
+        label = self.work.label
+        if label is None:
+            return None
+        decisive = [label, *self._spec.templates[point[label]].free]
+        fields = self._spec.study.model_fields
+        decisive += [dim for dim in point if AXES[dim].changes == "weights" or dim in fields]
+        key = tuple(point[dim] for dim in decisive)
+        if key not in self._models:
+            self._models[key] = self._spec.model(point)
+        return self._models[key]
+
+    def _inner_axes(self, point: Point) -> dict[str, Array]:
+        """Return the inner axes, with widths in place of their ratios to a single T."""
+        axes = {}
+        for dim in self._inner:
+            if dim == "n_over_T" and "T" in point:
+                axes["n"] = self._spec.size("n", point)
+            else:
+                axes[dim] = self._spec.axes[dim]
+        return axes
+
+    def _region(self, point: Point) -> Region | None:
+        """Return the region at a point, over the whole of the inner axes, unless it is finished."""
+        spec = self._spec
+        wanted = np.asarray(np.any(list(self._lacking(point).values()), axis=0))
+        if not wanted.any():
+            return None
+        settings, data_seed = spec.settings(point), spec.recipe.seed
+        if "data_seed" in point:
+            data_seed = int(spec.axes["data_seed"][point["data_seed"]])
+        return Region(
+            model=self._model(point),
+            seed=int(spec.axes["seed"][point["seed"]]) if self.work.is_seeded else 0,
+            data_seed=data_seed,
+            settings=settings,
+            p=spec.dimension(point),
+            T=self._sample_sizes[point.get("T", 0)],
+            data=spec.data(data_seed, settings) if settings and self._has_targets else None,
+            axes=self._inner_axes(point),
+            wanted=wanted,
+            dims=self._inner,
+            positions={
+                dim: np.array([point[dim]]) if dim in point else np.arange(len(spec.axes[dim]))
+                for dim in self._dims
+            },
+        )
+
+
+def representatives(spec: Specification, each: Sequence[Missing]) -> Representatives:
     """Choose one of each group of seeds that lack the same cells, and so get the same jobs."""
-    searches = [_Search(spec, family, done) for family in spec.families]
     found = {}
     for dim in spec.axes.keys() & SEEDS:
         groups = np.zeros(len(spec.axes[dim]), np.int64)
-        for rows in (rows for search in searches for rows in search.patterns(dim)):
-            packed = np.ascontiguousarray(np.packbits(rows, axis=1))
-            if (packed != packed[0]).any():
-                # Each row becomes one string of bytes. A hash table then needs no sorting.
-                kinds, _ = pd.factorize(packed.view(f"S{packed.shape[1]}").ravel().astype(object))
-                groups, _ = pd.factorize(groups * len(groups) + kinds)
+        for missing in each:
+            for rows in missing.patterns(dim):
+                packed = np.ascontiguousarray(np.packbits(rows, axis=1))
+                if (packed != packed[0]).any():
+                    # Each row becomes one string of bytes. A hash table then needs no sorting.
+                    strings = packed.view(f"S{packed.shape[1]}").ravel().astype(object)
+                    groups, _ = pd.factorize(groups * len(groups) + pd.factorize(strings)[0])
         _, firsts, counts = np.unique(groups, return_index=True, return_counts=True)
         found[dim] = dict(zip(firsts.tolist(), counts.tolist(), strict=True))
     return found
 
 
 def copies(region: Region, chosen: Representatives) -> int:
-    """Count the combinations of seeds for which these cells stand."""
-    return math.prod(
-        chosen[dim][region.positions[dim][0]] for dim in chosen if dim in region.positions
-    )
+    """Count the combinations of seeds for which a region stands."""
+    seeds = chosen.keys() & region.positions.keys()
+    return math.prod(chosen[dim][region.positions[dim][0]] for dim in seeds)
 
 
-def units(spec: Specification, done: Buffer | None, only: Representatives) -> list[Unit]:
-    """The units with cells that ``done`` lacks. Those on the same samples are adjacent.
+def unfinished(
+    spec: Specification, each: Sequence[Missing], only: Representatives
+) -> list[tuple[Missing, list[Region]]]:
+    """List the regions that each computation must serve. Those on the same samples are adjacent.
 
     On the axes that ``only`` has, just its seeds are searched.
     """
-    searches = [_Search(spec, family, done) for family in spec.families]
-    searches = [search for search in searches if not search.is_complete()]
-    inner = spec.families[0].inner
+    each = [missing for missing in each if not missing.is_complete()]
+    inner = spec.works[0].inner
     dims = [dim for dim in spec.axes if AXES[dim].changes == "samples" and dim not in inner]
     dims.sort(key=lambda dim: (dim != "data_seed", dim == "T"))
-    points = _points(spec, dims, only) if searches else ()
-    return [unit for data in points for search in searches for unit in search.units(data, only)]
+    found = []
+    for samples in _points(spec, dims, only) if each else ():
+        for missing in each:
+            found += [(missing, regions) for regions in missing.regions(samples, only)]
+    return found

@@ -132,13 +132,13 @@ def _routes(spec: Specification, outline: Outline) -> tuple[PlannedRoute, ...]:
     widths: dict[tuple[str, int, int, str], set[int]] = defaultdict(set)
     counts: Counter[tuple[str, int, int, str]] = Counter()
     for job, copies in outline:
-        for region in job.regions if spec.family(job.family).status else ():
-            key = job.family, job.p, int(region.axes.get("T", [region.T])[-1]), job.solver.name
+        for region in job.regions if spec.work(job.work).status else ():
+            key = job.work, job.p, int(region.axes.get("T", [region.T])[-1]), job.solver.name
             widths[key].update(
-                np.ravel(region.axes.get("n", getattr(region.function, "n", []))).tolist()
+                np.ravel(region.axes.get("n", getattr(region.model, "n", []))).tolist()
             )
             counts[key] += copies * int(region.wanted.sum())
-    order = [family.name for family in spec.families]
+    order = [work.name for work in spec.works]
     keys = sorted(
         counts, key=lambda key: (key[1:3], order.index(key[0]), min(widths[key], default=0))
     )
@@ -170,15 +170,14 @@ def _advice(spec: Specification, outline: Outline) -> str:
     """Whether the theory would be much faster by a sketch. Alike jobs are costed once."""
     alike = defaultdict(list)
     for job, copies in outline:
-        family = spec.family(job.family)
-        if family.sketch_for([v.quantity for v in family.variables if not v.is_hidden]):
+        if spec.work(job.work).sketch_if_useful():
             alike[job.p, job.T].append((job, copies))
     now = sketched = 0.0
     all_jobs = sum(copies for _, copies in outline)
     for (p, T), some in alike.items():
         size, (first, _) = Size.of(spec.recipe, p, T, None), some[0]
         route = routing.by_sketch(
-            spec.family(first.family), size, first.regions[0].axes, first.request, first.budget
+            spec.work(first.work), size, first.regions[0].axes, first.request, first.budget
         )
         elapsed = sum(copies * job.elapsed for job, copies in some)
         count = sum(copies for _, copies in some)

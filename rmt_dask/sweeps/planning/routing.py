@@ -1,4 +1,4 @@
-"""The second half of planning: which solver takes which widths of a unit, on which workers.
+"""The second half of planning: which solver takes which widths of a region, on which workers.
 
 Exact results come first, and then speed. So more memory or more workers never make a plan worse.
 """
@@ -15,7 +15,7 @@ from ...execution.resources import Budget
 from ...solvers.base import Request, Solver
 from ...solvers.cost import Cost, Size
 from ...store.grid import Array
-from ..families import Family
+from ..study import Work
 
 _CUTS = 16  # places at which ending the first solver's widths is tried
 _SAMPLES_PER_FEATURE = 4  # of a sketch, below which it is not suggested
@@ -25,7 +25,7 @@ class MemoryRefusal(ValueError, MemoryError):
     """The work cannot fit, and was not started."""
 
 
-class Assignment(NamedTuple):
+class Route(NamedTuple):
     """A solver, on some of the workers, for consecutive positions on the last inner axis."""
 
     solver: Solver
@@ -33,54 +33,54 @@ class Assignment(NamedTuple):
     cost: Cost
     widths: slice
 
-    def elapsed(self, units: int) -> float:
-        """The seconds that it adds to a run of so many units, which can keep other workers busy."""
+    def elapsed(self, company: int) -> float:
+        """Return the seconds that it adds to a run, whose ``company`` keeps other workers busy."""
         cost, workers = self.cost, self.budget.workers
-        company = 1 if self.solver.runs_alone else min(units, workers)
-        return max(cost.seconds / workers, cost.span / company) / self.budget.threads
+        side_by_side = 1 if self.solver.runs_alone else min(company, workers)
+        return max(cost.seconds / workers, cost.span / side_by_side) / self.budget.threads
 
 
 def by_sketch(
-    family: Family, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget
-) -> Assignment | None:
+    work: Work, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget
+) -> Route | None:
     """How a sketch would serve these cells, if it suits them and the method does not allow it."""
-    sketch = family.sketch_for(request.quantities)
+    sketch = work.sketch_if_useful()
     if not sketch or _SAMPLES_PER_FEATURE * request.sketch_width > size.T:
         return None
     cost = sketch.cost(size, axes, request, budget)
     fits = cost is not None and cost.fits(budget)
-    return Assignment(sketch, budget, cost, slice(None)) if cost and fits else None
+    return Route(sketch, budget, cost, slice(None)) if cost and fits else None
 
 
 class Router:
-    """Routes one box of a family's cells."""
+    """Routes one box of a work's cells."""
 
     def __init__(
         self,
-        family: Family,
+        work: Work,
         size: Size,
         axes: Mapping[str, Array],
         request: Request,
         budgets: Sequence[Budget],
     ) -> None:
-        self._family, self._size, self._axes, self._request = family, size, axes, request
+        self._work, self._size, self._axes, self._request = work, size, axes, request
         self._budgets = budgets
         # Exact solvers on all the workers, then on the larger ones alone, and only then estimates.
         self._options = [
             (solver, budget)
             for exact in (True, False)
             for budget in budgets
-            for solver in family.solvers
+            for solver in work.solvers
             if solver.exact == exact
         ]
-        self._length = len(axes["n"]) if family.cuts_widths else 1  # otherwise the box is not cut
+        self._length = len(axes["n"]) if work.cuts_widths else 1  # otherwise the box is not cut
         self._cost = functools.cache(self._uncached_cost)
 
     def _uncached_cost(self, option: int, start: int, stop: int) -> Cost | None:
         solver, budget = self._options[option]
         axes = (
             {**self._axes, "n": self._axes["n"][start:stop]}
-            if self._family.cuts_widths
+            if self._work.cuts_widths
             else self._axes
         )
         return solver.cost(self._size, axes, self._request, budget)
@@ -96,16 +96,16 @@ class Router:
             return self._length
         return start + bisect.bisect(range(start + 1, self._length), False, key=is_too_long)
 
-    def _route(self, option: int, start: int, stop: int) -> Assignment:
+    def _route(self, option: int, start: int, stop: int) -> Route:
         cost = self._cost(option, start, stop)
         assert cost is not None
-        return Assignment(
+        return Route(
             *self._options[option],
             cost,
-            slice(start, stop) if self._family.cuts_widths else slice(None),
+            slice(start, stop) if self._work.cuts_widths else slice(None),
         )
 
-    def _cover(self, cut: int) -> tuple[list[Assignment], int]:
+    def _cover(self, cut: int) -> tuple[list[Route], int]:
         """The first option up to ``cut``, then the others greedily. Also where that ended."""
         routes, start = [self._route(0, 0, cut)] if cut else [], cut
         first = 1 if self._options[0][0].in_memory else 0  # one task serves all of its widths
@@ -119,14 +119,14 @@ class Router:
             start = stop
         return routes, start
 
-    def best(self, units: int) -> list[Assignment]:
+    def best(self, company: int) -> list[Route]:
         """The routes with the fewest estimates, and among those the fastest."""
         longest = self._longest(0, 0)
         lattice = np.linspace(0, self._length, _CUTS + 1).astype(int).tolist()
         # A solver that takes some widths may still decline the narrow ones alone.
         shorter = (c for c in lattice if c < longest and (not c or self._cost(0, 0, c)))
         covers = [self._cover(cut) for cut in sorted({longest, *shorter})]
-        complete: list[list[Assignment]] = [
+        complete: list[list[Route]] = [
             routes for routes, end in reversed(covers) if end == self._length
         ]
         if not complete:
@@ -135,24 +135,24 @@ class Router:
             complete,
             key=lambda routes: (
                 sum(not route.solver.exact for route in routes),
-                sum(route.elapsed(units) for route in routes),
+                sum(route.elapsed(company) for route in routes),
             ),
         )
 
     def _refusal(self, position: int) -> MemoryRefusal:
         size, budget = self._size, self._budgets[-1]
         costs = (self._cost(option, position, position + 1) for option in range(len(self._options)))
-        width = f"n={self._axes['n'][position]}, " if self._family.cuts_widths else ""
-        what = f"The {self._family.name} at {width}T={size.T}, p={size.p}"
+        width = f"n={self._axes['n'][position]}, " if self._work.cuts_widths else ""
+        what = f"The {self._work.name} at {width}T={size.T}, p={size.p}"
         if "T" in self._axes and size.T:  # one computation on those samples serves every T
-            what = f"The {self._family.name} up to T={self._axes['T'][-1]}, from {size.T} samples"
+            what = f"The {self._work.name} up to T={self._axes['T'][-1]}, from {size.T} samples"
         least = min(filter(None, costs), key=lambda cost: cost.entries, default=None)
         advice = ""
         if self._options[0][0].name == "sketch":
             advice = (
                 f" The memory grows with the square of sketch_width={self._request.sketch_width}."
             )
-        elif by_sketch(self._family, size, self._axes, self._request, budget):
+        elif by_sketch(self._work, size, self._axes, self._request, budget):
             advice = " With method='sketch' it fits, as an estimate."
         if least is None:
             return MemoryRefusal(f"{what} is too large for this NumPy's 32-bit LAPACK.{advice}")
@@ -164,11 +164,11 @@ class Router:
             )
         if not size.T:
             return MemoryRefusal(
-                f"The cells of one {self._family.name} need workers with "
+                f"The cells of one {self._work.name} need workers with "
                 f"{format_bytes(budget.limit_for(least.entries))} of memory, and the limit is "
                 f"{format_bytes(budget.limit)}. Raise it, or run the grid in parts."
             )
-        also = f", or use {self._family.last_resort}" if self._family.last_resort else ""
+        also = f", or use {self._work.last_resort}" if self._work.last_resort else ""
         return MemoryRefusal(
             f"{what} with {size.tested} test samples needs workers with "
             f"{format_bytes(budget.limit_for(least.entries))} of memory, and the limit is "

@@ -1,15 +1,14 @@
 """Where a run's results go: into memory alone, or into a store as well."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...cautions import warn
-from ...linalg.precision import DOUBLE
 from ...store import opening, reading, requests, reuse
-from ...store.buffer import Buffer, Patch
+from ...store.buffer import Buffer
 from ...store.fence import Fence
 from ...store.grid import Schema, StoreError
 from ...store.layout import Group
@@ -18,30 +17,14 @@ from ...store.location import Location
 from ...store.writer import Writer
 from .. import estimates
 from ..schema import RESERVED
-from ..specification import Specification
+from ..study import Study
 from . import remarks
 
 
-class Sink(NamedTuple):
-    """An open destination."""
-
-    buffer: Buffer  # the requested cells
-    put: Callable[[Patch], None]
-    flush: Callable[[], None]  # after which the buffer has every patch that was put
-    note: Callable[[Mapping[str, object]], None]  # sets attributes of the store
-
-    @classmethod
-    def in_memory(cls, buffer: Buffer) -> "Sink":
-        return cls(buffer, buffer.merge, flush=lambda: None, note=lambda attrs: None)
-
-
-def own_attrs(spec: Specification, attrs: Mapping[str, Any] | None) -> dict[str, Any]:
-    """A user's attributes, as a store will give them back."""
+def own_attrs(attrs: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Return a user's attributes as a store will give them back."""
     checked: dict[str, Any] = json.loads(json.dumps(dict(attrs or {}), allow_nan=False))
-    # Programs from before single precision may have an attribute of that name.
-    reserved = RESERVED if spec.precision == DOUBLE.name else RESERVED | {"precision"}
-    reserved |= {"loss"} if spec.loss else set()
-    if taken := sorted(checked.keys() & reserved):
+    if taken := sorted(checked.keys() & RESERVED):
         raise ValueError(f"attrs has {taken}, which the sweep sets itself. Use other names.")
     return checked
 
@@ -64,6 +47,8 @@ def _annotate(
 
 @dataclass(frozen=True, kw_only=True)
 class Destination:
+    """A store, or none, with the options of ``run`` that concern it."""
+
     store: Location | None = None
     reuse: tuple[Location, ...] = ()
     overwrite: bool = False
@@ -103,10 +88,12 @@ class Destination:
         return group
 
     @contextmanager
-    def open(self, schema: Schema, holder: Holder) -> Iterator[Sink]:
+    def open(
+        self, study: Study, schema: Schema, holder: Holder
+    ) -> Iterator[tuple[Buffer, Writer | None]]:
         """Lease the store, and create or extend it. All that was put is written on leaving."""
         if self.store is None:
-            yield Sink.in_memory(self.stored(schema) or Buffer(schema))
+            yield self.stored(schema) or Buffer(schema), None
             return
         sources, joined = reuse.sources(self.reuse, schema)
         for other in self.reuse:
@@ -119,7 +106,7 @@ class Destination:
             lease.fence.check()  # or what was read may be a successor's
             writer = Writer(buffer, group, lease, holder.stop)
             try:
-                yield Sink(buffer, writer.put, writer.flush, writer.note)
+                yield buffer, writer
             finally:
                 writer.close()
-            remarks.review(group, buffer, self.store)
+            remarks.review(study, group, buffer, self.store)

@@ -24,14 +24,15 @@ from ...store.fence import LeaseLost
 from ...store.layout import ROOT
 from ...store.location import Location
 from ..specification import Specification
-from . import remarks
+from . import outcome, remarks
 from .destination import Destination
 from .future import SweepFuture
 from .progress import LOG, Progress
-from .run import Outcome, Run
-from .strikes import Strikes
+from .restarts import Restarts
+from .run import Run
 
 _LOOK = 0.5  # seconds between the submitter's looks at the store
+_Ending = tuple[xr.Dataset, list[str]] | Exception  # what ``Run.execute`` returned or raised
 
 
 def _unreachable(who: str, place: Location, why: object) -> ClusterError:
@@ -56,10 +57,8 @@ def _describe_scheduler(dask_scheduler: Any = None) -> dict[str, Any]:
     return {**lease.this_process(), "port": dask_scheduler.port if is_networked else None}
 
 
-def _steer(
-    spec: Specification, to: Destination, memory_limit: int | None, ticket: str
-) -> Outcome | Exception:
-    """The steering task. It returns an exception, since Dask would only log one that it raised."""
+def _steer(spec: Specification, to: Destination, memory_limit: int | None, ticket: str) -> _Ending:
+    """Steer the run, as a task. An exception is returned, since Dask would only log one."""
     assert to.store is not None
     executor, progress = ClusterExecutor(distributed.get_client()), Progress()
     key = distributed.get_worker().get_current_task()
@@ -70,14 +69,15 @@ def _steer(
         progress=progress,
         memory_limit=memory_limit,
         ticket=ticket,
-        strikes=Strikes(to.store, ticket, partial(handover.forgive, executor.client, key)),
+        restarts=Restarts(to.store, ticket, partial(handover.forgive, executor.client, key)),
     )
     if to.store.read(ROOT) is None:  # this worker came after the check, and must not make a store
         who = f"The worker at {distributed.get_worker().address}"
-        LOG.error(refusal := _unreachable(who, to.store, "it finds nothing there"))
+        refusal = _unreachable(who, to.store, "it finds nothing there")
+        LOG.error(refusal)
         return refusal
     try:
-        outcome = run.execute()
+        ending = run.execute()
     except Exception as error:
         handover.move_if_closing()
         if isinstance(error, CancelledError):
@@ -86,14 +86,14 @@ def _steer(
             live.record_end(to.store, ticket, error)
         return error
     live.withdraw(to.store, ticket)
-    return outcome
+    return ending
 
 
 def _follow(
     run: Run,
     place: Location,
     planned: Sequence[Job],
-    steering: "distributed.Future[Outcome | Exception]",
+    steering: "distributed.Future[_Ending]",
 ) -> xr.Dataset:
     """Wait for the steering task, on a thread of the submitter, and pass on a wish to cancel."""
     while not steering.done():
@@ -118,15 +118,15 @@ def _follow(
         )
         live.record_end(place, str(run.ticket), failure)
         raise failure from death
-    outcome = death or steering.result()
-    if isinstance(outcome, BaseException):
-        with suppress(
-            Exception
-        ):  # The task may have had no way to, and its ticket locks the store.
-            live.record_end(place, str(run.ticket), outcome)
-        raise outcome
-    remarks.warn_of_unplanned_estimates(run.spec, planned, outcome.results)
-    return outcome.concluded()
+    ending = death or steering.result()
+    if isinstance(ending, BaseException):
+        # The task may have had no way to record its end, and its ticket locks the store.
+        with suppress(Exception):
+            live.record_end(place, str(run.ticket), ending)
+        raise ending
+    results, failures = ending
+    remarks.warn_of_unplanned_estimates(run.spec, planned, results)
+    return outcome.concluded(run.spec, results, failures)
 
 
 def submit(run: Run) -> SweepFuture:
@@ -150,9 +150,9 @@ def submit(run: Run) -> SweepFuture:
             run = replace(run, ticket=ticket)
             _check_workers(executor, place, ticket)
             # Overwriting and copying happen here, once. A steering task may start many times.
-            with run.destination.open(whole, run.holder) as sink:
-                remarks.warn_of_estimates(run.spec, sink.buffer)
-                planned = run.final_plan(sink.buffer, hoped_for)
+            with run.destination.open(run.spec.study, whole, run.holder) as (buffer, _):
+                remarks.warn_of_estimates(run.spec, buffer)
+                planned = run.final_plan(buffer, hoped_for)
                 with executor.connected():
                     scheduler = executor.client.run_on_scheduler(_describe_scheduler)
                 live.reserve(place, ticket, scheduler)  # before the lease is given up

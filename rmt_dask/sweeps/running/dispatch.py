@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import CancelledError
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -24,15 +24,6 @@ from .progress import Progress
 _NOT_A_CELLS_FAULT = (ClusterError, WorkersChanged, CancelledError)
 
 
-@dataclass
-class _Started:
-    """A job under way."""
-
-    job: Job
-    is_last_try: bool
-    awaited: int = 1  # answers, and the solver itself until it has given the last
-
-
 class Dispatcher:
     """Runs jobs on an executor, and calls ``deliver`` with every patch as soon as it is there."""
 
@@ -50,25 +41,28 @@ class Dispatcher:
         self._samples: Hashable = None  # what decides those of the context
         self._waiting: list[Job] = []  # the plan, and then fallbacks for unsolved cells
         self._suspects: list[Job] = []  # whose workers died
+        self._is_last_try = False  # whether a job whose worker dies now has failed for good
+        # By the id of each started job: its answers to come, and one more until it has no others.
+        self._awaited: dict[int, int] = {}
 
     def carry_out(self, jobs: Sequence[Job]) -> None:
-        """Raises ``WorkersChanged`` if the rest of the jobs need a new plan."""
+        """Run the jobs. Raises ``WorkersChanged`` if the rest of them need a new plan."""
         self._waiting, self._suspects = list(jobs), []
         while self._waiting or self._suspects:
             # Dask blames every task on a worker that dies. Only one that kills alone is guilty.
-            alone = not self._waiting
-            batch = [self._suspects.pop(0)] if alone else self._waiting
+            self._is_last_try = not self._waiting
+            batch = [self._suspects.pop(0)] if self._is_last_try else self._waiting
             self._waiting = []
             self._start_afresh()
             for job in batch:
-                self._start(_Started(job, is_last_try=alone))
+                self._start(job)
             self._executor.finish()
 
     def give_up(self, jobs: Sequence[Job]) -> None:
         """Mark the cells of jobs that are known to kill their workers."""
         death = RuntimeError("KilledWorker: the worker that steered the run died at each attempt")
         for job in jobs:
-            self._receive(_Started(job, is_last_try=True), job.regions, death)
+            self._fail(job, job.regions, death)
 
     def _start_afresh(self) -> None:
         """Let go of all earlier tasks, or the same keys would bring their exceptions back."""
@@ -89,44 +83,46 @@ class Dispatcher:
             )
         return last
 
-    def _start(self, started: _Started) -> None:
-        job = started.job
+    def _start(self, job: Job) -> None:
+        self._awaited[id(job)] = 1
         if job.solver.runs_alone:
             self._executor.finish()
         try:
-            for cells, results in job.solver.solve(self._context_for(job), job):
-                started.awaited += 1
+            for regions, results in job.solver.solve(self._context_for(job), job):
+                self._awaited[id(job)] += 1
                 if isinstance(results, Delayed):
-                    self._executor.submit(results, partial(self._receive, started, cells))
+                    self._executor.submit(results, partial(self._receive, job, regions))
                 else:
-                    self._receive(started, cells, results)
+                    self._receive(job, regions, results)
         except _NOT_A_CELLS_FAULT:
             raise
         except Exception as error:  # from tasks that the solver waited for, before any answer
-            self._receive(started, job.regions, error)
+            self._receive(job, job.regions, error)
         else:
-            self._count_down(started)
+            self._count_down(job)
 
     def _receive(
-        self, started: _Started, regions: Sequence[Region], results: list[Result] | BaseException
+        self, job: Job, regions: Sequence[Region], results: list[Result] | BaseException
     ) -> None:
-        job = started.job
         if isinstance(results, _NOT_A_CELLS_FAULT):
             raise results
-        if isinstance(results, KilledWorker) and not started.is_last_try:
+        if isinstance(results, KilledWorker) and not self._is_last_try:
             self._suspects += [replace(job, regions=(one,)) for one in regions]
         elif isinstance(results, BaseException):
-            for one in regions:
-                self._deliver(patches.patch(self._spec, job, one, Result.failure(results)))
+            self._fail(job, regions, results)
         else:
             for one, result in zip(regions, results, strict=True):
                 self._deliver(
                     patches.patch(self._spec, job, self._settled(job, one, result), result)
                 )
-        self._count_down(started)
+        self._count_down(job)
+
+    def _fail(self, job: Job, regions: Sequence[Region], error: BaseException) -> None:
+        for region in regions:
+            self._deliver(patches.patch(self._spec, job, region, Result.failure(error)))
 
     def _settled(self, job: Job, region: Region, result: Result) -> Region:
-        """The cells whose result is final. The others go to a fallback, if one has room."""
+        """Return the cells whose result is final. The others go to a fallback, if one has room."""
         unsolved = region.wanted & ~np.asarray(result.solved)
         if not job.solver.fallbacks() or not unsolved.any():
             return region
@@ -136,7 +132,7 @@ class Dispatcher:
             return region  # which then fail, for the solver's own reason
         return replace(region, wanted=region.wanted & ~unsolved)
 
-    def _count_down(self, started: _Started) -> None:
-        started.awaited -= 1
-        if not started.awaited:
-            self._progress.finish(started.job)
+    def _count_down(self, job: Job) -> None:
+        self._awaited[id(job)] -= 1
+        if not self._awaited[id(job)]:
+            self._progress.finish(job)

@@ -1,7 +1,7 @@
 """A sweep as Dask arrays. The graph has a few layers, whatever the number of cells.
 
-Each block is one unit of the sweep. The graph may run anywhere, so a unit is planned only when its
-task starts: by the same planner as in a run, for the worker that it finds itself on.
+Each block is what one computation serves. The graph may run anywhere, so a block is planned only
+when its task starts: by the same planner as in a run, for the worker that it finds itself on.
 """
 
 import math
@@ -23,29 +23,29 @@ from ...solvers.base import Job
 from ...solvers.dense.in_memory import InMemorySolver, attempt
 from ...store.buffer import Buffer
 from ...store.grid import Array
-from .. import schema
-from ..families import Family
+from .. import doubt, schema, variables
 from ..planning import planner
 from ..planning.routing import MemoryRefusal
 from ..specification import Specification
-from . import patches
-from .destination import Destination, Sink
+from ..study import Work
+from . import outcome, patches
+from .destination import Destination
 from .progress import Progress
-from .run import Outcome, Run
+from .run import Run
 
 _FACTORED_SHARE = 1 / 3  # of a job's peak memory that is left once it has factored
 
 
 @dataclass
-class _Unit:
-    """A unit after its costly part: a factorisation to evaluate, or else its filled cells."""
+class _Block:
+    """A block after its costly part: a factorisation to evaluate, or else its filled cells."""
 
     spec: Specification
     job: Job | None = None
     factored: Sequence[Any] = ()
     filled: Buffer | None = None
     failures: Sequence[str] = ()
-    # Each bundle of variables is a task, and all write to the scratch memory of ``factored``.
+    # Several tasks evaluate its variables, and all write to the scratch memory of ``factored``.
     turn: SerializableLock = field(default_factory=SerializableLock)
 
     def __sizeof__(self) -> int:
@@ -54,7 +54,7 @@ class _Unit:
 
 
 def _local_job(spec: Specification, limit: int | None, company: int) -> Sequence[Job] | None:
-    """The unit's plan, if this one task can carry it out."""
+    """Return the block's plan, if this one task can carry it out."""
     budgets = resources.budgets([choice.own_worker()], limit)
     try:
         jobs = planner.plan(spec, budgets, company=company)
@@ -70,17 +70,17 @@ def _factor(spec: Specification, job: Job) -> list[Any]:
 
 
 def _start(
-    family: Family, limit: int | None, company: int, whole: Specification, *indices: int
-) -> _Unit:
-    dims = family.unit_dims(whole.axes)
-    spec = whole.unit(family, dict(zip(dims, indices, strict=True)))
+    work: Work, limit: int | None, company: int, whole: Specification, *indices: int
+) -> _Block:
+    dims = work.job_dims(whole.axes)
+    spec = whole.at(dict(zip(dims, indices, strict=True)), work)
     spec.try_own_kernels()
-    jobs, unit = _local_job(spec, limit, company), _Unit(spec)
+    jobs, block = _local_job(spec, limit, company), _Block(spec)
     if jobs is not None and not spec.recipe.source.block_bytes:
         for job in jobs:
-            unit.job, unit.factored = job, job.allowance.call(_factor, spec, job)
-        return unit
-    # The unit takes many tasks, or reads a Dask array. It is a run of its own, from this task.
+            block.job, block.factored = job, job.allowance.call(_factor, spec, job)
+        return block
+    # The block takes many tasks, or reads a Dask array. It is a run of its own, from this task.
     with choice.nested() as executor, choice.taking_turns() if jobs is None else nullcontext():
         run = Run(
             spec=spec,
@@ -90,31 +90,38 @@ def _start(
             memory_limit=limit,
         )
         executor.watcher = run.progress
-        unit.filled = Buffer(schema.of(spec))
-        unit.failures, _ = run.fill(Sink.in_memory(unit.filled), jobs)
-    return unit
+        block.filled = Buffer(schema.of(spec))
+        block.failures, _ = run.fill(
+            block.filled, None, run.final_plan(block.filled) if jobs is None else jobs
+        )
+    return block
 
 
-def _evaluate(names: Sequence[str], unit: _Unit) -> Mapping[str, Array]:
-    """One block of these variables and of their status. It warns and raises as a run does."""
-    family = unit.spec.families[0].only(names)
-    spec, failures = replace(unit.spec, families=(family,)), list(unit.failures)
+def _evaluate(names: Sequence[str], block: _Block) -> Mapping[str, Array]:
+    """Give one block of some variables and of their status. This warns and raises as a run does."""
+    [whole], checks = block.spec.works, []
+    if any(row.needs_diagnostics for row in whole.only(names).variables):
+        checks = [row for row in whole.variables if row.is_diagnostic]
+    work = whole.only({*names, *variables.with_references(checks)})
+    spec, failures = replace(block.spec, works=(work,)), list(block.failures)
     buffer = Buffer(schema.of(spec))
-    if unit.filled:
-        buffer.arrays = {name: unit.filled.arrays[name] for name in buffer.arrays}
-        buffer.doubts = unit.filled.doubts
-    elif unit.job and isinstance(unit.job.solver, InMemorySolver):
-        job = replace(unit.job, request=spec.request(family))
-        with unit.turn:
+    if block.filled:
+        buffer.arrays = {name: block.filled.arrays[name] for name in buffer.arrays}
+    elif block.job and isinstance(block.job.solver, InMemorySolver):
+        job = replace(block.job, request=spec.request(work))
+        with block.turn:
             results = job.allowance.call(
-                unit.job.solver.evaluate_all, unit.factored, job.regions, job.request
+                block.job.solver.evaluate_all, block.factored, job.regions, job.request
             )
-        for cells, result in zip(job.regions, results, strict=True):
-            buffer.merge(patch := patches.patch(spec, job, cells, result))
-            failures += [patch.reason] if patch.reason else []
-    if failures or buffer.doubts is not None:  # a Dataset takes longer to make than a small block
+        for region, result in zip(job.regions, results, strict=True):
+            patch = patches.patch(spec, job, region, result)
+            buffer.merge(patch)
+            if patch.reason:
+                failures.append(patch.reason)
+    # A Dataset takes longer to make than a small block, so it is made only for bad news.
+    if failures or doubt.beyond_limits(checks, buffer.arrays).any():
         with cautions_to_the_client():
-            Outcome.of(spec, buffer, failures, {}).concluded()
+            outcome.concluded(spec, outcome.results(spec, buffer, failures, {}), failures)
     return buffer.arrays
 
 
@@ -123,28 +130,26 @@ def _pick(name: str, blocks: Mapping[str, Array]) -> Array:
 
 
 def arrays(spec: Specification, memory_limit: int | None) -> dict[str, da.Array]:
-    """Each variable of the sweep, with one block for each unit."""
+    """Return each variable of the sweep, as a Dask array."""
     spec = spec.trimmed()
     layers = Layers(
         {dim: len(values) for dim, values in spec.axes.items()}, tokenize(spec, memory_limit)
     )
     whole = layers.constant("sweep", spec)
     company = sum(
-        math.prod(len(spec.axes[dim]) for dim in family.unit_dims(spec.axes))
-        for family in spec.families
-        if family.status
+        math.prod(len(spec.axes[dim]) for dim in work.job_dims(spec.axes))
+        for work in spec.works
+        if work.status
     )
     found: dict[str, da.Array] = {}
-    for family in spec.families:
-        outer, fields = family.unit_dims(spec.axes), family.fields(spec.axes)
-        start = partial(_start, family, memory_limit, company)
-        units = layers.mapped(family.name, start, outer, whole, *map(layers.positions, outer))
-        for bundle in dict.fromkeys(v.bundle for v in family.variables):
-            names = [v.name for v in family.variables if v.bundle == bundle]
-            blocks = layers.mapped(
-                f"{family.name}-{bundle}", partial(_evaluate, names), outer, units
-            )
-            for name in (*names, family.status):
+    for work in spec.works:
+        outer, fields = work.job_dims(spec.axes), work.fields(spec.axes)
+        start = partial(_start, work, memory_limit, company)
+        started = layers.mapped(work.name, start, outer, whole, *map(layers.positions, outer))
+        for task in dict.fromkeys(v.lazy_task for v in work.variables):
+            names = [v.name for v in work.variables if v.lazy_task == task]
+            blocks = layers.mapped(f"{work.name}-{task}", partial(_evaluate, names), outer, started)
+            for name in (*names, work.status):
                 if name and name not in found:
                     key = layers.mapped(name, partial(_pick, name), fields[name].dims, blocks)
                     found[name] = layers.array(key, outer, fields[name].dtype)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...solvers.base import DOUBT, Job, Region, Result
+from ...solvers.base import Job, Region, Result
 from ...store.buffer import Patch
 from ...store.grid import Status, is_done
 from ..specification import Specification
@@ -14,37 +14,35 @@ def _place(spec: Specification, region: Region) -> str:
 
 
 def patch(spec: Specification, job: Job, region: Region, result: Result) -> Patch:
-    family, reason = spec.family(job.family), result.reason
+    """Put a result's quantities under the names of their variables. A NaN fails its cell."""
+    work, reason = spec.work(job.work), result.reason
     shape = [len(index) for index in region.positions.values()]
-    variables = [v for v in family.variables if v.quantity in job.request.quantities]
-    values = {
-        v.name: np.broadcast_to(result.values[v.quantity], region.wanted.shape).reshape(shape)
-        for v in variables
-        if result.values
-    }
+    variables = [v for v in work.variables if v.quantity in job.request.quantities]
     good, bad = Status.EXACT, Status.FAILED
-    if values and not job.solver.exact:
+    if result.values and not job.solver.exact:
         good, bad = Status.ITERATIVE, Status.UNCONVERGED
-    elif values and job.solver.iterates:
+    elif result.values and job.solver.iterates:
         bad = Status.UNCONVERGED
     status = (region.wanted * np.where(result.solved, good, bad)).astype(np.int8).reshape(shape)
-    cures = {v.name: "mend the metric" for v in variables if v.measure and v.measure.own}
-    for name, array in values.items():
-        if (lost := np.isnan(array) & is_done(status)).any():
-            cure = cures.get(name, "rescale the data")
-            status[lost], reason = Status.FAILED, f"{name} came out as NaN; {cure}"
-    doubts = result.values.get(DOUBT)
+
+    values = {}
+    for variable in variables if result.values else ():
+        found = np.broadcast_to(result.values[variable.quantity], region.wanted.shape)
+        values[variable.name] = found.reshape(shape)
+        lost = np.isnan(values[variable.name]) & is_done(status)
+        if lost.any():
+            is_users = variable.measure is not None and variable.measure.own is not None
+            cure = "mend the metric" if is_users else "rescale the data"
+            status[lost], reason = Status.FAILED, f"{variable.name} came out as NaN; {cure}"
+
     failed = int(((status > 0) & ~is_done(status)).sum())
     return Patch(
         box=region.positions,
         status=status,
-        status_name=family.status,
+        status_name=work.status,
         values=values,
-        reason=f"{family.name} at {_place(spec, region)} ({failed} cells): {reason}"
+        reason=f"{work.name} at {_place(spec, region)} ({failed} cells): {reason}"
         if failed
         else None,
-        doubts=doubts
-        if doubts is None
-        else (doubts & region.wanted).reshape(shape) & is_done(status),
         accuracies={v.name: v.accuracy_of for v in variables if v.accuracy_of},
     )

@@ -98,7 +98,7 @@ class Progress(Watcher):
                 self._tasks = 0
             del self._unfinished[id(job)]
             self._done += job.elapsed
-        self._update(job.family)
+        self._update(job.work)
 
     def _update(self, doing: str) -> None:
         done, earliest = self._done, next(iter(self._unfinished.values()), None)

@@ -1,7 +1,7 @@
-"""The sweep over echo state networks."""
+"""Echo state networks: random features with a memory."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,17 +9,19 @@ import numpy as np
 
 from ...datasets.data import Data, recipe_of
 from ...datasets.time_series import Series
-from ...models.metrics import Measure, measures
+from ...linalg.arrays import Array
+from ...models.metrics import measures
 from ...models.reservoir import checked_leak, reservoir
 from ...models.weights import GAUSSIAN, weight_law
 from ...solvers.reservoir import DenseReservoir, ReservoirConstant, StreamedReservoir
 from ...solvers.reservoir_theory import ReservoirTheory
-from ...store.grid import Array, Axes
-from .. import families
+from ...store.grid import Axes
 from ..arguments import specify
 from ..axes import listed
 from ..base import BaseSweep
-from ..families import Family, Variable
+from ..study import Study
+from ..variables import Variable
+from . import features
 
 # Of T plus the test steps. The theory's time grows with their cube, and a simulation's linearly.
 _USUAL_LONGEST = 3500
@@ -27,64 +29,78 @@ _NOT_GAUSSIAN = (
     "The theory is missing for weights that are not Gaussian, since it takes each neuron's input "
     "to be Gaussian."
 )
-_OF_THE_THEORY = [
-    *("train_mse_theory", "test_mse_theory", "test_bias_theory", "test_variance_theory"),
-    *("effective_ridge", "dof", "squared_norm_theory", "dispersion", "test_mse_correction"),
-]
-_GAIN = Variable(
-    name="feedback_gain",
-    quantity="feedback_gain",
-    long_name="radius times the root mean square slope of σ, over W and the steps",
-)
-_SHIFT = Variable(
-    name="feedback_shift",
-    quantity="feedback_shift",
-    long_name="generous guess of the share by which the feedback raises the test MSE",
-)
 
 
-@dataclass(frozen=True)
-class _Scope:
-    """Where the theory applies."""
-
-    leak: float
-    longest: float  # T
-    weights: str
-
-    def __call__(self, axes: Axes) -> dict[str, Array]:
-        along = dict(zip(axes, np.ix_(*(np.arange(len(x)) for x in axes.values())), strict=True))
-        leak = (
-            axes["leak"][along["leak"]] if "leak" in axes else np.full([1] * len(axes), self.leak)
-        )
-        laws = np.full([1] * len(axes), self.weights)
-        laws = axes["weights"][along["weights"]] if "weights" in axes else laws
-        return {
-            _NOT_GAUSSIAN: laws != GAUSSIAN.label,
-            "The theory is missing at a leak below 1, for which it has not been derived.": leak < 1,
-            f"The theory is missing where T and test_size sum to over {_USUAL_LONGEST:,}, unless "
-            "a run has theory=True. It holds matrices of that side.": axes["T"][along["T"]]
-            > self.longest,
-        }
-
-
-def _theory(scope: _Scope) -> Family:
-    shared = families.THEORY.only(_OF_THE_THEORY).variables
-    return replace(
-        families.THEORY,
-        variables=(*(replace(v, bundle="errors") for v in shared), _GAIN, _SHIFT),
-        solvers=(ReservoirTheory(),),
-        inner=("gamma", "n", "T"),
-        exemptions=scope,
-        last_resort="theory=False",
+def _exemptions(
+    axes: Axes, *, leak: float = 1, weights: str = GAUSSIAN.label, longest: float = np.inf
+) -> dict[str, Array]:
+    """Give the cells that have no theory. ``longest`` is the largest T that has one."""
+    positions = np.ix_(*(np.arange(len(values)) for values in axes.values()))
+    spread = {dim: axes[dim][along] for dim, along in zip(axes, positions, strict=True)}
+    everywhere = [1] * len(axes)
+    leaks = spread.get("leak", np.full(everywhere, leak))
+    laws = spread.get("weights", np.full(everywhere, weights))
+    too_long = (
+        f"The theory is missing where T and test_size sum to over {_USUAL_LONGEST:,}, unless a run "
+        "has theory=True. It holds matrices of that side."
     )
+    return {
+        _NOT_GAUSSIAN: laws != GAUSSIAN.label,
+        "The theory is missing at a leak below 1, for which it has not been derived.": leaks < 1,
+        too_long: spread["T"] > longest,
+    }
 
 
-def _simulation(tested: Sequence[Measure]) -> Family:
-    solvers = DenseReservoir(), StreamedReservoir()
-    return replace(families.simulation(tested), solvers=solvers, inner=("gamma", "T"), outer=("n",))
-
-
-CONSTANT = replace(families.CONSTANT, solvers=(ReservoirConstant(),), inner=("T",))
+_SHARED_WITH_FEATURES = (
+    "train_mse_theory",
+    "test_mse_theory",
+    "test_bias_theory",
+    "test_variance_theory",
+    "effective_ridge",
+    "dof",
+    "squared_norm_theory",
+    "dispersion",
+    "test_mse_correction",
+)
+THEORY = replace(
+    features.THEORY,
+    variables=(
+        *features.THEORY.in_one_task(_SHARED_WITH_FEATURES),
+        # Beyond either limit the neurons are too far from independent. The benchmark of
+        # reservoirs measures what they find.
+        Variable(
+            "feedback_gain",
+            "radius times the root mean square slope of σ, over W and the steps",
+            limit=0.6,
+        ),
+        Variable(
+            "feedback_shift",
+            "generous guess of the share by which the feedback raises the test MSE",
+            limit=0.15,
+        ),
+    ),
+    solvers=(ReservoirTheory(),),
+    inner=("gamma", "n", "T"),
+    exemptions=_exemptions,
+    last_resort="theory=False",
+)
+SIMULATION = replace(
+    features.SIMULATION,
+    solvers=(DenseReservoir(), StreamedReservoir()),
+    inner=("gamma", "T"),
+    outer=("n",),
+)
+CONSTANT = replace(features.CONSTANT, solvers=(ReservoirConstant(),), inner=("T",))
+RESERVOIR = Study(
+    name="ReservoirSweep",
+    kind="reservoir",
+    axes=("sigma", "gamma", "n", "radius", "T", "seed"),
+    model=partial(reservoir, leak=1),
+    works=(THEORY, SIMULATION, CONSTANT),
+    main=("test_mse_theory", "test_mse_empirical"),
+    samples="series",
+    model_fields=("n", "radius", "leak"),
+)
 
 
 class ReservoirSweep(BaseSweep):
@@ -134,6 +150,8 @@ class ReservoirSweep(BaseSweep):
     array([0.008, 0.003])
     """
 
+    _study = RESERVOIR
+
     def __init__(
         self,
         data: Data,
@@ -169,16 +187,17 @@ class ReservoirSweep(BaseSweep):
         law = weight_law(weights).label if "df" not in (over or {}) else "student_t"
         if law != GAUSSIAN.label and not seed:
             raise ValueError(f"{_NOT_GAUSSIAN} Give some seeds to simulate.")
-        scope = _Scope(leak, longest, law)
+        exemptions = partial(_exemptions, leak=leak, weights=law, longest=longest)
+        works = (replace(THEORY, exemptions=exemptions), SIMULATION, CONSTANT)
         spec = specify(
-            kind="ReservoirSweep",
-            data=data,
+            replace(RESERVOIR, works=works).with_metrics(measures(metrics)),
+            data,
             axes={"sigma": sigma, "gamma": gamma, "n": n, "radius": radius, "T": T, "seed": seed},
-            make=partial(reservoir, leak=leak),
-            fields={"n": True, "radius": True, "leak": leak != 1},
-            families=[*[_theory(scope)] * bool(theory), _simulation(measures(metrics)), CONSTANT],
-            variables=variables,
-            over=over,
+            constants={} if leak == 1 else {"leak": leak},
             weights=weights,
+            theory=bool(theory),
+            over=over,
+            variables=variables,
         )
-        self._spec = replace(spec, pilot=source.before_the_test, leak=leak)
+        # One run through the whole series serves every T.
+        self._spec = replace(spec, samples_read=source.before_the_test)

@@ -1,4 +1,4 @@
-"""The two sweeps whose errors are averaged over the data, so that T may be any number."""
+"""The error to expect from more samples, as a forecast from a pilot."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -6,67 +6,60 @@ from typing import Any
 
 from ... import checks
 from ...datasets.data import Data, recipe_of
-from ...datasets.sources.views import NO_SAMPLES, TrainingOnly
+from ...datasets.sources.views import TrainingOnly
 from ...models.features import feature_map
-from ...models.populations.population import Law
-from ...solvers.dense.averaged import PilotForecast, PopulationTheory
+from ...solvers.dense.averaged import PilotForecast
 from ...theory.forecast import LEAST_PILOT, check_groups
 from ..arguments import for_data_seeds, specify
-from ..axes import one_of
 from ..base import BaseSweep
-from ..families import Family, Variable
+from ..study import Study, Work
+from ..variables import Variable
 
 _USUAL_PILOT = 5000
 _MSE = "squared error, summed over outputs and averaged over training sets"
 
-
-def _variable(name: str, long_name: str, quantity: str | None = None) -> Variable:
-    bundle = "kernel" if name.startswith("kernel") else "errors"
-    return Variable(name=name, quantity=quantity or name, long_name=long_name, bundle=bundle)
-
-
-POPULATION = Family(
-    name="population",
-    variables=(
-        _variable("train_mse", f"training {_MSE} and W"),
-        _variable("test_mse", f"test {_MSE} and W"),
-        _variable("kernel_mse", f"test {_MSE}, at infinite width and the ridge γT/n"),
-        _variable("effective_ridge", "kernel ridge κ of the mean network over W"),
-        _variable("bias", "squared error of the mean over training sets and W, without noise"),
-        _variable("variance_data", "variance over training sets of the mean over W"),
-        _variable("variance_weights", "variance over W of the mean over training sets"),
-        _variable("variance_interaction", "variance that is due to neither of them alone"),
-        Variable(
-            name="dispersion",
-            quantity="dispersion",
-            long_name="standard deviation of a sample's leverage, over the lesser of n and T",
-            by_default="along",
-        ),
-    ),
-    solvers=(PopulationTheory(),),
-    status="status",
-    label="population",
-    inner=("gamma", "n", "T"),
-)
-FORECAST = Family(
+THEORY = Work(
     name="forecast",
     variables=(
-        _variable("test_mse_forecast", f"forecast test {_MSE} and W", "test_mse"),
-        _variable("test_mse_lower", "lower end of the forecast's 90% band", "lower"),
-        _variable("test_mse_upper", "upper end of the forecast's 90% band", "upper"),
-        _variable(
+        Variable(
+            "test_mse_forecast", f"forecast test {_MSE} and W", quantity="test_mse", summary="mean"
+        ),
+        Variable(
+            "test_mse_lower",
+            "lower end of the forecast's 90% band",
+            quantity="lower",
+            summary="mean",
+        ),
+        Variable(
+            "test_mse_upper",
+            "upper end of the forecast's 90% band",
+            quantity="upper",
+            summary="mean",
+        ),
+        Variable(
             "kernel_mse_forecast",
             f"forecast test {_MSE}, at infinite width and the ridge γT/n",
-            "kernel_mse",
+            quantity="kernel_mse",
+            summary="mean",
+            is_judged=False,
+            lazy_task="kernel",
         ),
-        _variable("amplification", "factor by which a finite training set raises the test MSE"),
-        _variable(
+        Variable(
+            "amplification",
+            "factor by which a finite training set raises the test MSE",
+            limit=3,  # which without a ridge is reached at n = 2T/3, on the way to the peak
+        ),
+        Variable(
             "pilot_mismatch",
             "logarithm of the continued curves' MSE at the pilot over its leave-one-out MSE",
-            "mismatch",
+            quantity="mismatch",
+            limit=0.2,
         ),
-        _variable(
-            "pilot_stderr", "relative standard error of the pilot's leave-one-out MSE", "stderr"
+        Variable(
+            "pilot_stderr",
+            "relative standard error of the pilot's leave-one-out MSE",
+            quantity="stderr",
+            limit=0.3,  # beyond which a few samples decide that MSE
         ),
     ),
     solvers=(PilotForecast(),),
@@ -75,71 +68,17 @@ FORECAST = Family(
     inner=("gamma", "n", "T"),
     last_resort="a smaller pilot",
 )
-
-
-class PopulationSweep(BaseSweep):
-    """A network's errors averaged over training sets and W, over (population, gamma, n, T).
-
-    No sample is drawn, so n and T may be as large as you like. With the variance of the noise,
-    ``bias``, ``variance_data``, ``variance_weights`` and ``variance_interaction`` sum to
-    ``test_mse``. Every axis takes one value or any iterable.
-
-    Parameters
-    ----------
-    population : Population, str or iterable
-        The laws of the data. A power law may be a label: ``"power_law(capacity=2, source=0.5)"``.
-    gamma : float or iterable
-        The ridges γ, as in ``Sweep``. Zero gives the least-squares fit of minimum norm.
-    n : int or iterable
-        The widths.
-    T : int or iterable
-        The numbers of training samples.
-    variables : str or iterable of str, optional
-        The results to compute. By default all.
-    ridge : float or iterable, optional
-        An axis in place of ``gamma``: the ridge γT/n of the kernel that the network tends to.
-    n_over_T : float or iterable, optional
-        An axis in place of ``n``, which is then the nearest whole number to this times T.
-    over : dict, optional
-        Further axes, for the parameters that a power law's label leaves out.
-
-    Examples
-    --------
-    >>> import rmt_dask as rmt
-    >>> law = rmt.Population.power_law(capacity=2, source=0.5)
-    >>> sweep = rmt.PopulationSweep(law, gamma=0, n=10**9, T=[1000, 10_000])
-    >>> few, many = sweep.run(progress=False).kernel_mse.squeeze().values
-    >>> round(float(few / many))
-    100
-    """
-
-    def __init__(
-        self,
-        population: Any,
-        gamma: Any = None,
-        n: Any = None,
-        T: Any = None,
-        *,
-        variables: str | Iterable[str] | None = None,
-        ridge: Any = None,
-        n_over_T: Any = None,
-        over: Mapping[str, Any] | None = None,
-    ) -> None:
-        self._spec = specify(
-            kind="PopulationSweep",
-            data=NO_SAMPLES,
-            axes={
-                "population": population,
-                **one_of("gamma", gamma, "ridge", ridge),
-                **one_of("n", n, "n_over_T", n_over_T),
-                "T": T,
-            },
-            make=Law,
-            families=[POPULATION],
-            over=over,
-            variables=variables,
-            pilot=0,
-        )
+FORECAST = Study(
+    name="ForecastSweep",
+    kind="forecast",
+    axes=("sigma", "gamma", "n", "p", "T"),
+    model=feature_map,
+    works=(THEORY,),
+    main=("test_mse_forecast",),
+    samples="pilot",
+    plot="band",
+    cure="Use a larger pilot",
+)
 
 
 class ForecastSweep(BaseSweep):
@@ -190,6 +129,8 @@ class ForecastSweep(BaseSweep):
     array([0.22, 0.16, 0.14])
     """
 
+    _study = FORECAST
+
     def __init__(
         self,
         data: Data,
@@ -219,22 +160,22 @@ class ForecastSweep(BaseSweep):
         # Solvers prepare a test set too. The pilot's first samples stand in, so no other is read.
         source = TrainingOnly(recipe.source, size, slice(0, LEAST_PILOT))
         spec = specify(
-            kind="ForecastSweep",
-            data=Data(replace(recipe, source=source)),
+            FORECAST,
+            Data(replace(recipe, source=source)),
             axes={
                 "sigma": sigma,
-                **one_of("gamma", gamma, "ridge", ridge),
-                **one_of("n", n, "n_over_T", n_over_T),
+                "gamma": gamma,
+                "ridge": ridge,
+                "n": n,
+                "n_over_T": n_over_T,
                 "p": p,
                 "T": recipe.size("T", None) if T is None else T,
                 "data_seed": data_seed,
             },
-            make=feature_map,
-            families=[FORECAST],
             weights=weights,
             over=over,
             variables=variables,
-            pilot=size,
+            samples_read=size,
         )
         self._spec = replace(
             spec, about=f"a pilot of {size:,} from {recipe.described(without=spec.parameters)}"

@@ -6,7 +6,6 @@ first cells that are still missing. If those stay first, they are run alone, and
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from dask.tokenize import tokenize
 
@@ -17,18 +16,12 @@ from ...store.location import Location
 _BEFORE_ALONE, _BEFORE_GIVING_UP = 2, 5  # lost starts
 
 
-class Screened(NamedTuple):
-    given_up: Sequence[Job]
-    alone: Sequence[Job]  # to finish and store before the rest start
-    rest: Sequence[Job]
-
-
 def _name(job: Job, region: Region) -> str:
-    return tokenize(job.family, [index.tolist() for index in region.positions.values()])
+    return tokenize(job.work, [index.tolist() for index in region.positions.values()])
 
 
-class Strikes:
-    """For one start of a steering task. ``counted`` is called once that start is on record."""
+class Restarts:
+    """The record of a steering task's lost starts. ``counted`` is called once this one is on it."""
 
     def __init__(self, place: Location, ticket: str, counted: Callable[[], None]) -> None:
         self._place, self._ticket, self._counted = place, ticket, counted
@@ -45,16 +38,25 @@ class Strikes:
         self._counted()
         self._is_counted = True
 
-    def screen(self, jobs: Sequence[Job]) -> Screened:
-        names = [[_name(job, cells) for cells in job.regions] for job in jobs]
+    def screen(self, jobs: Sequence[Job]) -> tuple[list[Job], list[Job], list[Job]]:
+        """Split jobs into those to give up, those to finish alone first, and the rest."""
+        names = [[_name(job, region) for region in job.regions] for job in jobs]
         if not self._is_counted:
             given_up = set(self._record.get("given_up", ()))
             self._count([name for some in names for name in some if name not in given_up])
-        suspect = self._record["first"] if self._record["lost"] >= _BEFORE_ALONE else None
-        parts: tuple[list[Job], ...] = [], [], []
-        for job, some in zip(jobs, names, strict=True):
-            fates = [0 if n in self._record["given_up"] else 1 if n == suspect else 2 for n in some]
-            for fate in set(fates):
-                cells = (one for one, its in zip(job.regions, fates, strict=True) if its == fate)
-                parts[fate].append(replace(job, regions=tuple(cells)))
-        return Screened(*parts)
+        hopeless = set(self._record["given_up"])
+        suspects = {self._record["first"]} if self._record["lost"] >= _BEFORE_ALONE else set()
+
+        def parts(is_chosen: Callable[[str], bool]) -> list[Job]:
+            found = []
+            for job, some in zip(jobs, names, strict=True):
+                regions = [r for r, name in zip(job.regions, some, strict=True) if is_chosen(name)]
+                if regions:
+                    found.append(replace(job, regions=tuple(regions)))
+            return found
+
+        return (
+            parts(lambda name: name in hopeless),
+            parts(lambda name: name in suspects),
+            parts(lambda name: name not in hopeless and name not in suspects),
+        )
