@@ -27,7 +27,7 @@ class ClusterChoice:
         return bool(self.scheduler or self.scheduler_file)
 
     def local_workers(self, memory: str | None) -> dict[str, Any]:
-        """The arguments of ``plan`` for the processes that ``--workers`` would start."""
+        """Return the arguments of ``plan`` for the processes that ``--workers`` would start."""
         from dask.system import CPU_COUNT
 
         from ..execution.memory import MEMORY_LIMIT

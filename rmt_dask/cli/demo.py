@@ -17,7 +17,7 @@ def sweep() -> Sweep:
 
 
 def figure_path(store: str) -> Path:
-    """A name beside the store that no file has yet."""
+    """Find a name beside the store that no file has yet."""
     stem = Path(store).name.removesuffix(".zarr")
     folder = Path() if "://" in store else Path(store).parent
     names = (f"{stem}-{i}.png" if i > 1 else f"{stem}.png" for i in itertools.count(1))

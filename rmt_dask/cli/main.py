@@ -74,7 +74,8 @@ def demo(store: str) -> None:
         from . import demo as example
 
         results = example.sweep().run(store, progress=sys.stderr.isatty())
-    save_figure(results.rmt.plot_errors, figure := example.figure_path(store))
+    figure = example.figure_path(store)
+    save_figure(results.rmt.plot_errors, figure)
     click.echo("\n".join(example.table(results)))
     click.echo(f"\nFigure: {figure}\nOpen the results with: xarray.open_zarr({store!r})")
 
@@ -167,7 +168,8 @@ def plan(
     with cluster.client() as client:
         for name, sweep in sweeps.items():
             found = sweep.plan(store=store and _within(store, name), client=client, **sizes)
-            click.echo(f"{name}: " * bool(name) + f"{sweep}\n{found}\n")
+            title = f"{name}: {sweep}" if name else sweep
+            click.echo(f"{title}\n{found}\n")
 
 
 @main.command()
@@ -233,7 +235,8 @@ def plot(
     from . import demo, results
 
     ds = results.select(results.open_store(store), sel)
-    check_free(output := output or demo.figure_path(store), overwrite)
+    output = output or demo.figure_path(store)
+    check_free(output, overwrite)
     panels, variable = {"col": col, "row": row}, "test_mse_corrected" if corrected else None
     drawings = {
         "errors": partial(ds.rmt.plot_errors, x, metric, corrected=corrected),

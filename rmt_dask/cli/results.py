@@ -32,7 +32,7 @@ _SPELLERS: dict[str, Callable[[str], Any]] = {"population": Law, "weights": weig
 
 
 def inner_stores(path: str) -> list[str]:
-    """The stores of a scenario with several sweeps, if ``path`` is their folder."""
+    """List the stores of a scenario with several sweeps, if ``path`` is their folder."""
     place = Location(path, None)
     inside = [name for name in place.names() if name.endswith(".zarr")]
     return [] if place.read("zarr.json") else [f"{path.rstrip('/')}/{name}" for name in inside]
@@ -54,7 +54,7 @@ def open_store(path: str) -> xr.Dataset:
 
 
 def _label(dim: str, known: list[str], text: str) -> str:
-    """In the store's own spelling, if it is a label at all."""
+    """Spell a label as the store does, if the text is a label at all."""
     alike = [label for label in known if label.replace(" ", "") == text.replace(" ", "").lower()]
     if text not in known and alike:
         return alike[0]
@@ -114,7 +114,7 @@ def _listing(values: Any, most: int) -> str:
 
 
 def _axis(values: Any) -> Any:
-    """As the store has it: with labels as objects."""
+    """Return an axis as the store has it, with labels as objects."""
     return values if values.dtype.kind in "iuf" else values.astype(object)
 
 
@@ -123,7 +123,7 @@ def _order(ds: xr.Dataset) -> list[str]:
 
 
 def _runs(place: Location) -> Iterator[str]:
-    """What is under way in a store, or how a detached run came to a bad end."""
+    """Say what is under way in a store, or how a detached run came to a bad end."""
     writers = live.writers(place)
     for writer in writers:
         kind = "detached run" if writer.ticket else "run"
@@ -145,7 +145,7 @@ def _runs(place: Location) -> Iterator[str]:
 
 
 def recommendation(ds: xr.Dataset) -> dict[str, Any] | None:
-    """What ``rmt-dask recommend`` recorded. A user's own attribute may have that name too."""
+    """Return what ``rmt-dask recommend`` recorded. A user's attribute may have that name too."""
     record = ds.attrs.get("recommendation")
     return record if isinstance(record, dict) and {"surface", "metrics"} <= record.keys() else None
 
@@ -204,7 +204,7 @@ def with_doubts(ds: xr.Dataset) -> xr.Dataset:
 
 
 def export(ds: xr.Dataset, file: TextIO) -> None:
-    """One row for each cell, and one column for each axis and variable. Missing is empty."""
+    """Write one row for each cell, and one column for each axis and variable. Missing is empty."""
     dims = _order(ds)
     texts = [str(name) for name in ds.variables]
     for variable in ds.variables.values():

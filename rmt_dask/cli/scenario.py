@@ -27,7 +27,7 @@ def _kernel_file(
     task: str | None = None,
     data_seed: int | None = 0,
 ) -> datasets.Data:
-    """An .npz file or a Zarr group, with the matrix as ``K`` and the targets as ``target``."""
+    """Read an .npz file or a Zarr group, with the matrix as ``K`` and the targets as ``target``."""
     arrays = zarr.open_group(path, mode="r") if path.is_dir() else np.load(path)
     if not {"K", str(target)} <= set(arrays.keys() if hasattr(arrays, "keys") else ()):
         raise ValueError(f"{path.name} must hold the arrays 'K' and {target!r}.")
@@ -260,7 +260,7 @@ def _explain(error: ValueError) -> str:
 
 
 def build(content: dict[str, Any], folder: Path, only: str | None = None) -> dict[str, BaseSweep]:
-    """The sweeps by name. A lone ``[sweep]`` has the name ""."""
+    """Make the sweeps, under their names. A lone ``[sweep]`` has the empty name."""
     scenario = _Scenario.model_validate(content)
     if bool(scenario.sweep) == bool(scenario.sweeps):
         raise ValueError("It needs either one [sweep] table or named [sweeps.NAME] tables.")
@@ -303,7 +303,7 @@ def _parsed(text: str) -> dict[str, Any]:
 
 
 def load(path: Path, only: str | None = None) -> tuple[str, dict[str, BaseSweep]]:
-    """The file's text and its sweeps."""
+    """Return a file's text and its sweeps."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(

@@ -100,7 +100,7 @@ class Resolvent:
         return self._phi.copy()
 
     def _psi(self, z: complex) -> Array:
-        """The positive eigenvalues of Ψ = −zΦ/κ."""
+        """Return the positive eigenvalues of Ψ = −zΦ/κ."""
         values = self._eigen.values
         return np.asarray(-z / spectrum.ridge_at(values, self._n, len(self._X), z) * values)
 

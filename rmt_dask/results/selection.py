@@ -22,7 +22,7 @@ def is_derived(ds: Labelled, name: object) -> bool:
 
 
 def axis(ds: Labelled, argument: str, name: object) -> str:
-    """The axis ``name``, or else the one along which that derived coordinate varies."""
+    """Return the axis ``name``, or else the one along which that derived coordinate varies."""
     if not is_derived(ds, name):
         derived = [key for key in TWINS if is_derived(ds, key)]
         return checks.choice(argument, name, [*map(str, ds.dims), *derived])
@@ -39,7 +39,7 @@ def axis(ds: Labelled, argument: str, name: object) -> str:
 
 
 def _gaps(name: str, values: Array, wanted: Any) -> Array:
-    """How far each value is: in the logarithm, unless it is a parameter that reaches zero."""
+    """Measure how far each value is: in the logarithm, unless a parameter reaches zero."""
     if (name in AXES and AXES[name].is_parameter and values.min() <= 0) or not values.any():
         return np.asarray(np.abs(values - checks.real(name, wanted)))
     wanted = checks.real(name, wanted, 0)
@@ -59,7 +59,7 @@ def nearest_index(name: str, values: Array, wanted: Any) -> int:
 def blanked(
     ds: xr.Dataset, dims: Collection[str], chosen: xr.Dataset, there: xr.Variable
 ) -> xr.Dataset:
-    """What was ``chosen`` along ``dims``, but missing where no such cell is ``there``."""
+    """Blank what was ``chosen`` along ``dims`` wherever no such cell is ``there``."""
     if there.values.all():
         return chosen
     for name in (name for name, values in ds.variables.items() if set(dims) & set(values.dims)):
@@ -74,7 +74,7 @@ def blanked(
 def _picked(
     ds: xr.Dataset, name: str, along: str, wanted: Array, places: xr.Variable
 ) -> xr.Dataset:
-    """The cells at ``places`` on that axis, for which the first dimension becomes ``name``."""
+    """Pick the cells at ``places`` on an axis. Their first dimension becomes ``name``."""
     chosen = ds.drop_vars(name).isel({along: places}).assign_coords({name: wanted})
     chosen[name].attrs = ds[name].attrs
     order = [
@@ -85,7 +85,7 @@ def _picked(
 
 
 def _along_a_derived(ds: xr.Dataset, name: str, given: Any, tolerance: float | None) -> xr.Dataset:
-    """At each point of its other axes, the nearest cell. With a tolerance, only a matching one."""
+    """Select the nearest cell at each point of the other axes. A tolerance demands a match."""
     along, values = axis(ds, "axis", name), ds[name].variable
     wanted = np.array([checks.real(name, one) for one in np.ravel(given).tolist()])
     gaps = [values.copy(data=_gaps(name, values.values, one)) for one in wanted]
@@ -120,7 +120,7 @@ def _along_a_derived(ds: xr.Dataset, name: str, given: Any, tolerance: float | N
 
 
 def select(ds: xr.Dataset, wanted: Mapping[str, Any], *, tolerance: float | None) -> xr.Dataset:
-    """Axes first, then the derived sizes, then the ridges that follow from those."""
+    """Select along the axes, then the derived sizes, then the ridges that follow from those."""
     for name, given in wanted.items():
         if not (name in TWINS and name in ds.coords):
             axis(ds, "axis", name)
@@ -151,7 +151,7 @@ def exactly(ds: xr.Dataset, wanted: Mapping[str, Any]) -> xr.Dataset:
 
 
 def between(ds: xr.Dataset, name: str, low: float | None, high: float | None) -> Array:
-    """The distinct values of a coordinate in a range, with both ends."""
+    """Return the distinct values of a coordinate in a range, with both ends."""
     if ds[name].dtype.kind not in "iuf":
         raise ValueError(f"{name} has labels, which have no range. List them.")
     values = distinct(np.ravel(ds[name].values))
@@ -166,7 +166,7 @@ def between(ds: xr.Dataset, name: str, low: float | None, high: float | None) ->
 
 
 def as_an_axis(ds: xr.Dataset, name: object) -> xr.Dataset:
-    """With a derived coordinate in place of its axis. Where it lacks a value, cells are missing."""
+    """Put a derived coordinate in place of its axis. Where it lacks a value, cells are missing."""
     if not is_derived(ds, name):
         return ds
     along, values = axis(ds, "axis", name), ds[name].variable

@@ -13,14 +13,14 @@ from ..sweeps.axes import SEEDS
 
 
 def over_seeds(values: xr.DataArray) -> xr.DataArray:
-    """The mean, in which each draw of the data counts once."""
+    """Take the mean in which each draw of the data counts once."""
     for dim in SEEDS:
         values = values.mean(dim, keep_attrs=True) if dim in values.dims else values
     return values
 
 
 def _pairs(gaps: xr.DataArray, within: list[str]) -> tuple[xr.DataArray, xr.DataArray]:
-    """Over the pairs that differ only along ``within``: Σ (a − b)², and twice their number."""
+    """Sum (a − b)² over the pairs that differ only along ``within``, and count them twice."""
     count = gaps.notnull().sum(within)
     squares = count * (gaps**2).sum(within) - gaps.sum(within) ** 2
     rest = [dim for dim in SEEDS if dim not in within]
@@ -28,7 +28,7 @@ def _pairs(gaps: xr.DataArray, within: list[str]) -> tuple[xr.DataArray, xr.Data
 
 
 def _variance_of_the_mean(gaps: xr.DataArray) -> xr.DataArray:
-    """From the values' gaps to their mean, over both seed axes."""
+    """Estimate the variance of the mean from the values' gaps to it, over both seed axes."""
     (on_data, n_data), (on_network, n_network) = (_pairs(gaps, [dim]) for dim in SEEDS)
     whole, n_whole = _pairs(gaps, list(SEEDS))
     n_apart = n_whole - n_data - n_network
@@ -54,7 +54,7 @@ def _variance_of_the_mean(gaps: xr.DataArray) -> xr.DataArray:
 
 
 def standard_error(values: xr.DataArray) -> xr.DataArray:
-    """Of ``over_seeds``. It is NaN for a single value, and for an infinite mean."""
+    """Return that of ``over_seeds``. It is NaN for a single value, and for an infinite mean."""
     values = values.expand_dims([dim for dim in SEEDS if dim not in values.dims])
     mean = over_seeds(values)
     with np.errstate(invalid="ignore"):  # an infinite error has no spread

@@ -112,7 +112,7 @@ DERIVED = {
 
 
 def derived_dims(axes: Collection[str]) -> dict[str, tuple[str, ...]]:
-    """The derived coordinates of a grid, with the axes that each lies over."""
+    """Name the derived coordinates of a grid, with the axes that each lies over."""
     known: dict[str, tuple[str, ...]] = {dim: (dim,) for dim in axes}
     for name, derived in DERIVED.items():
         if name not in known and set(derived.takes) <= known.keys():
@@ -122,7 +122,7 @@ def derived_dims(axes: Collection[str]) -> dict[str, tuple[str, ...]]:
 
 
 def one_of(name: str, given: Any, stand_in: str, instead: Any) -> dict[str, Any]:
-    """The axis that the user gave, of two that exclude each other. Only p may be left out."""
+    """Return the axis that the user gave, of two that exclude each other. p may be left out."""
     if given is not None and instead is not None:
         raise ValueError(
             f"{name} and {stand_in} are both given, and each decides the other. Leave one out."
@@ -143,7 +143,7 @@ def check_size(lengths: Mapping[str, int]) -> None:
 
 
 def listed(name: str, given: Any) -> list[Any]:
-    """One value, or any iterable of them."""
+    """Turn one value, or any iterable of values, into a list."""
     if hasattr(given, "__array__"):
         given = np.asarray(given)
         check_size({name: given.size})
@@ -164,7 +164,7 @@ def listed(name: str, given: Any) -> list[Any]:
 
 
 def numbers(name: str, values: list[Any]) -> Array:
-    """A numeric axis: each value once, in ascending order."""
+    """Make a numeric axis, with each value once and in ascending order."""
     axis = AXES[name]
     if not axis.is_whole:
         bound = -math.inf if axis.kind == "number" else 0
@@ -179,7 +179,7 @@ def numbers(name: str, values: list[Any]) -> Array:
 
 
 def coordinates(axes: Axes) -> dict[str, tuple[Field, Array]]:
-    """The axes themselves, and what derives from them."""
+    """Describe the axes, and the coordinates that derive from them."""
     result = {}
     for dim, values in axes.items():
         long_name = AXES[dim].long_name if dim in AXES else dim  # a user may add one to a store

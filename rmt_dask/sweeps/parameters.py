@@ -50,15 +50,16 @@ class Template:
         )
 
     def filled(self, values: Mapping[str, Any]) -> Any:
-        """What the user would have given for these values."""
-        if not (own := {key: values[key] for key in self.free}):
+        """Return the label or the function that the user would have given for these values."""
+        own = {key: values[key] for key in self.free}
+        if not own:
             return self.given
         if isinstance(self.given, Activation):
             return replace(self.given, **own)
         return labels.spell(self.name, dict(self.fixed) | own)
 
     def label(self, whole: str, over: Collection[str]) -> str:
-        """``whole`` without the free parameters. One that is fixed beside its axis always shows."""
+        """Spell ``whole`` without the free parameters. One fixed beside its axis always shows."""
         if not any(key in over for key, _ in (*self.fixed, *self.open)):
             return whole
         values, order = dict(self.open + self.fixed), _order(self.name)
@@ -68,12 +69,12 @@ class Template:
 
 
 def _order(name: str) -> Sequence[str]:
-    """Of the parameters in a label."""
+    """Return the order in which a label spells its parameters."""
     return list(next((d[name] for d in _DEFAULTS.values() if name in d), activations.PLAIN))
 
 
 def checked(over: object, axes: Collection[str]) -> dict[str, Any]:
-    """In the order that they have as dimensions."""
+    """Check ``over``, and sort its parameters into the order that they have as dimensions."""
     if over is None:
         return {}
     if not isinstance(over, Mapping) or not all(isinstance(name, str) for name in over):

@@ -22,7 +22,7 @@ _RESULT_COPIES = 2.25  # the buffer, its marks of change, and the temporaries of
 
 
 def _requested(spec: Specification, work: Work, dims: Sequence[str]) -> int:
-    """The points on these axes that hold a requested cell, without making an array of them."""
+    """Count the points on some axes that hold a requested cell, without making their array."""
     if spec.mask_of(work) is None:
         return math.prod(len(spec.axes[dim]) for dim in dims)
     cells = spec.requested(dims, work)
@@ -47,7 +47,7 @@ def cells(spec: Specification) -> int:
 
 
 def _run_bytes(spec: Specification) -> int:
-    """What a run adds to the process that steers it: results, coordinates and the plan."""
+    """Count what a run adds to the process that steers it: results, coordinates and the plan."""
     derived = derived_dims(spec.axes).values()
     coordinates = sum(math.prod(len(spec.axes[dim]) for dim in dims) for dims in derived)
     results = _RESULT_COPIES * schema.size_in_bytes(schema.of(spec)) + ENTRY * coordinates
@@ -55,7 +55,7 @@ def _run_bytes(spec: Specification) -> int:
 
 
 def client_bytes(spec: Specification) -> int:
-    """That, and the samples which the process holds already."""
+    """Count all that the steering process holds: the run's own bytes, and the samples."""
     return _run_bytes(spec) + spec.recipe.source.bytes_in_memory()
 
 

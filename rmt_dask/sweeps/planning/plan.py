@@ -149,7 +149,7 @@ def _routes(spec: Specification, outline: Outline) -> tuple[PlannedRoute, ...]:
 
 
 def _peak(outline: Outline, budget: Budget, stored: int) -> int:
-    """Bytes on a worker: a task for each thread, one larger job, and ``stored`` samples."""
+    """Count a worker's bytes: a task for each thread, one larger job, and ``stored`` samples."""
     own = [
         job
         for job, copies in outline
@@ -167,7 +167,7 @@ def _peak(outline: Outline, budget: Budget, stored: int) -> int:
 
 
 def _advice(spec: Specification, outline: Outline) -> str:
-    """Whether the theory would be much faster by a sketch. Alike jobs are costed once."""
+    """Say so if the theory would be much faster by a sketch. Alike jobs are costed once."""
     alike = defaultdict(list)
     for job, copies in outline:
         if spec.work(job.work).sketch_if_useful():
@@ -190,7 +190,7 @@ def _advice(spec: Specification, outline: Outline) -> str:
 
 
 def describe(spec: Specification, outline: Outline, budgets: Sequence[Budget]) -> Plan:
-    """The planner's jobs, in the user's terms."""
+    """Put the planner's jobs in the user's terms."""
     routes, schema = _routes(spec, outline), schemas.of(spec)
     jobs = [job for job, _ in outline]
     budgets = planner.beside_the_client(spec, budgets)

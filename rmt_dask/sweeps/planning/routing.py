@@ -43,7 +43,7 @@ class Route(NamedTuple):
 def by_sketch(
     work: Work, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget
 ) -> Route | None:
-    """How a sketch would serve these cells, if it suits them and the method does not allow it."""
+    """Return the route of a sketch, if one suits these cells and the method does not allow it."""
     sketch = work.sketch_if_useful()
     if not sketch or _SAMPLES_PER_FEATURE * request.sketch_width > size.T:
         return None
@@ -86,7 +86,7 @@ class Router:
         return solver.cost(self._size, axes, self._request, budget)
 
     def _longest(self, option: int, start: int) -> int:
-        """Where the longest run from ``start`` ends that this option has room for."""
+        """Find the end of the longest run of widths from ``start`` that an option has room for."""
 
         def is_too_long(stop: int) -> bool:
             cost = self._cost(option, start, stop)
@@ -106,7 +106,10 @@ class Router:
         )
 
     def _cover(self, cut: int) -> tuple[list[Route], int]:
-        """The first option up to ``cut``, then the others greedily. Also where that ended."""
+        """Give widths up to ``cut`` to the first option, and the rest greedily to the others.
+
+        Returns the routes, and the position at which no option could go on.
+        """
         routes, start = [self._route(0, 0, cut)] if cut else [], cut
         first = 1 if self._options[0][0].in_memory else 0  # one task serves all of its widths
         while start < self._length:
@@ -120,7 +123,7 @@ class Router:
         return routes, start
 
     def best(self, company: int) -> list[Route]:
-        """The routes with the fewest estimates, and among those the fastest."""
+        """Choose the routes with the fewest estimates, and among those the fastest."""
         longest = self._longest(0, 0)
         lattice = np.linspace(0, self._length, _CUTS + 1).astype(int).tolist()
         # A solver that takes some widths may still decline the narrow ones alone.

@@ -111,7 +111,8 @@ def _follow(
             "This process has lost its Dask client. If the cluster is still there, the run goes "
             f"on: see 'rmt-dask info {place.name}'."
         )
-    if isinstance(death := steering.exception(), distributed.KilledWorker):
+    death = steering.exception()
+    if isinstance(death, distributed.KilledWorker):
         failure = ClusterError(
             "Each worker that tried to steer the run died before it had a plan. They may lack "
             "plan().client_memory. Give them more memory, or run without detaching."

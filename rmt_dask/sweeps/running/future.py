@@ -197,7 +197,7 @@ class SweepFuture:
                 handle.update(self._bundle(), raw=True)
 
     def _ipython_display_(self) -> None:
-        """One live bar for a cell, even if ``submit`` has shown it and the cell ends with it."""
+        """Show one live bar in a cell, even if the cell ends with what ``submit`` has shown."""
         if (shell := notebook()) is None:
             print(repr(self))
         elif shell.execution_count not in self._displays:

@@ -20,13 +20,13 @@ _NEARLY = 0.98  # the most of a job that counts as done before it is
 
 
 def notebook() -> Any:
-    """The IPython shell if this process is a notebook's kernel, and otherwise None."""
+    """Return the IPython shell if this process is a notebook's kernel, and otherwise None."""
     shell = sys.modules["IPython"].get_ipython() if "ipykernel" in sys.modules else None
     return shell if hasattr(shell, "kernel") else None
 
 
 class _Bar:
-    """For a terminal or a notebook."""
+    """A progress bar, for a terminal or a notebook."""
 
     def __init__(self) -> None:
         self._bar = tqdm(total=_STEPS, bar_format=_FORMAT, smoothing=0, miniters=0)
@@ -41,7 +41,7 @@ class _Bar:
 
 
 class _Lines:
-    """For a log file, in which a bar would leave thousands of fragments."""
+    """A line now and then, for a log file, in which a bar would leave thousands of fragments."""
 
     def __init__(self) -> None:
         self._start = self._last = time.monotonic()
@@ -73,11 +73,11 @@ class Progress(Watcher):
         self.changed: Callable[[], None] = lambda: None
 
     def state(self) -> dict[str, Any]:
-        """What others read in the store's lease."""
+        """Return what others read in the store's lease."""
         return {"fraction": self.fraction, "doing": self.doing}
 
     def expect(self, jobs: Sequence[Job]) -> None:
-        """These are all the jobs that are left."""
+        """Take these as all the jobs that are left."""
         self._unfinished, self._tasks = {id(job): job for job in jobs}, 0
         self._total = self._done + sum(job.elapsed for job in jobs)
         if self._shown and self._display is None:

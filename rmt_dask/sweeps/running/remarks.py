@@ -71,7 +71,8 @@ def _places(jobs: Sequence[Job], *, exact: bool) -> set[tuple[Any, ...]]:
 
 
 def _warn_of_lost_exactness(before: Sequence[Job], estimated: set[tuple[Any, ...]]) -> None:
-    if estimated and (count := len(estimated & _places(before, exact=True))):
+    count = len(estimated & _places(before, exact=True)) if estimated else 0
+    if count:
         warn(
             f"{count:,} cells that were planned as exact become estimates, since the cluster's "
             "workers at the time lack the memory. To be refused instead, use method='dense'."
