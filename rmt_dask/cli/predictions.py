@@ -57,7 +57,11 @@ class Predictor:
             **{**written, "header": header},
             wanted=[column.name for column in self._known],
             as_text=as_text,
-            usual_decimal=model.about_.get("decimal", "."),
+            only_wanted=header,
+            not_numbers=[
+                column.name for column in self._known if header and column.kind != "number"
+            ],
+            trained_decimal=model.about_.get("decimal"),
         )
 
     def _numbering(self, first: RawTable) -> list[str]:

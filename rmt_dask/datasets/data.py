@@ -15,13 +15,11 @@ from ..models.kernels import PRECOMPUTED
 from ..models.problem import Problem, class_codes
 from ..models.weights import weight_law
 from . import preprocessing
-from .dependence import groups_of_copies
+from .dependence import ENTRIES_TO_SEARCH, groups_of_copies
 from .layers import InnerLayer
 from .preprocessing import Preparation
 from .report import Report
 from .source import Source, Split
-
-_ENTRIES_TO_SEARCH = 2**24  # for copies, before a run starts
 
 
 class Arrays(NamedTuple):
@@ -132,7 +130,7 @@ class Recipe:
         if not self.source.may_repeat:
             return 0, 0.0
         p = self.source.dimension or 1
-        read = min(T, max(_ENTRIES_TO_SEARCH // p, 2))
+        read = min(T, max(ENTRIES_TO_SEARCH // p, 2))
         rows = self.source.rows("train", slice(0, read), p, self.seed)
         if (groups := groups_of_copies(*rows, is_kernel=self.source.is_kernel)) is None:
             return 0, 0.0
@@ -143,7 +141,7 @@ class Recipe:
         """Tell whether one of T training rows repeats, or they are too many to search now."""
         if not self.source.may_repeat:
             return False
-        return T * self.width(1) > _ENTRIES_TO_SEARCH or self.count_copies(T)[0] > 0
+        return T * self.width(1) > ENTRIES_TO_SEARCH or self.count_copies(T)[0] > 0
 
     def raw(self, split: Split, span: slice, p: int) -> tuple[Any, Array]:
         """Samples in their order, before any encoding, and with their own labels."""

@@ -2,14 +2,20 @@
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
+from .. import checks
 from ..linalg.arrays import Array, spans
+from .report import warn
 
 _FEW_VALUES = 20  # up to which a column is discrete, however few distinct inputs there are
 # For each distinct input of a discrete table, the targets or the rows from which it is a design.
 _DESIGN_TARGETS, _DESIGN_ROWS = 1.5, 8
 _COMMON_ROWS, _DOMINANT = 20, 10  # of one input; and how many times those of any other
 _ENTRIES_AT_A_TIME = 2**18
+ENTRIES_TO_SEARCH = 2**24  # for copies, in a lazy array or before a run starts
+_HARMLESS_SHARE = 0.01  # of rows with a copy in another group. An MSE falls by about as much.
 SERIAL_ROWS = range(50, 5000)  # enough to tell, and as many as are looked at
 SERIAL_COLUMNS = 64
 _SERIAL_CORRELATION = 0.8  # of a column's ranks with those one row down
@@ -65,6 +71,36 @@ def groups_of_copies(X: Array, Y: Array, *, is_kernel: bool = False) -> Array | 
         return None
     first = copies(X, Y)[0]
     return first if (first != np.arange(len(X))).any() else None
+
+
+def joined_groups(groups: Array, copies: Array) -> Array | None:
+    """Join the groups that share a copy, under the least of their numbers.
+
+    ``copies`` labels the rows as ``groups_of_copies`` does. Return None if no group is joined.
+    """
+    crosses = groups != groups[copies]
+    if not crosses.any():
+        return None
+    count = groups.max() + 1
+    links = coo_array(
+        (crosses[crosses], (groups[crosses], groups[copies][crosses])), (count, count)
+    )
+    components = connected_components(links, directed=False)[1]
+    joined: Array = np.unique(components, return_index=True)[1][components][groups]
+    largest = np.bincount(joined).max()
+    if 2 * largest <= len(groups) or largest == np.bincount(groups).max():
+        return joined
+    fault = (
+        f"{crosses.sum():,} of the {len(groups):,} rows repeat the inputs of a row in another "
+        f"group. To join such groups would put {largest:,} rows in one"
+    )
+    if crosses.mean() > _HARMLESS_SHARE:
+        raise ValueError(
+            f"{fault}, and to keep them apart would test on rows that were trained on. Remove the "
+            f"copies, as DataFrame.drop_duplicates does, or leave out {checks.argument('groups')}."
+        )
+    warn(f"{fault}, so they stay apart. That can lower an MSE by {crosses.mean():.2%}.")
+    return None
 
 
 def looks_serial(X: Array, y: Array) -> bool:

@@ -154,14 +154,14 @@ def from_kernel(
     with np.errstate(invalid="ignore"):
         _check_symmetry(matrix)
     _check_definiteness(matrix)
-    # The targets and the split are those of any table. One constant column stands for its inputs.
-    labelled = xr.DataArray(np.zeros((len(matrix), 1)), dims=("sample", "input"))
+    # The targets and the split are those of any table. The row numbers stand for its inputs.
+    labelled = xr.DataArray(np.arange(len(matrix))[:, None], dims=("sample", "input"))
     options = {"test_size": test_size, "task": task, "groups": groups, "order": order}
     if opened.rows is not None:
         labelled = labelled.assign_coords(sample=opened.rows.to_numpy())
     plain = from_arrays(labelled, y, data_seed=data_seed, stratify=stratify, **options)
     table = recipe_of(plain).source
     assert isinstance(table, Table)
-    return Data(
-        Recipe("kernel", table.as_kernel(_with_positions(matrix)), "none", "random", data_seed)
-    )
+    kernel = table.as_kernel(_with_positions(matrix))
+    kernel.keep_copies_together(data_seed)
+    return Data(Recipe("kernel", kernel, "none", "random", data_seed))

@@ -39,7 +39,7 @@ class Report:
     fixes: list[str] = field(default_factory=list)  # why release 0.1 read other values
     dependence: str = ""  # the warning that the rows may not be independent
     date_formats: dict[str, str] = field(default_factory=dict)
-    decimal: str = "."
+    decimal: str | None = None  # the mark that the file showed, or was given
     numbered_columns: int = 0  # of a file without a header
 
     def note(self, text: str, *, is_fix: bool = False) -> None:

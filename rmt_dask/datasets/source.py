@@ -42,6 +42,7 @@ class Source(abc.ABC):
     is_encoded = False  # whether it is a table whose 0/1 columns keep their scale
     is_kernel = False  # whether each sample is a position in a kernel matrix, and its row there
     is_series = False  # whether the samples are the steps of one run in time
+    has_copies = False  # whether copies of its rows have a say in its split, or in its groups
     largest_group = 0  # of the samples, if they are in groups
     block_bytes = 0  # of the pieces that it is read in, if it is a Dask array
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from .data import Data, Recipe
 from .report import Report, warn
 from .sources import sampling
 from .sources.table import Side, Table
-from .tables import files, kinds, samples
+from .tables import files, kinds, samples, totals
 from .tables.delimited import FileOptions
 from .tables.encoding import Column
 from .tables.raw import RawTable, names, row_name
@@ -258,6 +259,7 @@ def series_from_file(
         date_format=date_format,
         sheet=sheet,
         wanted=[*names(target), *names(features), *names(order)],
+        only_wanted=bool(names(features)),
     )
     table = files.read(path, written, report)
     targets = [table.find("target", name) for name in names(target)]
@@ -269,9 +271,11 @@ def series_from_file(
         raise ValueError("A series needs a target and an input. At horizon=0 they must differ.")
     rows = _in_order(table, clock, report)
     frames = [_numbers(table.select(some)) for some in (inputs, targets)]
-    for position in np.flatnonzero(samples.totals(*frames)):
-        where = row_name(table.cells.index, position)
-        raise ValueError(f"{table.source}, {where} sums the other rows. Remove it.")
+    name_row = partial(row_name, table.cells.index)
+    is_total = totals.find(frames[0], frames[1], name_row)
+    if is_total.any():
+        where = name_row(is_total.argmax())
+        raise ValueError(f"{table.source}, {where} sums up the other rows. Remove it.")
     u, y = (np.ascontiguousarray(frame.to_numpy(np.float64)[rows]) for frame in frames)
     if horizon >= len(u):
         raise ValueError(f"horizon={horizon} is past the end of the {len(u):,} rows. Lower it.")

@@ -213,7 +213,7 @@ class Recommendation:
         model.about_ = {
             "targets": recipe.report.targets if recipe.report else [],
             "numbered_columns": recipe.report.numbered_columns if recipe.report else 0,
-            "decimal": recipe.report.decimal if recipe.report else ".",
+            "decimal": recipe.report.decimal if recipe.report else None,
             "recommendation": self.to_dict(),
         }
         return model

@@ -2,9 +2,7 @@
 
 import csv
 import datetime as dt
-import io
 import json
-import shlex
 import subprocess
 import sys
 import zipfile
@@ -16,18 +14,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils.estimator_checks import check_estimator
+from table_files import WHOLE, cli, column, fit, predicted, raw, written
 
 import rmt_dask as rmt
-from rmt_dask.cli.main import main
 from rmt_dask.datasets import from_arrays, from_file, series_from_file
 
 pytestmark = pytest.mark.filterwarnings("ignore::rmt_dask.DataWarning")
-WHOLE = {"test_size": 0, "data_seed": None}
 
 
 @pytest.fixture(autouse=True)
@@ -39,36 +35,6 @@ def folder(tmp_path, monkeypatch):
 def table(rng):
     x = rng.normal(size=60).round(3)
     return pd.DataFrame({"x": x, "y": (2 * x + rng.normal(size=60) / 9).round(3)})
-
-
-def cli(command, code=0):
-    result = CliRunner().invoke(main, shlex.split(command), catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result
-
-
-def fit(file, options="", target="y"):
-    cli(f"fit {file} --target {target} -o m --max-n 16 --sigma relu --no-transforms {options}")
-    return rmt.load_model("m")
-
-
-def predicted(file):
-    return pd.read_csv(io.StringIO(cli(f"predict m {file}").stdout)).prediction
-
-
-def raw(file, target="y", **options):
-    return from_file(file, target, **WHOLE, **options).raw()
-
-
-def written(text, name="t.csv"):
-    Path(name).write_text(text, "utf-8")
-    return name
-
-
-def column(cells, **options):
-    """What a column of these cells is read as."""
-    X = from_arrays(pd.DataFrame({"c": cells}), np.sqrt(range(len(cells))), **WHOLE, **options)
-    return pd.DataFrame(X.raw().X).iloc[:, 0].tolist()
 
 
 SAVERS = {

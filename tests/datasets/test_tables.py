@@ -41,7 +41,7 @@ def of(table, **options):
 
 def test_the_encoding_is_that_of_pandas_on_the_training_rows(houses):
     houses.loc[79, "town"] = "Hove"
-    data = of(houses, data_seed=None, preprocess="none")
+    data = of(houses, order=range(80), preprocess="none")
     train, columns = houses[:60], houses[["area", "garden"]]
     towns = pd.get_dummies(houses.town)[["Ely", "Rye", "none"]]
     expected = np.hstack(
@@ -59,7 +59,7 @@ def test_the_encoding_is_that_of_pandas_on_the_training_rows(houses):
 def test_the_test_rows_play_no_part(houses):
     changed = houses.copy()
     changed.loc[60:, ["area", "town"]] = 1e6, "Hove"
-    assert_array_equal(*(of(table, data_seed=None).load().X for table in (houses, changed)))
+    assert_array_equal(*(of(table, order=range(80)).load().X for table in (houses, changed)))
 
 
 def test_each_data_seed_fills_gaps_from_its_own_training_rows(houses):

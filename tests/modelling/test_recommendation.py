@@ -34,7 +34,7 @@ def real_error(choice, data, X, y):
 def test_doubled_noise_is_no_better_than_a_constant(max_loo, rng):
     X, y = rng.normal(size=(100, 5)).repeat(2, axis=0), rng.normal(size=100).repeat(2)
     with pytest.warns(UserWarning, match="No network beats the constant"):
-        choice = rmt.recommend(from_arrays(X, y), max_n=512, max_loo=max_loo)
+        choice = rmt.recommend(from_arrays(X, y, test_size=0), max_n=512, max_loo=max_loo)
     assert choice.error == pytest.approx(1, abs=3 * choice.error_stderr)
     assert "repeat another's inputs" in str(choice)
 
@@ -52,10 +52,10 @@ def test_other_repeats_of_noise_show_no_skill_either(kind, rng):
         rmt.recommend(from_arrays(X, y, test_size=0), "relu(bias=1)", 128)
 
 
-def test_copies_across_groups_draw_a_warning(rng):
+def test_copies_across_times_draw_a_warning(rng):
     X, y = (np.concatenate([values] * 2) for values in curved(rng, 60))
     with pytest.warns(rmt.DataWarning, match="50% of the training rows repeat one of another"):
-        rmt.recommend(from_arrays(X, y, groups=np.arange(120) // 2, test_size=0), "relu", 64)
+        rmt.recommend(from_arrays(X, y, order=np.arange(120) // 2, test_size=0), "relu", 64)
 
 
 def test_forward_intervals_of_independent_rows_are_not_the_largest_miss(rng):

@@ -3,6 +3,7 @@
 import copy
 import itertools
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from dask.tokenize import tokenize
 
 from ... import checks
 from ...linalg.arrays import Array, Rows
+from .. import dependence
 from ..source import Dependence, Part, Source, Split, encode
 from . import hashing
 from .sampling import Sampling, test_count
@@ -86,6 +88,43 @@ class Table(Source):
         self.size = len(self._indices("train", slice(None), seed))
         self.block_bytes = _block_bytes([side.X for side in self._sides.values()])
 
+    @property
+    def is_too_large_to_search(self) -> bool:
+        """Whether the inputs are a lazy array that is not read here to look for copies."""
+        X = self._sides["train"].X
+        return isinstance(X, da.Array) and X.size > dependence.ENTRIES_TO_SEARCH
+
+    @property
+    def needs_its_copies(self) -> bool:
+        """Whether the copies of a row could end up on two sides of a cut."""
+        is_cut = not self._own_test and self.test_size > 0
+        return self.dependence == "groups" or (self.dependence is None and is_cut)
+
+    def keep_copies_together(self, seed: int | None) -> None:
+        """Find the copies among the rows, so that no split and no left-out group parts them.
+
+        The test set keeps its size, which a fingerprint holds.
+        """
+        if not self.needs_its_copies or self.is_too_large_to_search:
+            return
+        (X, y), groups = self._sides["train"], self._sampling.groups
+        rows = np.flatnonzero(y >= 0) if self.classes else np.arange(len(y))
+        X = checks.unmasked(np.asarray(X if len(rows) == len(y) else _select(X, rows)))
+        Y = y[rows].reshape(len(rows), -1)
+        firsts = dependence.groups_of_copies(X, Y, is_kernel=self.is_kernel)
+        if firsts is None:
+            return
+        copies = np.arange(len(y))
+        copies[rows] = rows[firsts]
+        labels = copies if groups is None else dependence.joined_groups(groups, copies)
+        if labels is None:
+            return
+        self._sampling, self._orders = replace(self._sampling, copies=labels), {}
+        self.has_copies, self.size = True, len(self._indices("train", slice(None), seed))
+        self.test_size = len(self._indices("test", slice(self.test_size), seed))
+        if groups is not None:
+            self.largest_group = int(np.bincount(labels).max())
+
     def _encode(self, y: Array) -> Array:
         return encode(y, len(self.classes)) if self.classes else y
 
@@ -105,6 +144,11 @@ class Table(Source):
                 test = self._test_order(seed)
             else:
                 train, test = self._sampling.cut(train, self.test_size, at_least=True)
+                y = self._sides["train"].y
+                by_class = self._sampling.stratifies(y, self._balance, seed)
+                train, test = self._sampling.with_copies_on_one_side(
+                    train, test, y, by_class=by_class
+                )
             orders = {"train": train, "test": test}
             self._orders = {seed: orders}
         return orders[split][span]
@@ -132,13 +176,13 @@ class Table(Source):
         return np.asarray(labels[self._indices(split, span, seed)])
 
     def groups(self, span: slice, seed: int | None) -> Array | None:
-        groups = self._sampling.groups
+        groups = self._sampling.joined_groups
         return None if groups is None else groups[np.sort(self._indices("train", span, seed))]
 
     def for_seeds(self, seeds: Sequence[int | None]) -> Source:
         if self.dependence == "order":
             raise ValueError("data_seed has no effect on rows with an order=. Leave it out.")
-        if self.dependence is None:
+        if self.dependence is None and not self.has_copies:
             return self
         smaller, orders = (
             copy.copy(self),
@@ -165,6 +209,8 @@ class Table(Source):
     def as_kernel(self, samples: Any) -> "Table":
         """The same targets and split, for the samples of a kernel matrix."""
         other, side = copy.copy(self), self._sides["train"]._replace(X=samples)
+        if len(side.y) != len(samples):
+            raise ValueError("A value of y sums the others. Remove that sample from K and y.")
         other._sides, other._hashes = {"train": side, "test": side}, {}
         other.dimension, other.is_kernel = len(samples), True
         other.block_bytes = _block_bytes([samples])

@@ -21,7 +21,7 @@ class _View(Source):
         self.dimension, self.outputs = source.dimension, source.outputs
         self.classes, self.block_bytes = source.classes, source.block_bytes
         self.largest_group, self.is_encoded = source.largest_group, source.is_encoded
-        self.is_kernel = source.is_kernel
+        self.is_kernel, self.has_copies = source.is_kernel, source.has_copies
 
     @property
     def dependence(self) -> Dependence | None:

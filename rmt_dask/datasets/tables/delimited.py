@@ -15,15 +15,13 @@ import pyarrow.compute as pc
 from ... import checks
 from ...linalg.arrays import Array
 from ..report import Report
+from . import decimal_mark
 from .raw import SPREADSHEET_ROW, RawTable, key
 from .words import NUMBER_LIKE, matching, parse_numbers
 
 _SEPARATORS = "\t;|,"  # commas come last, since beside another they may be decimal marks
 HEAD = 50  # rows in which the separator and the header are looked for
 _BLOCK_LINES, _BLOCK_CHARACTERS = 256, 2**20  # a block has at least so many of both
-# A number whose mark cannot separate thousands, and one whose mark could.
-_CLEAR_DECIMAL = r"[-+]?(?:(?:0|\d{4,})[MARK]\d+|\d*[MARK](?:\d\d?|\d{4,}))(?:[eE]\S+)?"
-_UNCLEAR_DECIMAL = r"[-+]?[1-9]\d?\d?[MARK]\d{3}"
 ROWS = pa.list_(pa.string())
 
 
@@ -40,7 +38,9 @@ class FileOptions:
     sheet: str | None = None
     wanted: Collection[str] = ()  # names of columns that were asked for. They show the header.
     as_text: Collection[str] = ()  # columns whose spelling counts, even if they look like numbers
-    usual_decimal: str = "."  # that of the training file
+    only_wanted: bool = False  # whether no column is used but those that are wanted
+    not_numbers: Collection[str] = ()  # columns that are left out, or taken as categories
+    trained_decimal: str | None = None  # the mark that the training file showed, or was given
 
     def __post_init__(self) -> None:
         self.sep = "\t" if self.sep in ("\\t", "tab") else self.sep
@@ -154,23 +154,25 @@ def _grid(
     return cells if fits.all() else cells.filter(fits[row_of]), numbers[fits], filled[fits]
 
 
-def _decimal_mark(name: str, cells: Any, rows: Array, options: FileOptions) -> str | None:
-    """Return the mark that these cells show, if they do. Refuse a point that could be either."""
+def _used(names: pd.Index, unnamed: set[str], options: FileOptions) -> Array:
+    """Mark the columns that may be read as numbers."""
+    keys = names.map(key)
+    is_wanted = keys.isin([key(name) for name in options.wanted])
+    is_used = is_wanted if options.only_wanted else is_wanted | ~names.isin(unnamed)
+    return np.asarray(is_used & ~keys.isin([key(name) for name in options.not_numbers]))
 
-    def marked(pattern: str, mark: str) -> Array:
-        return matching(cells, pattern.replace("MARK", mark))
 
-    clear = [mark for mark in ".," if marked(_CLEAR_DECIMAL, mark).any()]
-    if clear:
-        return clear[0] if len(clear) == 1 else options.usual_decimal
-    for index in np.flatnonzero(marked(_UNCLEAR_DECIMAL, "."))[:1]:
-        raise ValueError(
-            f"{name}, row {rows[index * len(rows) // len(cells)]}: the point in "
-            f"{cells[index].as_py()!r} could be a decimal mark, or separate thousands. Use "
-            f"{checks.argument('decimal', '.')} for the first, or "
-            f"{checks.argument('decimal', ',')} for the second."
-        )
-    return "," if options.usual_decimal == "," and marked(_UNCLEAR_DECIMAL, ",").any() else None
+def _decimal_mark(
+    name: str, cells: Any, rows: Array, is_used: Array, sep: str | None, trained: str | None
+) -> str | None:
+    """Return the decimal mark of the columns that are used, if this block of rows settles it."""
+    commas_separate = sep == "," and len(is_used) > 1
+    if sep is None or not is_used.any() or (sep == "," and trained is None):
+        return None
+    cells = cells.filter(np.tile(is_used, len(rows)))
+    if commas_separate:  # then a point is a decimal mark, unless some numbers have quoted commas
+        return trained if matching(cells, r"[-+]?[\d.]*,[\d.,]+").any() else None
+    return decimal_mark.shown_by(name, cells, rows, trained)
 
 
 def _frame(cells: Any, are_numbers: Array, decimal: str | None) -> pd.DataFrame:
@@ -211,14 +213,15 @@ def tables(
     names = pd.Index([cell or f"column {i + 1}" for i, cell in enumerate(header)])
     unnamed = set(names) - set(header)
     are_numbers = ~names.map(key).isin([key(text) for text in options.as_text])
+    is_used = _used(names, unnamed, options)
     for rows in itertools.chain([first[above:]], blocks):
         cells, numbers, filled = _grid(name, rows, start + np.arange(len(rows)), len(names), sep)
         start += len(rows)
         if not keep_blank and not filled.all():
             cells, numbers = cells.filter(np.repeat(filled, len(names))), numbers[filled]
         if len(numbers):
-            if decimal is None and sep not in (",", None):
-                decimal = _decimal_mark(name, cells, numbers, options)
+            if decimal is None:
+                decimal = _decimal_mark(name, cells, numbers, is_used, sep, options.trained_decimal)
             frame = _frame(cells, are_numbers, decimal)
             frame.columns, frame.index = names, pd.Index(numbers, name=SPREADSHEET_ROW)
             yield RawTable(name, frame, decimal, options.date_format, unnamed)

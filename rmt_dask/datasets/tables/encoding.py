@@ -33,7 +33,7 @@ class Column:
     span: tuple[float, float] | None = None  # its least and greatest number, or day since 1970
     cycles: tuple[str, ...] = ()  # of a date. Each gives a sine and a cosine.
     categories: tuple[str, ...] = ()
-    date_format: str | None = None
+    date_format: str | None = None  # how its dates or its durations were spelled
     zone: str | None = None  # of a date, as ``times.zone_of`` gives it
 
     @property
@@ -112,7 +112,7 @@ def learn(values: pd.Series, date_format: str | None) -> Column | None:
         fills=tuple(np.median(_with_cycles(values, cycles)[~gaps], axis=0).tolist()),
         span=(float(numbers.min()), float(numbers.max())),
         cycles=cycles,
-        date_format=date_format if kind == "date" else None,
+        date_format=date_format,
         zone=times.zone_of(values) if kind == "date" else None,
     )
 

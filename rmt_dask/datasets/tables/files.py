@@ -22,8 +22,8 @@ from dask.utils import natural_sort_key
 from ... import checks
 from ...linalg.arrays import spans
 from .. import containers
-from ..report import Report, listing, warn
-from . import delimited
+from ..report import Report, listing
+from . import delimited, excel
 from .delimited import FileOptions
 from .raw import RawTable, key, names
 
@@ -105,34 +105,6 @@ def _csv(path: Path, options: FileOptions, report: Report, keep_blank: bool) -> 
         yield from delimited.tables(path.name, blocks, sep, options, report, keep_blank=keep_blank)
 
 
-def _excel(
-    path: Path, options: FileOptions, report: Report, keep_blank: bool
-) -> Iterator[RawTable]:
-    """Spell the cells of a sheet as text, so that they mean what they would in its CSV file."""
-
-    def spelled(cell: object) -> str:
-        if isinstance(cell, float):  # an error such as #DIV/0! comes as NaN
-            return "#N/A" if np.isnan(cell) else repr(cell).replace(".", options.decimal or ".")
-        return str(cell)
-
-    with _explaining(path), pd.ExcelFile(path, engine="openpyxl") as book:
-        sheets = book.sheet_names
-        sheet = sheets[0] if options.sheet is None else str(options.sheet)
-        checks.choice("sheet", sheet, sheets)
-        grid = pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False)
-    rows = [[spelled(cell) for cell in row] for row in grid.to_numpy()[options.skiprows :]]
-    if len(sheets) > 1 and options.sheet is None:
-        choice = f"Choose another with {checks.argument('sheet')}, from: {listing(sheets[1:])}."
-        cells = {key(cell) for row in rows[: delimited.HEAD] for cell in row}
-        if options.header and cells.isdisjoint(map(key, options.wanted)):
-            wanted = listing(options.wanted)
-            raise ValueError(f"The first sheet of {path.name} has no column {wanted}. {choice}")
-        tell = warn if keep_blank else report.note  # predict prints no report
-        tell(f"The sheet is the first, {sheet!r}. {choice}")
-    blocks = iter([pa.array(rows, delimited.ROWS)])
-    return delimited.tables(path.name, blocks, None, options, report, keep_blank=keep_blank)
-
-
 def _json_lines(path: Path, options: FileOptions) -> pd.DataFrame:
     """Keep the values as objects. Readers that infer types round long integers, and drop zones."""
     records = []
@@ -147,22 +119,32 @@ def _json_lines(path: Path, options: FileOptions) -> pd.DataFrame:
     return pd.DataFrame(records, dtype=object)
 
 
+def _partition_type(texts: set[str]) -> Any:
+    """Choose the first type that spells each folder's value as the folder does, or else text."""
+    given = pa.array(sorted(texts), pa.string())
+    for kind in (pa.int64(), pa.bool_(), pa.float64()):
+        with suppress(pa.ArrowInvalid):
+            values = given.cast(kind)
+            # Folders are named by Arrow or by Python, as true or True, and as 2 or 2.0.
+            spellings = {*values.cast(pa.string()).to_pylist(), *map(str, values.to_pylist())}
+            if texts <= spellings:
+                return kind
+    return pa.string()
+
+
 def _dataset(path: Path, form: str) -> Any:
     """Open a file, or a folder's files in Dask's order, with the columns of them all."""
     found = pyarrow.dataset.dataset(path, format=form, partitioning="hive")
     if not path.is_dir() or not found.files:
         return found
     schemas = [part.physical_schema for part in found.get_fragments()]
-    stored, keys = {name for schema in schemas for name in schema.names}, []
-    for field, values in zip(
-        found.partitioning.schema, found.partitioning.dictionaries, strict=True
-    ):
-        if field.name not in stored:
-            # In the names of folders, Arrow knows only text and whole numbers.
-            for other in (pa.bool_(), pa.float64()) if field.type == pa.string() else ():
-                with suppress(pa.ArrowInvalid):
-                    field = field.with_type(values.cast(other).type)
-            keys.append(field)
+    stored = {name for schema in schemas for name in schema.names}
+    levels = [name for name in found.partitioning.schema.names if name not in stored]
+    as_text = pyarrow.dataset.HivePartitioning(pa.schema(dict.fromkeys(levels, pa.string())))
+    folders = [pyarrow.dataset.get_partition_keys(as_text.parse(file)) for file in found.files]
+    keys = {
+        name: _partition_type({folder.get(name) for folder in folders} - {None}) for name in levels
+    }
     return pyarrow.dataset.dataset(
         sorted(found.files, key=natural_sort_key),
         schema=pa.unify_schemas([*schemas, pa.schema(keys)], promote_options="permissive"),
@@ -259,7 +241,9 @@ def _tables(
     if ending in _SEPARATORS:
         tables = _csv(path, options, report, keep_blank=in_blocks)
     elif ending == ".xlsx":
-        tables = _excel(path, options, report, keep_blank=in_blocks)
+        with _explaining(path):
+            grid, sheets = excel.cells(path, options.sheet)
+        tables = excel.tables(path.name, grid, sheets, options, report, keep_blank=in_blocks)
     elif ending in _JSON_LINES:
         tables = _of_frames(path.name, [_json_lines(path, options)], options)
     elif ending in _ARROW:

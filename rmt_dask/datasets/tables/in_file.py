@@ -143,6 +143,9 @@ def from_file(
         sheet=sheet,
         wanted=[*names(target), *names(features), *options.exclude, *names(groups), *names(order)],
         as_text=[*names(target), *options.categorical, *names(groups)],
+        only_wanted=bool(names(features)),
+        not_numbers={*options.exclude, *options.categorical, *names(groups)} - {*names(features)}
+        | {*options.categorical},
     )
     report = Report()
     table = files.read(path, written, report)
@@ -153,7 +156,7 @@ def from_file(
                 f"{checks.argument('categorical', name)} names the target. "
                 f"Use {checks.argument('task', 'classification')}."
             )
-    report.targets, report.decimal = [table.names[i] for i in outputs], table.decimal or "."
+    report.targets, report.decimal = [table.names[i] for i in outputs], table.decimal
     report.numbered_columns = 0 if header else len(table.names) - table.is_empty(-1)
     parts = {option: table.find(option, str(name)) for option, name in options.parts.items()}
     chosen = names(features)
@@ -168,8 +171,15 @@ def from_file(
     name, sides, others = table.source, [train], table.names
     if test_path is not None:
         text = train.X.select_dtypes("category") if isinstance(train.X, pd.DataFrame) else ()
-        written = replace(written, wanted=[*report.targets, *chosen], usual_decimal=report.decimal)
-        test = files.read(test_path, replace(written, as_text=[*written.as_text, *text]), report)
+        written = replace(
+            written,
+            wanted=[*report.targets, *chosen],
+            only_wanted=True,
+            as_text=[*written.as_text, *text],
+            not_numbers=[*text],
+            trained_decimal=report.decimal,
+        )
+        test = files.read(test_path, written, report)
         positions = test.as_trained([others[position] for position in positions], others)
         y = _target_of_file(test, positions, task, report)
         sides.append(samples.like(train, test, positions, y, report))

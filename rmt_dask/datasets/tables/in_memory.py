@@ -150,8 +150,9 @@ def from_arrays(
     """Make a data set of a frame, or of NumPy, xarray, Dask or Zarr arrays, with samples in rows.
 
     A frame may have text, dates and gaps, which are encoded as ``Data.report`` says. In an array,
-    missing and masked values are refused. Dask and Zarr arrays stay where they are; only the
-    targets are read here. Arrays in memory are copied.
+    missing and masked values are refused. Dask and Zarr arrays stay where they are, and only
+    a small one is read here. Arrays in memory are copied. The copies of a row stay on one side of
+    the split.
 
     Parameters
     ----------

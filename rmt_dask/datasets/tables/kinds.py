@@ -24,7 +24,7 @@ def _are_durations(words: Words) -> bool:
     distinct = words.filled.sum()
     are_levels = distinct <= _MOST_LEVELS and 2 * distinct <= words.counts[words.filled].sum()
     is_timedelta = words.matching(r".* days?,? .*:.*").any()
-    is_duration = words.matching(times.DURATION) & words.filled
+    is_duration = words.matching(times.TIME_LIKE) & words.filled
     return words.prevail(is_duration) and bool(is_timedelta or not are_levels)
 
 
@@ -60,7 +60,7 @@ def _read(
         values = column.to_numpy(float, na_value=np.nan)
         refuse_infinite(values)
         return values, None
-    date_format = table.date_format or date_format
+    trained_format, date_format = date_format, table.date_format or date_format
     if kind in (None, "date") and column.dtype.kind == "M":
         moments = pd.Series(pd.DatetimeIndex(column).as_unit("us"))
         return moments, date_format
@@ -72,8 +72,8 @@ def _read(
         if na_is_word is None:  # a column that leaves its gaps empty means something else by NA
             na_is_word = words.are_codes() or bool(words.counts[words.matching("")].any())
         return words.categories(words.gaps_among_words(na_is_word=na_is_word)), None
-    if words.prevail(words.matching(times.DURATION) & words.filled):
-        return times.seconds(words), None
+    if words.prevail(words.matching(times.TIME_LIKE) & words.filled):
+        return times.seconds(words, trained_format)
     return words.numbers(table.decimal), None
 
 
@@ -88,9 +88,13 @@ def _likeness(text: str) -> str | Decimal:
 
 def as_known(values: pd.Categorical, known: Collection[str]) -> pd.Categorical:
     """Respell each category that is like exactly one of the known ones."""
-    alike = Counter(map(_likeness, known))
-    spellings = {_likeness(text): text for text in known if alike[_likeness(text)] == 1}
-    texts = [spellings.get(_likeness(text), text) for text in values.categories]
+    every = {*known, *values.categories}
+    likeness: dict[str, object] = {text: _likeness(text) for text in every}
+    # A sheet spells the time 6:00 as 06:00:00.
+    likeness |= {text: ("seconds", count) for text, count in times.seconds_by_text(every).items()}
+    alike = Counter(likeness[text] for text in known)
+    spellings = {likeness[text]: text for text in known if alike[likeness[text]] == 1}
+    texts = [spellings.get(likeness[text], text) for text in values.categories]
     return pd.Categorical([*texts, None])[values.codes]
 
 

@@ -16,15 +16,13 @@ from ..containers import plain
 from ..report import Report, counted, listing, warn
 from ..sources.sampling import Sampling
 from ..sources.table import Side, Table
-from . import encoding, kinds, targets
+from . import encoding, kinds, targets, totals
 from .raw import RawTable, array_columns, key, row_name
 from .words import letters
 
 PARTS = {"groups": "groups the rows; not a feature", "order": "orders the rows; not a feature"}
 _IDENTIFIER = re.compile(r"(?i:index|idx|row|#|no\.?|nr|(?:.*[\W_]|row)?id)|.*[a-z](?:Id|ID)")
 _LONG_COUNT = 30  # consecutive whole numbers that are more likely row numbers than measurements
-_FEWEST_SUMMED = 4  # rows. Among fewer, one is too easily the sum of the others.
-_SUM_TOLERANCE = 1e-3  # relative, since a sheet may show rounded cells
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -151,38 +149,19 @@ def parts_of(table: RawTable, named: Mapping[str, int], report: Report) -> dict[
     return parts
 
 
-def totals(X: pd.DataFrame, y: pd.DataFrame) -> Array:
-    """Mark a first or last row that sums the others, in the target or in half of the features."""
-
-    def has_sums(frame: pd.DataFrame, row: int, fewest: int) -> bool:
-        numbers = frame.select_dtypes("number")
-        own = numbers.iloc[row].to_numpy(float, na_value=np.nan)
-        adds_up = np.isclose(numbers.sum().to_numpy(float) - own, own, rtol=_SUM_TOLERANCE, atol=0)
-        # A column of zeros, or with a single 1 and its copy, adds up by accident.
-        is_largest = (numbers.loc[:, adds_up].abs() >= abs(own[adds_up])).sum() == 1
-        return bool(is_largest.sum() >= max(fewest, np.count_nonzero(~np.isnan(own)) / 2))
-
-    def is_total(rows: slice, row: int) -> bool:
-        return has_sums(y.iloc[rows], row, fewest=1) or has_sums(X.iloc[rows], row, fewest=2)
-
-    marked = np.zeros(len(y), bool)
-    for row, others in ((0, slice(1, None)), (-1, slice(-1))) if len(y) > _FEWEST_SUMMED else ():
-        # Values that keep doubling are each nearly the sum of those before.
-        marked[row] = is_total(slice(None), row) and not is_total(others, row)
-    return marked
-
-
 def _usable_rows(side: Samples, report: Report) -> Samples:
+    """Drop the rows without a target, such as footnotes, and then the rows of totals."""
     missing = side.y.isna().any(axis=1).to_numpy()
     if missing.all():
         raise ValueError("The target is missing in every row. Choose another column.")
-    is_total = totals(side.X, side.y) if isinstance(side.X, pd.DataFrame) else missing & False
-    for position in np.flatnonzero(is_total):
-        report.note(f"Dropped {side.row(position)}, which sums the other rows.", is_fix=True)
     if missing.any():
         dropped, first = counted(missing.sum(), "row"), side.row(missing.argmax())
         report.note(f"Dropped {dropped} without a target. The first is {first}.")
-    return side.without(missing | is_total) if (missing | is_total).any() else side
+        side = side.without(missing)
+    is_total = totals.find(side.X, side.y, side.row)
+    for position in np.flatnonzero(is_total):
+        report.note(f"Dropped {side.row(position)}, which sums up the other rows.", is_fix=True)
+    return side.without(is_total) if is_total.any() else side
 
 
 def _identifies(name: str, values: Array) -> bool:
@@ -293,6 +272,9 @@ def assemble(sides: Sequence[Samples], options: Options, report: Report) -> Tabl
         report.treatments = dict.fromkeys(report.features, "numbers") | report.treatments
     else:
         table = _encoded(table, inputs, options, report)
+    table.keep_copies_together(options.data_seed)
+    if table.needs_its_copies and table.is_too_large_to_search:
+        report.note("X is too large to be searched for copies. Give any copies one group.")
     if sampling.labels is None:
         report.dependence = _dependence_warning(train.X, outputs[0])
     if report.dependence:

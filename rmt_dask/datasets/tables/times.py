@@ -6,6 +6,7 @@ their offset from UTC, as in summer and winter, it holds Timestamps as objects.
 
 import re
 import warnings
+from collections.abc import Collection
 from datetime import timezone
 from typing import Any
 
@@ -28,6 +29,7 @@ _DATE_FORMS = (
     r"(?:19|20)\d\d[-/](?:0\d|1[0-2])",
     rf"\d\d?[ -]?{_MONTH}[ -]?\d{{2,4}}",
     rf"{_MONTH} (?:\d\d?,? )?\d{{4}}",
+    rf"[a-z]{{3}} {_MONTH} +\d\d? [\d:]{{5,8}}(?: \S+)? \d{{4}}",  # as C's ctime writes them
 )
 DATE_LIKE = rf"(?i)(?:[a-z]{{3,9}}, )?(?:{'|'.join(_DATE_FORMS)})(?:,?[ T]\d.*)?"
 _CLOCK = (
@@ -36,13 +38,16 @@ _CLOCK = (
 )
 DURATION = rf"(?i)(?P<minus>-?)(?:(?P<days>\d+) days?,? ?\+?)?(?:{_CLOCK})?"
 _ZONE = r"(?P<zone>Z|UTC|GMT|(?:UTC|GMT)?(?P<east>[-+]\d\d):?(?P<east_minutes>\d\d)?)"
+TIME_LIKE = rf"{DURATION}(?: ?{_ZONE})?"
 _MOMENT = rf"(?is)(?P<day>.*?)(?:(?P<time>,?[ T]{_CLOCK}|T\d+) ?{_ZONE}?)?"
+# How a column spells its durations, where 59:30 could be hours and minutes, or minutes and seconds.
+_TWO_PARTS, _THREE_PARTS = "h:mm", "h:mm:ss"
 _HOUR = pd.Timedelta(hours=1)
 
 
-def _parts(words: Words, pattern: str) -> pd.DataFrame:
+def _parts(texts: Any, pattern: str) -> pd.DataFrame:
     """Return each text's named groups as columns. A group that did not take part is empty."""
-    found = pc.extract_regex(words.arrow, f"^(?:{pattern})$")
+    found = pc.extract_regex(texts, f"^(?:{pattern})$")
     return pa.Table.from_struct_array(found).to_pandas().fillna("")
 
 
@@ -57,15 +62,57 @@ def _clock_seconds(parts: pd.DataFrame) -> pd.Series:
     return 3600 * hours + 60 * _number(parts.minutes) + _number(parts.seconds)
 
 
-def seconds(words: Words) -> Array:
-    """Read times of day, such as 7:25 pm, and durations, such as 2 days 19:25:39."""
-    parts = _parts(words, DURATION)
+def _duration_format(words: Words, parts: pd.DataFrame, trained: str | None) -> str | None:
+    """Say how durations are spelled. Refuse 59:30 beside 1:02:03, here or in training."""
+    is_bare = (parts.hours != "") & (parts.half == "") & (parts.days == "")
+    is_short, is_long = is_bare & (parts.seconds == ""), is_bare & (parts.seconds != "")
+    is_past_a_day = is_short & (_number(parts.hours) > 23)
+    fault = "could be hours and minutes, or minutes and seconds"
+    cure = "Write each as hours, minutes and seconds."
+    if is_long.any():
+        # A clock that leaves out zero seconds pads its hours. A stopwatch does not.
+        is_stopwatch = (is_long & (parts.hours.str.len() == 1)).any()
+        unclear = is_short if is_stopwatch else is_past_a_day
+        words.refuse(unclear, f"{fault}, beside {words.texts[is_long].iloc[0]!r}. {cure}")
+    if trained == _THREE_PARTS:
+        words.refuse(is_past_a_day, f"{fault}, and training had three parts. {cure}")
+    if trained == _TWO_PARTS:
+        words.refuse(is_long, f"has three parts, and training had two, which {fault}. Give two.")
+    if is_past_a_day.any():
+        return _TWO_PARTS
+    return _THREE_PARTS if is_long.any() else None
+
+
+def seconds(words: Words, trained_format: str | None) -> tuple[Array, str | None]:
+    """Read times of day, such as 7:25 pm, and durations, such as 2 days 19:25:39.
+
+    Return their format too, by which new rows are checked.
+    """
+    is_duration, parts = words.matching(DURATION), _parts(words.arrow, DURATION)
+    words.refuse(
+        words.filled & ~is_duration & words.matching(TIME_LIKE),
+        "is a time with a zone but no date. Add the date, or leave out the zone.",
+    )
+    values = _duration_seconds(parts)
+    words.refuse(words.filled & (values.isna() | ~is_duration), "is not a time like 19:25:39.")
+    form = _duration_format(words, parts, trained_format)
+    return np.asarray(np.where(words.filled, values, np.nan)[words.codes]), form
+
+
+def _duration_seconds(parts: pd.DataFrame) -> pd.Series:
     sign, days = np.where(parts.minus == "", 1, -1), 86400 * _number(parts.days)
     # Python and pandas write minus one hour as -1 days +23:00:00.
-    values = sign * days + np.where(parts.days == "", sign, 1) * _clock_seconds(parts)
-    bad = words.filled & (values.isna() | ~words.matching(DURATION))
-    words.refuse(bad, "is not a time like 19:25:39.")
-    return np.asarray(np.where(words.filled, values, np.nan)[words.codes])
+    return sign * days + np.where(parts.days == "", sign, 1) * _clock_seconds(parts)
+
+
+def seconds_by_text(texts: Collection[str]) -> dict[str, float]:
+    """Return the seconds of those texts that are times or durations."""
+    clocks = [text for text in texts if ":" in text]
+    if not clocks:
+        return {}
+    parts = _parts(pa.array(clocks, pa.large_string()), DURATION)
+    values = _duration_seconds(parts).where(parts.hours != "").set_axis(clocks)
+    return dict(values.dropna().items())
 
 
 def _guessed_formats(days: pd.Series) -> list[str]:
@@ -120,7 +167,7 @@ def _local_times(words: Words, parts: pd.DataFrame, usual: str | None) -> tuple[
 
 def dates(words: Words, usual_format: str | None) -> tuple[pd.Series, str]:
     """Read a column of dates, and return their format too."""
-    parts = _parts(words, _MOMENT)
+    parts = _parts(words.arrow, _MOMENT)
     local, form = _local_times(words, parts, usual_format)
     has_zone = parts.zone != ""
     if has_zone.any():

@@ -21,6 +21,7 @@ GAP_AMONG_NUMBERS = rf"{GAP}|none|-"  # among words, those two are words
 _PLAIN_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*+\s*+(\D+)")
 TRUTH = {"true": 1.0, "false": 0.0}
+UNCOMPUTED = "=..."  # stands for a formula whose value a workbook does not hold
 _LONGEST_CELL = 10**6  # characters
 EXACT_INTEGERS = 2**53  # up to which a float has all digits
 
@@ -82,6 +83,10 @@ class Words:
         )
         too_long = self.texts.map(len) > _LONGEST_CELL
         self.refuse(too_long, f"is past the limit of {_LONGEST_CELL:,} characters for a cell.")
+        self.refuse(
+            self.texts == UNCOMPUTED,
+            "is a formula without a stored value. Open the file in a spreadsheet, and save it.",
+        )
         self.arrow = pa.array(self.texts, pa.large_string())
         self.filled = ~self.matching(GAP_AMONG_NUMBERS)
 

@@ -27,7 +27,7 @@ class _About(BaseModel):
 
     targets: list[str] = []
     numbered_columns: int = Field(0, ge=0, strict=True)
-    decimal: str = "."
+    decimal: str | None = None
 
 
 class _Preprocess(BaseModel):
