@@ -24,7 +24,6 @@ OUTDATED = {
     "sweep": lambda ds: {"loo_mse_theory": True},
     "layers": lambda ds: {"loo_mse_theory": True},
     "ordered": lambda ds: {"loo_mse_theory": True},
-    "kernel": lambda ds: {"loo_mse": True},
     "weights": lambda ds: {
         "loo_mse_theory": True,
         "test_mse_theory": (ds.sigma == "relu") & (ds["weights"] == "rademacher"),
@@ -51,7 +50,20 @@ def test_there_is_a_store_of_each_kind_of_sweep():
     assert kinds == {name for name in rmt.__all__ if name.endswith("Sweep")}
 
 
-@pytest.mark.parametrize("name", STORES)
+def test_a_store_whose_split_parted_copies_keeps_its_values_aside(tmp_path):
+    store = shutil.copytree(FOLDER / "kernel.zarr", tmp_path / "s.zarr")
+    released = xr.open_zarr(store).load()
+    with pytest.warns(UserWarning, match="outdated.* copies of a row are now on one side"):
+        fresh = run(sweep_of("kernel", grown=True), store)
+    stored = xr.open_zarr(store).load()
+    assert stored["T"].values.tolist() == [44, 45]  # pairs cannot make up the 15 test rows
+    for name in ("train_mse", "test_mse", "loo_mse", "dof"):
+        assert stored[name].sel(T=45).isnull().all()
+        assert_allclose(stored[f"{name}_outdated"].sel(released.indexes), released[name], rtol=0)
+        assert_allclose(fresh[name].sel(T=[44]), run(sweep_of("kernel", grown=True))[name])
+
+
+@pytest.mark.parametrize("name", [name for name in STORES if name != "kernel"])
 def test_a_store_opens_resumes_and_extends(name, tmp_path):
     store = shutil.copytree(FOLDER / f"{name}.zarr", tmp_path / "s.zarr")
     released = xr.open_zarr(store).load()

@@ -28,7 +28,7 @@ _MOST_SIZE = 2**62
 
 def for_data_seeds(recipe: Recipe, given: object) -> Recipe:
     """Keep only as many training samples as each of these data seeds has."""
-    if given is None or not recipe.source.dependence:
+    if given is None:
         return recipe
     seeds = axis_table.numbers("data_seed", axis_table.listed("data_seed", given))
     return replace(recipe, source=recipe.source.for_seeds(seeds.tolist()))

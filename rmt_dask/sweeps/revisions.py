@@ -5,7 +5,7 @@ docs/format.md.
 """
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,15 +15,18 @@ from ..models import activations, kernels, labels
 from ..models.weights import GAUSSIAN
 from ..store.grid import Array, Axes, Outdated
 from .specification import Specification
-from .study import Study
+from .study import Study, Work
 
 NUMERICS_REVISION = 2
 
 
 def outdated(spec: Specification, stored: Mapping[str, Any], axes: Axes) -> list[Outdated]:
     """List what is outdated in a store of revision 1 with these attributes and axes."""
-    theory = _stored_theory(spec, stored)
+    theory = _stored_variables([work for work in spec.study.works if work.is_theory], stored)
     found = [*_left_out_errors(spec, theory, axes), *_other_weights(spec, theory, stored, axes)]
+    if spec.recipe.source.has_copies:
+        reason = "The copies of a row are now on one side of the split, and in one group."
+        found.append(Outdated(reason, _stored_variables(spec.study.works, stored)))
     if "population" in axes:
         is_isotropic = np.array([label.startswith("isotropic(") for label in axes["population"]])
         reason = "An isotropic population now has the spectrum of its own dimension."
@@ -49,15 +52,14 @@ def may_be_outdated(study: Study, ds: xr.Dataset) -> list[str]:
     ]
 
 
-def _stored_theory(spec: Specification, stored: Mapping[str, Any]) -> list[str]:
-    """Name every variable that comes from Φ, and so from no drawn network."""
+def _stored_variables(works: Sequence[Work], stored: Mapping[str, Any]) -> list[str]:
+    """Name the variables of these works, with those of the store's own metrics."""
     probes = json.loads(stored["fingerprint"])["probes"]
     metrics = [key.removeprefix("metric ") for key in probes if key.startswith("metric ")]
     names = []
-    for work in spec.study.works:
-        if work.is_theory:
-            names += [variable.name for variable in work.variables]
-            names += [work.row_of_metric(metric).name for metric in metrics if work.metric]
+    for work in works:
+        names += [variable.name for variable in work.variables]
+        names += [work.row_of_metric(metric).name for metric in metrics if work.metric]
     return names
 
 
