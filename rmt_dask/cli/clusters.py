@@ -28,9 +28,8 @@ class ClusterChoice:
 
     def local_workers(self, memory: str | None) -> dict[str, Any]:
         """Return the arguments of ``plan`` for the processes that ``--workers`` would start."""
-        from dask.system import CPU_COUNT
-
-        from ..execution.memory import MEMORY_LIMIT
+        from ..execution.dask_internals import CPU_COUNT
+        from ..execution.resources import MEMORY_LIMIT
 
         assert self.workers
         return {

@@ -1,6 +1,9 @@
 """How one task shares its process: BLAS threads, memory, and a way back for warnings."""
 
+import ctypes
 import functools
+import os
+import platform
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -14,14 +17,34 @@ from threadpoolctl import ThreadpoolController
 
 from .. import cautions
 from ..linalg import routines  # noqa: F401  (SciPy's BLAS must be loaded to be limited)
-from .allocator import reuse_small_blocks
+from . import dask_internals
 from .errors import WorkersChanged
 
 _PER_THREAD = ("openmp", "intel", "gnu")  # BLAS builds in which each thread has its own limit
+# For each of mallopt's parameters: its number in malloc.h, and our value in bytes.
+_MALLOC_PARAMETERS = {
+    "MALLOC_TOP_PAD_": (-2, 4 * 2**20),  # of free memory that a heap keeps
+    "MALLOC_MMAP_THRESHOLD_": (-3, 2**20),  # from which an array gets pages of its own
+}
 
 
-def _aside(function: Callable[..., Any], **arguments: Any) -> Any:
-    """Call on a thread that then ends.
+@functools.cache
+def _reuse_small_allocations() -> None:
+    """Keep a worker's small temporary arrays from being handed back to the system one by one.
+
+    Dask starts workers with ``MALLOC_TRIM_THRESHOLD_`` set, which stops glibc from adapting to the
+    sizes in use. Each array above 128 KiB then gets fresh pages, and faulting those in makes an
+    elementwise formula three times slower. Arrays above a mebibyte still go back at once, as Dask
+    wants them to. A value that the user has set in the environment stays.
+    """
+    if "MALLOC_TRIM_THRESHOLD_" in os.environ and platform.libc_ver()[0] == "glibc":
+        for variable, (parameter, value) in _MALLOC_PARAMETERS.items():
+            if variable not in os.environ:
+                ctypes.CDLL(None).mallopt(parameter, value)
+
+
+def _on_a_new_thread(function: Callable[..., Any], **arguments: Any) -> Any:
+    """Call the function on a thread that then ends.
 
     threadpoolctl lets the first live thread that sets a limit keep that right, and silently
     ignores the others. Our tasks take turns on many threads.
@@ -60,7 +83,8 @@ class _Gate:
             taken = sum(other.share for other in self._running)
             return self._line[0] is place and (not taken or taken + share <= 1)
 
-        self._line.append(place := object())
+        place = object()
+        self._line.append(place)
         try:
             self._changed.wait_for(may_start)
         finally:
@@ -69,12 +93,12 @@ class _Gate:
 
     def _limit(self, threads: int) -> None:
         if threads != self._threads:
-            limit = _aside(self._blas.limit, limits=threads)
+            limit = _on_a_new_thread(self._blas.limit, limits=threads)
             self._threads, self._first_limit = threads, self._first_limit or limit
 
     def _restore_if_idle(self) -> None:
         if self._first_limit and not self._running and not self._graphs:
-            _aside(self._first_limit.restore_original_limits)
+            _on_a_new_thread(self._first_limit.restore_original_limits)
             self._threads = self._first_limit = None
 
     @contextmanager
@@ -121,7 +145,7 @@ limit_kept_between_tasks = _GATE.kept_between_tasks
 
 
 def current_worker() -> distributed.Worker | None:
-    """The Dask worker that is running this task, if one is."""
+    """Return the Dask worker that is running this task, if one is."""
     try:
         return distributed.get_worker()
     except ValueError:
@@ -129,23 +153,24 @@ def current_worker() -> distributed.Worker | None:
 
 
 def cautions_to_the_client() -> AbstractContextManager[None]:
-    """On a worker, warnings about the numbers would otherwise only reach its log."""
+    """Send a worker's warnings to the client, since they would otherwise only reach a log."""
     return cautions.redirected(distributed.warn) if current_worker() else nullcontext()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Allowance:
-    """What one task may use of the process that runs it."""
+    """An allowance says what one task may use of the process that runs it."""
 
     threads: int = 1  # of BLAS. A task with none does no linear algebra, and never waits.
     share: float = 0.0  # of a worker's budget. The task waits until so much is free.
     needs: int = 0  # the least memory limit of a worker that has room for it
 
     def call(self, function: Callable[..., Any], *inputs: Any) -> Any:
+        """Call the function within this allowance, once the process has room for it."""
         worker = current_worker()
-        if worker and 0 < (worker.memory_manager.memory_limit or 0) < self.needs:
-            raise WorkersChanged("A worker that is smaller than planned has joined.")
         if worker:
-            reuse_small_blocks()
+            if 0 < dask_internals.memory_limit(worker) < self.needs:
+                raise WorkersChanged("A worker that is smaller than planned has joined.")
+            _reuse_small_allocations()
         with cautions_to_the_client(), _GATE.hold(self) if self.threads else nullcontext():
             return function(*inputs)

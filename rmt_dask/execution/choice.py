@@ -7,9 +7,9 @@ from typing import Any
 
 import dask
 import distributed
-from dask.base import get_scheduler
 from distributed import Client
 
+from . import dask_internals
 from .allowance import current_worker
 from .cluster import ClusterExecutor
 from .executor import Executor
@@ -22,14 +22,13 @@ _INHERITED = ("workers", "allow_other_workers", "priority", "retries")
 
 
 def _configured() -> Any:
-    """Dask's ``scheduler`` setting as a client or a local ``get`` function, or None."""
+    """Return Dask's ``scheduler`` setting as a client or a local ``get`` function, or None."""
     setting = dask.config.get("scheduler", None)
     if isinstance(setting, Client):
         return setting
     if setting is None or setting in ("dask.distributed", "distributed"):
         return None  # which a default client sets
-    get = get_scheduler(scheduler=setting)
-    return get.__self__ if isinstance(getattr(get, "__self__", None), Client) else get
+    return dask_internals.scheduler_named(setting)
 
 
 def _active_client() -> Client | None:
@@ -40,7 +39,7 @@ def _active_client() -> Client | None:
 
 
 def executor_for(client: Client | None) -> Executor:
-    """For the given client, or Dask's ``scheduler`` setting, or the active client, or threads."""
+    """Choose the given client, or Dask's ``scheduler``, or the active client, or else threads."""
     if client is not None and not isinstance(client, Client):
         raise TypeError(
             f"client={client!r} is not a distributed.Client. Pass Client(cluster_or_address)."
@@ -52,7 +51,7 @@ def executor_for(client: Client | None) -> Executor:
 
 
 def would_block_its_client(executor: Executor) -> bool:
-    """Whether this thread runs the event loop of an asynchronous client, and so must not wait."""
+    """Tell whether this thread runs an asynchronous client's event loop, and so must not wait."""
     return isinstance(executor, ClusterExecutor) and executor.client.asynchronous
 
 
@@ -62,24 +61,26 @@ def stepping_aside() -> AbstractContextManager[Any]:
 
 
 def own_worker() -> Worker:
-    """What the process that runs this task has."""
-    if (worker := current_worker()) is None:
+    """Describe the process that runs the calling task."""
+    worker = current_worker()
+    if worker is None:
         return this_process()
-    limit = worker.memory_manager.memory_limit
-    return MemorySettings.of(worker).worker(worker.state.nthreads, limit)
+    threads, limit = dask_internals.thread_count(worker), dask_internals.memory_limit(worker)
+    return MemorySettings.of(worker).worker(threads, limit)
 
 
 @contextmanager
 def nested() -> Iterator[Executor]:
-    """An executor for use inside a task, on the scheduler that runs the task."""
+    """Provide an executor for use inside a task, on the scheduler that runs the task."""
     with stepping_aside() as client:
         executor: Executor
-        if worker := current_worker():
-            state = worker.state.tasks[worker.get_current_task()]
-            inherited = {k: v for k, v in (state.annotations or {}).items() if k in _INHERITED}
+        worker = current_worker()
+        if worker:
+            key = worker.get_current_task()
+            annotations = dask_internals.task_annotations(worker, key)
+            inherited = {name: annotations[name] for name in _INHERITED if name in annotations}
             executor = ClusterExecutor(client, inherited)
-            # Dask cannot interrupt a task, but notes that it would.
-            executor.is_unwanted = lambda: state.state == "cancelled"
+            executor.is_unwanted = dask_internals.cancellation_check(worker, key)
         else:
             executor = LocalExecutor()
         with closing(executor):
@@ -87,5 +88,5 @@ def nested() -> Iterator[Executor]:
 
 
 def taking_turns() -> AbstractContextManager[Any]:
-    """For nested runs that each plan on all the memory there is."""
+    """Return a lock for the nested runs that each plan on all the memory there is."""
     return distributed.Lock("rmt-dask-turn") if current_worker() else _TURN

@@ -4,7 +4,6 @@ Dask places the tasks. We only decide how much to submit: enough that the schedu
 pending work, by which an adaptive cluster grows, and not so much that graphs become a burden.
 """
 
-import asyncio
 import statistics
 import time
 import uuid
@@ -15,19 +14,21 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import dask
-import distributed
+import numpy as np
 from dask.delayed import Delayed
 from dask.typing import Key
 from dask.utils import key_split
 from distributed import Client, Future, as_completed
 
+from ..linalg.arrays import Array
+from . import dask_internals
 from .allowance import Allowance
+from .dask_internals import DataNode, Task, TaskRef
 from .errors import ClusterError, WorkersChanged
 from .executor import Executor, Receiver
-from .graph import Call, flattened, holding, is_queued
+from .graph import MESSAGE_BYTES, Graph, flattened, holding, is_queued, memory_needed
 from .resources import Worker
 from .roster import Roster, inspector
-from .uploads import Uploads
 
 _BATCH = 64  # submitted tasks that go to the scheduler in one graph
 _WINDOW = 2000  # tasks that may be pending, and a few more for each thread:
@@ -43,14 +44,63 @@ class _Pending(NamedTuple):
     workers: frozenset[str]  # that alone have room for it, or none if all have
 
 
-def _needs(one: Delayed) -> int:
-    """The least memory of a worker for one of our tasks. A job's tasks all need the same."""
-    call = getattr(one.dask.layers[one.__dask_layers__()[0]][one.key], "func", None)
-    return call.allowance.needs if isinstance(call, Call) else 0
+class _Uploads:
+    """Each array in our graphs is sent once, and stays on the cluster while it exists here.
+
+    An array goes as a task, and is never scattered. The scheduler keeps a task's definition, so it
+    can give the array to a new worker after all the old ones are gone.
+    """
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._sent: dict[Key, tuple[Future[Any], int]] = {}  # with the bytes that workers hold
+        self._finalizers: dict[Key, weakref.finalize[Any, Any]] = {}
+
+    def replace(self, graph: Graph, room: float) -> None:
+        """Send the graph's new arrays, and leave references to all of them in their place.
+
+        The workers hold up to ``room`` bytes of them throughout. They get the others from the
+        scheduler whenever a task needs them.
+        """
+        values = {key: dask_internals.value_of(node) for key, node in graph.items()}
+        arrays = {key: value for key, value in values.items() if isinstance(value, np.ndarray)}
+        message: dict[Key, Array] = {}
+        size = 0
+        for key, array in arrays.items():
+            graph[key] = TaskRef(key)
+            if key in self._sent:
+                continue
+            if message and size + array.nbytes > MESSAGE_BYTES:
+                self._send(message, room)
+                message, size = {}, 0
+            message[key], size = array, size + array.nbytes
+        if message:
+            self._send(message, room)
+
+    def _send(self, arrays: dict[Key, Array], room: float) -> None:
+        graph: Graph = {key: DataNode(key, array) for key, array in arrays.items()}
+        keys = list(arrays)
+        size = sum(array.nbytes for array in arrays.values())
+        fits = size + sum(held for _, held in list(self._sent.values())) <= room
+        if not fits:  # a future of a small dependent keeps the definition, but not the result
+            keys = [("size-of-upload", str(key)) for key in arrays]
+            graph |= {k: Task(k, np.size, TaskRef(of)) for k, of in zip(keys, arrays, strict=True)}
+        futures = self._client.get(graph, keys, sync=False, fifo_timeout="0s")
+        for (key, array), future in zip(arrays.items(), futures, strict=True):
+            self._sent[key] = future, array.nbytes if fits else 0
+            self._finalizers[key] = weakref.finalize(array, self._forget, key)
+
+    def _forget(self, key: Key) -> None:
+        self._sent.pop(key, None)
+        self._finalizers.pop(key, None)
+
+    def clear(self) -> None:
+        for finalizer in list(self._finalizers.values()):
+            finalizer()
 
 
 class ClusterExecutor(Executor):
-    """Its tasks get the ``annotations``, by default those in force where it is made.
+    """Every task gets the ``annotations``, by default those in force where the executor is made.
 
     Dask keeps them in a context variable, which the thread that steers a run would not inherit.
     """
@@ -60,7 +110,7 @@ class ClusterExecutor(Executor):
         self.client: Any = client
         self.annotations = dict(dask.get_annotations() if annotations is None else annotations)
         self._roster = Roster(client, lambda message: self.watcher.say(message), self.annotations)
-        self._uploads = Uploads(client)
+        self._uploads = _Uploads(client)
         self._batch: list[tuple[Delayed, Receiver]] = []
         self._pending: dict[Future[Any], _Pending] = {}
         self._completed = self._no_futures()
@@ -75,13 +125,13 @@ class ClusterExecutor(Executor):
 
     @contextmanager
     def connected(self) -> Iterator[None]:
-        """Around every call to the scheduler, whose loss shows in many ways."""
+        """Turn the many signs of a lost scheduler into one error. Wrap every call to it in this."""
         self.check_stop()
         try:
             if self.client.status != "running":
                 raise ConnectionError(f"the client is {self.client.status}")
             yield
-        except (OSError, CancelledError, distributed.client.ClosedClientError) as error:
+        except (OSError, CancelledError, dask_internals.ClosedClientError) as error:
             raise ClusterError(
                 f"Lost the Dask scheduler ({error}). Connect to a running one and repeat the "
                 "call: the cells in a store are kept."
@@ -103,7 +153,7 @@ class ClusterExecutor(Executor):
             self.stop.wait(2 * _NAP)
 
     def addresses(self, *, wait: bool = False) -> list[str]:
-        """Those of all the workers, even of any that the annotations rule out."""
+        """Return the addresses of all the workers, even of any that the annotations rule out."""
         self.workers(wait=wait)
         return self._roster.addresses
 
@@ -113,14 +163,17 @@ class ClusterExecutor(Executor):
         self._is_empty = not self._roster.workers
 
     def _with_room(self, needs: int) -> frozenset[str]:
-        """The workers that a task is restricted to. There are none unless some are too small."""
+        """Return the workers that a task is restricted to: none, unless some are too small."""
         roomy = {name for name, worker in self._roster.workers.items() if worker.memory >= needs}
         if self._roster.workers and not roomy:
             raise WorkersChanged("The workers with the most memory have left.")
         return frozenset(roomy if len(roomy) < len(self._roster.workers) else ())
 
     def _window(self, needs: int) -> int:
-        """Dask does not queue restricted tasks, so then only a short window bounds the memory."""
+        """Return how many tasks may be pending.
+
+        Dask does not queue restricted tasks, so then only a short window bounds the memory.
+        """
         threads = sum(worker.threads for worker in self._roster.workers.values())
         is_restricted = self._with_room(needs) or self.annotations.keys() & {"workers", "resources"}
         return _PER_THREAD * threads + (0 if is_restricted else _WINDOW)
@@ -146,7 +199,7 @@ class ClusterExecutor(Executor):
             futures: list[Future[Any]] = self.client.get(
                 graph,
                 [one.key for one in tasks],
-                workers=sorted(self._with_room(_needs(tasks[0]))),
+                workers=sorted(self._with_room(memory_needed(tasks[0]))),
                 sync=False,
                 fifo_timeout="0s",
             )
@@ -159,21 +212,23 @@ class ClusterExecutor(Executor):
         if batch:
             futures = self.start([one for one, _ in batch])
             count, self._uncounted = self._uncounted / len(batch), 0
-            workers = self._with_room(_needs(batch[0][0]))
+            workers = self._with_room(memory_needed(batch[0][0]))
             # A future of its own for each, since two of a batch may be the same task.
             for future, (_, receive) in zip(futures, batch, strict=True):
-                own: Future[Any] = Future(future.key, self.client)
+                own = dask_internals.second_future(future)
                 self._pending[own] = _Pending(receive, count, workers)
                 self._completed.add(own)
 
     def submit(self, one: Delayed, receive: Receiver) -> None:
-        restricted = self._with_room(_needs(one))
-        if self._batch and restricted != self._with_room(_needs(self._batch[0][0])):
+        restricted = self._with_room(memory_needed(one))
+        if self._batch and restricted != self._with_room(memory_needed(self._batch[0][0])):
             self._flush()
         self._batch.append((one, receive))
         if restricted or self._uncounted or len(self._batch) >= _BATCH:
             self._wait_until(
-                lambda: sum(p.tasks for p in self._pending.values()) <= self._window(_needs(one))
+                lambda: (
+                    sum(p.tasks for p in self._pending.values()) <= self._window(memory_needed(one))
+                )
             )
 
     def persist(self, tasks: Sequence[Delayed]) -> list[Delayed]:
@@ -186,9 +241,7 @@ class ClusterExecutor(Executor):
         self._flush()
         self._collect()
         while self._pending and not done():
-            with self._completed.thread_condition:
-                if not self._completed.has_ready():
-                    self._completed.thread_condition.wait(_NAP)
+            dask_internals.wait_for_any(self._completed, _NAP)
             self._collect()
 
     def _collect(self) -> None:
@@ -223,11 +276,12 @@ class ClusterExecutor(Executor):
                 raise WorkersChanged("The workers with the most memory have left.")
 
     def _count_progress(self) -> None:
-        """We hold no futures of queued tasks, since those would keep their results in memory."""
+        """Ask which queued tasks have ended. Futures of them would keep their results in memory."""
         arrived = time.monotonic() - 2 * _NAP  # an unknown task has ended, unless it is on its way
         keys = [key for key, sent in list(self._queued.items())[:_WATCHED] if sent < arrived]
-        states = self.client.sync(self.client.scheduler.get_task_status, keys=keys) if keys else {}
-        if ended := [key for key in keys if states.get(key) in ("memory", "released", None)]:
+        states = dask_internals.task_states(self.client, keys) if keys else {}
+        ended = [key for key in keys if states.get(key) in ("memory", "released", None)]
+        if ended:
             self.watcher.advance(statistics.mode(map(key_split, ended)), len(ended))
         for key in ended:
             del self._queued[key]
@@ -240,7 +294,7 @@ class ClusterExecutor(Executor):
         self._completed = self._no_futures()
         if self._has_started and self.client.status == "running":
             # Futures are released on the client's loop. Let it, before their keys are used again.
-            self.client.sync(asyncio.sleep, 0)
+            dask_internals.let_event_loop_run(self.client)
         self._has_started = False
 
     def close(self) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from dask.delayed import Delayed
 
 from .allowance import Allowance
-from .graph import task, tree
+from .graph import Step, task, tree
 from .resources import Worker
 
 Receiver = Callable[[Any], None]
@@ -19,21 +19,21 @@ _PORTION = 1024  # parts of a reduction in one graph
 
 
 class Watcher:
-    """Hears how the tasks are getting on. This one ignores it."""
+    """A watcher hears how the tasks are getting on. This base class ignores the news."""
 
     def say(self, message: str) -> None:
-        """Something that the user should know now."""
+        """Tell the user something now."""
 
     def advance(self, doing: str, tasks: int) -> None:
-        """So many more queued tasks have finished. Most were named ``doing``."""
+        """Note that so many more queued tasks have finished. Most were named ``doing``."""
 
 
 def _nothing(*inputs: Any) -> None:
-    """A task that only shows that its inputs are there."""
+    """Do nothing. As a task, this shows that the inputs are there."""
 
 
 class Executor(abc.ABC):
-    """Runs tasks in the order in which they are given, as far as their inputs allow.
+    """An executor runs tasks in the order in which they are given, as far as inputs allow.
 
     One thread uses it. Receivers are called on that thread, whenever it waits here for anything.
     Setting ``stop``, from any thread, makes the next wait raise ``CancelledError``.
@@ -50,7 +50,7 @@ class Executor(abc.ABC):
 
     @abc.abstractmethod
     def workers(self, *, wait: bool = False) -> list[Worker]:
-        """The workers that there are now. With ``wait``, ask for one and wait if there is none."""
+        """Return the present workers. With ``wait``, ask for one and wait if there is none."""
 
     @abc.abstractmethod
     def submit(self, one: Delayed, receive: Receiver) -> None:
@@ -83,7 +83,7 @@ class Executor(abc.ABC):
         self._wait_until(lambda: False)
 
     def compute(self, tasks: Sequence[Delayed]) -> list[Any]:
-        """The tasks' results, here. The first exception is raised."""
+        """Wait for the tasks, and return their results. The first exception is raised."""
         found: dict[int, Any] = {}
         for index, one in enumerate(tasks):
             self.submit(one, partial(found.__setitem__, index))
@@ -100,31 +100,42 @@ class Executor(abc.ABC):
         self._wait_until(lambda: bool(ended))
 
     def _known_workers(self) -> Sequence[Worker]:
-        """``workers``, without asking a scheduler."""
+        """Return the workers as last seen, without asking a scheduler."""
         return self.workers()
 
     def _portion(self, allowance: Allowance, per_worker: float) -> int:
         parts = sum(max(per_worker, worker.threads) for worker in self._known_workers())
         return min(int(parts), _PORTION)
 
-    def reduce(
+    def map_reduce(
         self,
         name: str,
+        steps: Iterable[Step],
         merge: Callable[[Any, Any], Any],
-        parts: Iterable[Delayed],
         allowance: Allowance,
+        *,
+        merge_name: str | None = None,
+        start: Delayed | None = None,
         per_worker: float = _PORTION,
     ) -> Delayed:
-        """Start merging any number of parts, and return their persisted total.
+        """Run each step as a queued task, and return the persisted total of their results.
 
-        Very many are submitted a portion at a time, of at most ``per_worker`` for each worker.
-        At most two portions are pending.
+        The steps show as ``name`` on the dashboard, and the merges as ``merge_name``, which is
+        "sum-" and that name by default. The total also takes in an earlier total, ``start``.
+        Very many steps are submitted a portion at a time, of at most ``per_worker`` for each
+        worker. At most two portions are pending.
         """
-        remaining, totals = iter(parts), list[Delayed]()
-        while portion := list(itertools.islice(remaining, self._portion(allowance, per_worker))):
-            total = tree(name, merge, portion, allowance)
+        merge_name = merge_name or f"sum-{name}"
+        mapped = (
+            task(name, step.function, *step.arguments, allowance=allowance, queued=True)
+            for step in steps
+        )
+        parts = mapped if start is None else itertools.chain([start], mapped)
+        totals: list[Delayed] = []
+        while portion := list(itertools.islice(parts, self._portion(allowance, per_worker))):
+            total = tree(merge_name, merge, portion, allowance)
             if totals:
-                total = task(name, merge, totals[-1], total, allowance=allowance)
+                total = task(merge_name, merge, totals[-1], total, allowance=allowance)
             if len(totals) == 2:
                 self.wait(totals.pop(0))
             totals += self.persist([total])

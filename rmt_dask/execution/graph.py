@@ -8,12 +8,12 @@ import numpy as np
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.optimization import cull
-from dask.task_spec import DataNode, Task, TaskRef
 from dask.tokenize import tokenize
 from dask.typing import Key
 
 from .._version import __version__
 from ..linalg.arrays import Array, spans
+from . import dask_internals
 from .allowance import Allowance
 from .errors import check_version
 
@@ -23,7 +23,7 @@ _LIGHT = Allowance(threads=0)
 
 
 class Step:
-    """A call that is made inside the task that takes it as an argument.
+    """A step is a call that is made inside the task that takes it as an argument.
 
     Its result is never a result of Dask's, so it cannot pile up on a worker or be sent to another.
     Its own arguments may be steps and ``Delayed`` too.
@@ -40,38 +40,34 @@ class Step:
                 yield from argument.inputs()
 
     def detached(self) -> "Step":
-        """The same with keys in place of ``Delayed``, which would bring their graphs along."""
+        """Return the step with keys in place of ``Delayed``, which would bring their graphs."""
         return Step(self.function, *map(_detached, self.arguments))
 
     def __call__(self, inputs: dict[Key, Any]) -> Any:
+        """Make the call, given the results of other tasks by their keys."""
+        if self.function is _result_of:
+            return _result_of(inputs, *self.arguments)
         return self.function(*(x(inputs) if isinstance(x, Step) else x for x in self.arguments))
 
     def __dask_tokenize__(self) -> str:
+        if self.function is _result_of:  # a key is a token already, and tokenizing is slow
+            return str(self.arguments)
         return tokenize(self.function, self.arguments)
 
 
-class _Input(Step):
-    """The result of another task."""
-
-    def __init__(self, key: Key) -> None:
-        self.key = key
-
-    def __call__(self, inputs: dict[Key, Any]) -> Any:
-        return inputs[self.key]
-
-    def __dask_tokenize__(self) -> str:
-        return str(self.key)
+def _result_of(inputs: dict[Key, Any], key: Key) -> Any:
+    return inputs[key]
 
 
 def _detached(argument: Any) -> Any:
     if isinstance(argument, Delayed):
-        return _Input(argument.key)
+        return Step(_result_of, argument.key)
     return argument.detached() if isinstance(argument, Step) else argument
 
 
 @dataclass(frozen=True)
 class Call:
-    """What a worker runs for each of our tasks."""
+    """A worker runs one of these for each of our tasks."""
 
     step: Step
     keys: tuple[Key, ...]
@@ -96,7 +92,7 @@ def task(
     allowance: Allowance = _LIGHT,
     queued: bool = False,
 ) -> Delayed:
-    """A task that shows as ``name`` on the dashboard. Equal calls get equal keys.
+    """Return a task that shows as ``name`` on the dashboard. Equal calls get equal keys.
 
     Tasks with the same name and inputs form one of Dask's groups. A ``queued`` task stays on the
     scheduler until some worker has a free thread and nothing earlier to do. Queue what makes a
@@ -107,18 +103,18 @@ def task(
     inputs = {one.key: one for one in step.inputs()}
     call = Call(step.detached(), tuple(inputs), allowance, __version__)
     key = f"{name}-{tokenize(call.keys)}", call.step.__dask_tokenize__()
-    node = Task(key, call, *map(TaskRef, inputs), _data_producer=queued)
+    node = dask_internals.task_node(key, call, list(inputs), queued=queued)
     return _delayed(key, node, list(inputs.values()))
 
 
 def holding(key: Key, future: Any) -> Delayed:
-    """A task that a cluster already has, through its future."""
+    """Refer to a task that a cluster already has, through its future."""
     return _delayed(key, future)
 
 
 def known(key: Key, value: Any) -> Delayed:
-    """A value that is already there, under its key."""
-    return _delayed(key, DataNode(key, value))
+    """Make a value of this process an input of tasks, under the given key."""
+    return _delayed(key, dask_internals.DataNode(key, value))
 
 
 def _stack(*pieces: Array) -> Array:
@@ -126,7 +122,7 @@ def _stack(*pieces: Array) -> Array:
 
 
 def array(name: str, values: Array) -> Delayed:
-    """An array of this process as an input of tasks. It travels in pieces of ``MESSAGE_BYTES``."""
+    """Make an array an input of tasks. The array travels in pieces of ``MESSAGE_BYTES``."""
     rows = MESSAGE_BYTES // max(values[0].nbytes, 1)
     pieces = [values[some] for some in spans(0, len(values), rows)]
     sent = [known(f"{name}-{tokenize(piece)}", piece) for piece in pieces]
@@ -134,27 +130,41 @@ def array(name: str, values: Array) -> Delayed:
 
 
 def tree(
-    name: str, merge: Callable[[Any, Any], Any], parts: Sequence[Delayed], allowance: Allowance
+    name: str,
+    merge: Callable[..., Any],
+    parts: Sequence[Delayed | Step],
+    allowance: Allowance,
+    fan_in: int = 2,
 ) -> Delayed:
-    """All the parts merged, in pairs and in a fixed order.
+    """Return the task that merges all the parts, ``fan_in`` neighbours at a time.
 
-    Dask merges a pair as soon as both are there. So about log₂ of the parts wait at any time, and
-    a worker that stalls holds up only the merges above its own parts.
+    The order is fixed, so a result that is made again is the same to the last bit. Dask merges
+    neighbours as soon as they are there. So about log₂ of the parts wait at any time, and a worker
+    that stalls holds up only the merges above its own parts.
     """
-    if len(parts) == 1:
+    if len(parts) == 1 and isinstance(parts[0], Delayed):
         return parts[0]
-    half = (len(parts) + 1) // 2
-    halves = (tree(name, merge, some, allowance) for some in (parts[:half], parts[half:]))
-    return task(name, merge, *halves, allowance=allowance)
+    if len(parts) <= fan_in:
+        return task(name, merge, *parts, allowance=allowance)
+    neighbours = spans(0, len(parts), fan_in)
+    merged = [tree(name, merge, parts[some], allowance, fan_in) for some in neighbours]
+    return tree(name, merge, merged, allowance, fan_in)
 
 
 def flattened(tasks: Sequence[Delayed]) -> Graph:
-    """One graph with all that the tasks need, and nothing else."""
+    """Return one graph with all that the tasks need, and nothing else."""
     layers = {name: layer for one in tasks for name, layer in one.dask.layers.items()}
     graph = {key: node for layer in layers.values() for key, node in layer.items()}
     return dict(cull(graph, [one.key for one in tasks])[0])
 
 
 def is_queued(node: Any) -> bool:
-    """Whether a node of a graph is one of our queued tasks, which do nearly all of the work."""
-    return isinstance(node, Task) and isinstance(node.func, Call) and node.data_producer
+    """Tell whether a graph's node is one of our queued tasks, which do nearly all of the work."""
+    is_ours = isinstance(dask_internals.function_of(node), Call)
+    return is_ours and dask_internals.is_marked_as_queued(node)
+
+
+def memory_needed(one: Delayed) -> int:
+    """Return the least memory of a worker for a task. A job's tasks all need the same."""
+    call = dask_internals.function_of(dask_internals.last_node(one))
+    return call.allowance.needs if isinstance(call, Call) else 0

@@ -11,10 +11,9 @@ import dask
 import distributed
 import numpy as np
 from distributed import Future, Reschedule
-from distributed.core import Status
 
 from ..linalg.arrays import Array
-from . import graph, roster
+from . import dask_internals, graph, roster
 from .cluster import ClusterExecutor
 
 _PATIENCE = 30.0  # seconds for every worker to answer
@@ -24,7 +23,7 @@ _POLL = 0.05  # seconds between questions to the scheduler
 def ask_every_worker(
     executor: ClusterExecutor, function: Callable[..., Any], *arguments: Any
 ) -> dict[str, Any]:
-    """Each worker's answer or exception, by address. It waits for a first worker."""
+    """Return each worker's answer or exception by its address, once there is a first worker."""
     addresses = executor.addresses(wait=True)
     asked = {a: roster.ask(executor.client, a, function, *arguments) for a in addresses}
     concurrent.futures.wait(asked.values(), _PATIENCE)
@@ -40,12 +39,6 @@ def _unpickle_and_call(payload: Array) -> Any:
     function, annotations = pickle.loads(payload.tobytes())
     with dask.annotate(**annotations):
         return function()
-
-
-def _is_owned(key: Any, dask_scheduler: Any = None) -> bool:
-    """Whether the scheduler has the task, and would keep it if its client left."""
-    owners = getattr(dask_scheduler.tasks.get(key), "who_wants", None) or ()
-    return any(owner.client_key == "fire-and-forget" for owner in owners)
 
 
 def hand_over(executor: ClusterExecutor, key: str, function: Callable[[], Any]) -> "Future[Any]":
@@ -64,13 +57,11 @@ def hand_over(executor: ClusterExecutor, key: str, function: Callable[[], Any]) 
         distributed.fire_and_forget(future)
     while True:
         with executor.connected():
-            if future.done() or client.run_on_scheduler(_is_owned, future.key):
+            if future.done() or client.run_on_scheduler(
+                dask_internals.is_fire_and_forget, future.key
+            ):
                 return future
         time.sleep(_POLL)
-
-
-def _forgive(key: Any, dask_scheduler: Any = None) -> None:
-    dask_scheduler.tasks[key].suspicious = 0
 
 
 def forgive(client: distributed.Client, key: Any) -> None:
@@ -79,14 +70,10 @@ def forgive(client: distributed.Client, key: Any) -> None:
     Dask gives a task up after a few, which a long run on a cluster with a wall time would soon
     reach. The caller must then keep a count of its own.
     """
-    client.run_on_scheduler(_forgive, key)
+    client.run_on_scheduler(dask_internals.forget_deaths, key)
 
 
 def move_if_closing() -> None:
-    """In a task that has failed: if its worker is shutting down, that is why. Have it moved."""
-    if distributed.get_worker().status in (
-        Status.closing,
-        Status.closed,
-        Status.closing_gracefully,
-    ):
+    """Have the calling task moved if its worker is shutting down, which makes tasks fail."""
+    if dask_internals.is_closing(distributed.get_worker()):
         raise Reschedule

@@ -5,13 +5,13 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
-from dask.blockwise import blockwise
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import DataNode
+
+from .dask_internals import DataNode, blockwise
 
 
 class Layers:
-    """A graph that grows by layers, each known by its key. ``sizes`` are those of the axes."""
+    """This graph grows by layers, each known by its key. ``sizes`` are those of the axes."""
 
     def __init__(self, sizes: Mapping[str, int], token: str) -> None:
         self._sizes, self._token = sizes, token
@@ -21,15 +21,12 @@ class Layers:
 
     def constant(self, name: str, value: Any) -> str:
         key = f"{name}-{self._token}"
-        self._layers[key], self._dims[key], self._inputs[key] = (
-            {(key,): DataNode(None, value)},
-            (),
-            set(),
-        )
+        self._layers[key] = {(key,): DataNode(None, value)}
+        self._dims[key], self._inputs[key] = (), set()
         return key
 
     def positions(self, dim: str) -> str:
-        """A layer with each position on an axis."""
+        """Add a layer with each position on an axis."""
         key = f"position-{dim}-{self._token}"
         self._layers[key] = {(key, i): DataNode(None, i) for i in range(self._sizes[dim])}
         self._dims[key], self._inputs[key] = (dim,), set()
@@ -38,7 +35,7 @@ class Layers:
     def mapped(
         self, name: str, function: Callable[..., Any], dims: Sequence[str], *inputs: str
     ) -> str:
-        """A layer that calls ``function`` on its inputs' blocks. It is whole on any new axis."""
+        """Add a layer that calls ``function`` on its inputs' blocks, whole on any new axis."""
         key, known = f"{name}-{self._token}", {dim for one in inputs for dim in self._dims[one]}
         self._layers[key] = blockwise(
             function,
@@ -52,7 +49,7 @@ class Layers:
         return key
 
     def array(self, key: str, cut: Sequence[str], dtype: str) -> da.Array:
-        """A layer as an array, with one block for each position on the axes ``cut``."""
+        """Return a layer as an array, with one block for each position on the axes ``cut``."""
         needed, reached = [key], {key}
         for one in needed:
             needed += self._inputs[one] - reached

@@ -8,22 +8,18 @@ from typing import Any
 import dask.local
 import dask.multiprocessing
 import dask.threaded
-from dask.callbacks import Callback
 from dask.delayed import Delayed
 from dask.typing import Key
 from dask.utils import key_split
 
 from .. import cautions
+from . import dask_internals
 from .allowance import limit_kept_between_tasks
 from .executor import Executor, Receiver
 from .graph import flattened, is_queued, known, task
 from .resources import Worker, this_process
 
 _BATCH = 64  # tasks for each thread in one graph
-
-
-class _Interrupted(BaseException):
-    """Carries an exception of ours through the scheduler, where it could pass for a task's."""
 
 
 def _fail(error: Exception) -> None:
@@ -90,7 +86,7 @@ class LocalExecutor(Executor):
             self._pool.shutdown(wait=False, cancel_futures=True)
 
     def _run(self, batch: list[tuple[Delayed, Receiver]]) -> None:
-        """An exception ends the whole graph, so halve what is left until its owner is alone."""
+        """Run a batch. An exception ends a whole graph, so halve it until the culprit is alone."""
         self.check_stop()
         waiting: dict[Key, list[Receiver]] = {}
         for one, receive in batch:
@@ -107,7 +103,7 @@ class LocalExecutor(Executor):
     def _attempt(
         self, tasks: list[Delayed], waiting: dict[Key, list[Receiver]]
     ) -> Exception | None:
-        """Compute, taking each task out of ``waiting`` as it ends. Returns a task's exception."""
+        """Compute, taking each task out of ``waiting`` as it ends. Return any task's exception."""
         graph, keys = flattened(tasks), list(waiting)
         turns = {key: turn for turn, key in enumerate(keys)}
 
@@ -115,26 +111,28 @@ class LocalExecutor(Executor):
             for receive in waiting.pop(key, ()):
                 receive(result)
 
-        def after_task(key: Key, result: Any, _: Any, state: Any, *rest: Any) -> None:
+        own_errors: list[Exception] = []  # which must not pass for a task's
+
+        def after_task(key: Key, result: Any, ready: list[Key]) -> None:
             try:
                 if key not in turns and len(turns) > 1:
-                    _in_turn(state["ready"], turns)
+                    _in_turn(ready, turns)
                 if is_queued(graph.get(key)):
                     self.watcher.advance(key_split(key), 1)
                 deliver(key, result)
                 self.check_stop()
             except Exception as error:
-                raise _Interrupted(error) from None
+                own_errors.append(error)
+                raise
 
-        # A Callback context would be global, and so would also fire for other threads' sweeps.
-        callbacks = [*Callback.active, (None, None, None, after_task, None)]
+        callbacks = dask_internals.callbacks_with(after_task)
         try:
             # Dask's threads inherit this context, but their stacks do not lead to the user.
             with limit_kept_between_tasks(), cautions.redirected(cautions.at_the_users_line()):
                 results = self._get(graph, keys, callbacks=callbacks, **self._options())
-        except _Interrupted as interrupted:
-            raise interrupted.args[0] from None
         except Exception as error:
+            if own_errors:
+                raise
             return error
         for key, result in zip(keys, results, strict=True):  # where no callback was made
             deliver(key, result)

@@ -1,15 +1,15 @@
 """What the workers have, and how much of it a plan may use."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 import dask
-from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
 
+from . import dask_internals
 from .allowance import Allowance
-from .memory import CEILING, MEMORY_LIMIT, Ceiling
 
 ENTRY = 8  # bytes of a float64
 _IDLE = 280 * 10**6  # bytes that a worker needs for Python, its libraries and BLAS buffers
@@ -21,11 +21,56 @@ _RESIDENT = 0.2  # of what is usable, for chunks of a data set that wait for the
 # megabytes then still work as a budget for arrays, and a limit of 470 MB counts like a worker's.
 _IDLE_SHARE_OF_A_BUDGET = 1 / 3
 _IDLE_SHARE_OF_A_FUTURE_WORKER = 0.6
+# For each version of cgroups: its mount under /sys/fs/cgroup, and its files with limits.
+_CGROUPS_1 = "memory", ("memory.limit_in_bytes",)
+_CGROUPS_2 = "", ("memory.max", "memory.high")
+
+
+class Ceiling(NamedTuple):
+    """A ceiling limits the memory of several processes together."""
+
+    memory: int
+    cgroup: str | None  # that sets it. None if it is the machine's, which Dask knows of.
+
+
+def _lines(path: Path) -> list[str]:
+    """Return the lines of a file, or none on a system that lacks the file."""
+    try:
+        return path.read_text("utf-8", "replace").splitlines()
+    except OSError:
+        return []
+
+
+def _cgroup_ceilings(root: Path) -> Iterator[Ceiling]:
+    """Yield the limits of this process's cgroup and of all its ancestors, which also bind it."""
+    for line in _lines(root / "proc/self/cgroup"):
+        _, controllers, own = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        mount, files = _CGROUPS_1 if controllers else _CGROUPS_2
+        for cgroup in (PurePosixPath(own), *PurePosixPath(own).parents):
+            folder = root / "sys/fs/cgroup" / mount / cgroup.relative_to("/")
+            for file in files:
+                for limit in filter(str.isdigit, _lines(folder / file)):  # or else it is "max"
+                    yield Ceiling(int(limit), str(cgroup))
+
+
+def lowest_ceiling(root: Path = Path("/")) -> Ceiling:
+    """Return the tightest limit on this process's memory.
+
+    Dask reads only the root cgroup, and so misses what systemd or a batch system has set.
+    """
+    known = Ceiling(dask_internals.MACHINE_MEMORY, None)
+    return min([known, *_cgroup_ceilings(root)], key=lambda ceiling: ceiling.memory)
+
+
+CEILING = lowest_ceiling()
+MEMORY_LIMIT = CEILING.memory
 
 
 @dataclass(frozen=True)
 class Worker:
-    """A process that runs tasks. ``enforced`` if Dask kills it for passing ``memory`` bytes."""
+    """A worker is a process that runs tasks. Dask kills it above ``memory``, if ``enforced``."""
 
     threads: int
     memory: int
@@ -34,7 +79,7 @@ class Worker:
 
 
 class MemorySettings(NamedTuple):
-    """How a Dask worker's memory is managed. Only its own process knows."""
+    """These settings manage a Dask worker's memory. Only the worker's process knows them."""
 
     ceiling: Ceiling
     spills: bool
@@ -42,15 +87,12 @@ class MemorySettings(NamedTuple):
 
     @classmethod
     def of(cls, dask_worker: Any) -> "MemorySettings":
-        manager = dask_worker.memory_manager
-        spills = manager.memory_target_fraction or manager.memory_spill_fraction
-        pause = manager.memory_pause_fraction or dask.config.get(
-            "distributed.worker.memory.terminate"
-        )
-        return cls(CEILING, bool(manager.memory_limit and spills), pause or _USUAL_PAUSE)
+        killed_at = dask.config.get("distributed.worker.memory.terminate")
+        pause = dask_internals.pause_fraction(dask_worker) or killed_at or _USUAL_PAUSE
+        return cls(CEILING, dask_internals.spills(dask_worker), pause)
 
     def worker(self, threads: int, limit: int | None, all_limits: int = 0) -> Worker:
-        """A worker with this ``limit``. Those that share its cgroup have ``all_limits`` in all."""
+        """Describe a worker with this ``limit``, in a cgroup whose workers have ``all_limits``."""
         nominal = memory = limit or self.ceiling.memory
         if self.ceiling.cgroup and max(all_limits, nominal) > self.ceiling.memory:
             memory = nominal * self.ceiling.memory // max(all_limits, nominal)
@@ -62,13 +104,13 @@ class MemorySettings(NamedTuple):
 
 
 def this_process() -> Worker:
-    threads = dask.config.get("num_workers", None) or CPU_COUNT
+    threads = dask.config.get("num_workers", None) or dask_internals.CPU_COUNT
     return Worker(threads, MEMORY_LIMIT, enforced=False, spills=False)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Budget:
-    """What a plan may count on: ``workers`` that each have at least these threads and bytes."""
+    """A plan may count on so many ``workers``, each with at least these threads and bytes."""
 
     workers: int
     threads: int
@@ -82,23 +124,24 @@ class Budget:
     held: int = 0  # bytes of that limit that the steering takes
 
     def beside(self, held: int) -> "Budget":
-        """What is left when the process that steers holds so many bytes throughout."""
-        room = self.client_memory // 2 if self.is_the_client else self.client_memory
-        return replace(self, client_memory=max(room - held, 0), held=held * self.is_the_client)
+        """Return what is left if the process that steers holds so many bytes throughout."""
+        if self.is_the_client:
+            return replace(self, client_memory=max(self.client_memory // 2 - held, 0), held=held)
+        return replace(self, client_memory=max(self.client_memory - held, 0), held=0)
 
     @property
     def entries(self) -> float:
-        """Float64 entries that the tasks and results on one worker may hold together."""
+        """The tasks and results on one worker may hold so many float64 entries together."""
         return (_USABLE * self.limit - self.idle - self.held) / ENTRY
 
     @property
     def unspilled(self) -> float:
-        """Entries of results that one worker keeps in memory for as long as they are wanted."""
+        """One worker keeps so many entries of results in memory without spilling any."""
         return min(self.entries, _UNSPILLED * self.limit / ENTRY)
 
     @property
     def for_samples(self) -> float:
-        """Bytes of a data set's chunks that may wait on one worker."""
+        """So many bytes of a data set's chunks may wait on one worker."""
         return _RESIDENT * ENTRY * self.entries
 
     @property
@@ -106,20 +149,20 @@ class Budget:
         return self.workers * self.threads
 
     def limit_for(self, entries: float) -> int:
-        """The memory limit that would leave room for so many entries."""
+        """Return the memory limit that would leave room for so many entries."""
         size = ENTRY * entries + self.held
         share = self.idle / self.limit
         idle = _IDLE if self.idle == _IDLE else min(_IDLE, size * share / (_USABLE - share))
         return int((size + idle) / _USABLE) + 1
 
     def allowance(self, entries: float, *, threads: int, share: float) -> Allowance:
-        """For a task of a job that takes ``entries`` on a worker."""
+        """Return the allowance for a task of a job that takes ``entries`` on a worker."""
         needs = min(int((ENTRY * entries + _IDLE) / _USABLE), self.smallest)
         return Allowance(threads=threads, share=share, needs=needs)
 
 
 def parse_limit(memory_limit: str | int | None) -> int | None:
-    """A user's memory limit in bytes."""
+    """Return a user's memory limit in bytes."""
     if memory_limit is None:
         return None
     try:
@@ -134,7 +177,7 @@ def parse_limit(memory_limit: str | int | None) -> int | None:
 
 
 def budgets(workers: Sequence[Worker], memory_limit: int | None) -> tuple[Budget, ...]:
-    """The budget of all the workers, then that of all but the smallest, and so on upwards."""
+    """Return the budget of all the workers, then of all but the smallest, and so on upwards."""
     found: dict[int, Budget] = {}
     for worker in sorted(workers, key=lambda worker: worker.memory):
         limit = memory_limit or worker.memory
@@ -157,7 +200,7 @@ def budgets(workers: Sequence[Worker], memory_limit: int | None) -> tuple[Budget
 
 
 def future_budget(workers: int, threads: int, limit: int, like: Worker | None = None) -> Budget:
-    """The budget of a cluster that does not exist yet.
+    """Return the budget of a cluster that does not exist yet.
 
     Its workers spill if the one that they are ``like`` does, or else as Dask is configured here.
     """

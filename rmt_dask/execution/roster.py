@@ -1,19 +1,19 @@
 """Who is in a cluster: each worker's size, its version of this package, and whether it answers."""
 
-import asyncio
 import concurrent.futures
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import distributed
 from distributed import Client
 
 from .._version import __version__
+from . import dask_internals
 from .errors import ClusterError, check_version
 from .graph import Call
-from .memory import MEMORY_LIMIT, Ceiling
-from .resources import MemorySettings, Worker
+from .resources import MEMORY_LIMIT, Ceiling, MemorySettings, Worker
 
 INTERVAL = 1.0  # seconds between looks at the cluster
 SILENCE = 10.0  # seconds without a heartbeat, after which a worker is reported
@@ -22,7 +22,7 @@ _PRESUMED = MemorySettings(Ceiling(MEMORY_LIMIT, None), spills=True, pause=1)  #
 
 
 def inspector() -> Callable[..., tuple[str | None, MemorySettings | None]]:
-    """A function that gives the package's version and, on a worker, its memory settings.
+    """Return a function that gives the package's version and, on a worker, its memory settings.
 
     A nested function is pickled by value, and so runs even where this package is missing.
     """
@@ -34,7 +34,7 @@ def inspector() -> Callable[..., tuple[str | None, MemorySettings | None]]:
         except (ImportError, AttributeError):
             return None, None
         # On the scheduler, Dask passes that in the place of a worker.
-        if version != ours or not hasattr(dask_worker, "memory_manager"):
+        if version != ours or not isinstance(dask_worker, distributed.Worker):
             return version, None
         from . import resources
 
@@ -55,31 +55,11 @@ def ask(
         answers = await client.run(function, *arguments, workers=[address], on_error="return")
         return answers[address]
 
-    return asyncio.run_coroutine_threadsafe(call(), client.loop.asyncio_loop)
-
-
-def _free_the_slots(silent: set[str], dask_scheduler: Any) -> None:
-    """On the scheduler: discount our tasks that wait for data on ``silent`` workers.
-
-    Dask gives a worker about one task more than it has threads. Two merges that wait for a stalled
-    worker would so keep all queued work from a healthy one, although they use none of its threads.
-    """
-
-    def is_stuck(task: Any) -> bool:
-        holders = ({worker.address for worker in one.who_has or ()} for one in task.dependencies)
-        is_ours = isinstance(getattr(task.run_spec, "func", None), Call)
-        return is_ours and any(addresses <= silent for addresses in holders)
-
-    for address in dask_scheduler.workers.keys() - silent:
-        worker = dask_scheduler.workers[address]
-        for task in filter(is_stuck, worker.processing - worker.long_running):
-            worker.add_to_long_running(task)
-        dask_scheduler.check_idle_saturated(worker)
-    dask_scheduler.stimulus_queue_slots_maybe_opened(stimulus_id=f"silence-{time.time()}")
+    return dask_internals.on_event_loop(client, call())
 
 
 def _names(annotations: Mapping[str, Any]) -> set[str]:
-    """The addresses, names and hosts of the only workers that ``dask.annotate`` allows, if any."""
+    """Return the addresses, names or hosts to which ``dask.annotate`` restricts tasks, if any."""
     given = annotations.get("workers")
     if given is None or callable(given) or annotations.get("allow_other_workers"):
         return set()
@@ -87,7 +67,7 @@ def _names(annotations: Mapping[str, Any]) -> set[str]:
 
 
 def _allowed(listing: Mapping[str, Any], annotations: Mapping[str, Any]) -> list[str]:
-    """The workers that may take tasks with these annotations."""
+    """Return the workers that may take tasks with these annotations."""
     names, needed = _names(annotations), annotations.get("resources")
     needed = needed if isinstance(needed, Mapping) else {}
     allowed = []
@@ -100,7 +80,7 @@ def _allowed(listing: Mapping[str, Any], annotations: Mapping[str, Any]) -> list
 
 
 class Roster:
-    """The cluster's workers, as of the last ``update``."""
+    """A roster lists the cluster's workers, as of the last ``update``."""
 
     def __init__(
         self, client: Client, say: Callable[[str], None], annotations: Mapping[str, Any]
@@ -127,7 +107,7 @@ class Roster:
         if not self._scheduler_checked:
             check_version("The scheduler", self._client.run_on_scheduler(inspector())[0])
             self._scheduler_checked = True
-        listing = self._client.sync(self._client.scheduler.identity, n_workers=-1)["workers"]
+        listing = dask_internals.worker_listing(self._client)
         self._listen({address: info["last_seen"] for address, info in listing.items()})
         self._report_pauses(
             [address for address in listing if listing[address]["status"] == "paused"]
@@ -147,7 +127,7 @@ class Roster:
         self._updated = time.monotonic()
 
     def _settings(self, address: str) -> MemorySettings:
-        """What a worker has answered. One with another version of this package is refused."""
+        """Return a worker's answer. Refuse a worker with another version of this package."""
         inspection = self._inspections[address]
         if not inspection.done():
             return _PRESUMED
@@ -161,7 +141,7 @@ class Roster:
         return settings
 
     def _sized(self, listing: Mapping[str, Any]) -> dict[str, Worker]:
-        """Workers in one cgroup share its memory, in proportion to their own limits."""
+        """Describe the workers. Those in one cgroup share it in proportion to their own limits."""
         settings = {address: self._settings(address) for address in listing}
         limits: Counter[tuple[str, Ceiling]] = Counter()
         for address, info in listing.items():
@@ -177,7 +157,7 @@ class Roster:
         }
 
     def _report_pauses(self, paused: list[str]) -> None:
-        """A paused worker still sends heartbeats, so it never counts as silent."""
+        """Report lasting pauses. A paused worker still sends heartbeats, so is never silent."""
         now = time.monotonic()
         self._paused_since = {address: self._paused_since.get(address, now) for address in paused}
         lasting = {address for address, since in self._paused_since.items() if now >= since + PAUSE}
@@ -190,7 +170,7 @@ class Roster:
         self._reported_pauses = lasting
 
     def _listen(self, heartbeats: dict[str, float]) -> None:
-        """Heartbeats have the scheduler's time, so only their changing counts."""
+        """Report silent workers. Heartbeats have the scheduler's time, so only a change counts."""
         now, before = time.monotonic(), self._heartbeats
         self._heartbeats = {
             address: before[address] if before.get(address, [None])[0] == beat else (beat, now)
@@ -207,4 +187,4 @@ class Roster:
             )
         self._silent = silent
         if silent:
-            self._client.run_on_scheduler(_free_the_slots, silent)
+            self._client.run_on_scheduler(dask_internals.free_blocked_slots, silent, Call)

@@ -88,22 +88,23 @@ class Context:
         """Whether the chunks are too many for the workers to hold."""
         return self.recipe.source.stored_bytes() > self.budget.for_samples * self.budget.workers
 
-    def reduce(
+    def map_reduce(
         self,
         name: str,
+        steps: Sequence[Step],
         merge: Callable[[Any, Any], Any],
-        readers: Sequence[Delayed],
         allowance: Allowance,
+        **options: Any,
     ) -> Delayed:
-        """``Executor.reduce`` for one pass over the samples.
+        """Make one pass over the samples, with the ``options`` of ``Executor.map_reduce``.
 
         Dask's own order may load every chunk of a graph before it frees one. So of large data it
         sees only two portions at a time, which together fit the workers.
         """
-        if not self.is_large:
-            return self.executor.reduce(name, merge, readers, allowance)
-        share = self.budget.for_samples / self.recipe.source.stored_bytes() / 2
-        return self.executor.reduce(name, merge, readers, allowance, share * len(readers))
+        if self.is_large:
+            share = self.budget.for_samples / self.recipe.source.stored_bytes() / 2
+            options["per_worker"] = share * len(steps)
+        return self.read_through(self.executor.map_reduce(name, steps, merge, allowance, **options))
 
     def read_through(self, reader: Delayed) -> Delayed:
         """Let a task that reads large data end, and keep its result, before another is submitted.
@@ -164,11 +165,8 @@ class Context:
         return self._merged(split, size, allowance, _preprocess.target_moments)
 
     def _merged(self, split: Split, size: int, allowance: Allowance, *call: Any) -> Moments:
-        each = [
-            task("moments", *call, block.rows, allowance=allowance, queued=True)
-            for block in self.raw_blocks(split, size)
-        ]
-        total = self.reduce("sum-moments", _preprocess.merge, each, allowance)
+        steps = [Step(*call, block.rows) for block in self.raw_blocks(split, size)]
+        total = self.map_reduce("moments", steps, _preprocess.merge, allowance)
         merged: Moments = self.executor.compute([total])[0]
         return merged
 

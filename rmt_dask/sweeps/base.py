@@ -15,8 +15,7 @@ from .. import checks
 from ..execution import resources
 from ..execution.choice import executor_for, stepping_aside, would_block_its_client
 from ..execution.executor import Executor
-from ..execution.memory import MEMORY_LIMIT
-from ..execution.resources import Budget
+from ..execution.resources import MEMORY_LIMIT, Budget
 from ..store.grid import positions
 from ..store.location import Location
 from . import estimates, schema

@@ -92,7 +92,7 @@ def test_a_paused_worker_is_reported(caplog, monkeypatch):
     ],
 )
 def test_the_limit_of_a_nested_cgroup_is_found(membership, files, tmp_path):
-    from rmt_dask.execution.memory import lowest_ceiling
+    from rmt_dask.execution.resources import lowest_ceiling
 
     assert lowest_ceiling(tmp_path).memory == MEMORY_LIMIT  # as on a system without cgroups
     texts = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
@@ -103,7 +103,7 @@ def test_the_limit_of_a_nested_cgroup_is_found(membership, files, tmp_path):
 
 
 def test_workers_in_one_cgroup_share_its_limit(monkeypatch):
-    from rmt_dask.execution.memory import Ceiling
+    from rmt_dask.execution.resources import Ceiling
 
     monkeypatch.setattr("rmt_dask.execution.resources.CEILING", Ceiling(2**31, "/job"))
     with in_this_process(workers=2) as client:

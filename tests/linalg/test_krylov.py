@@ -10,13 +10,13 @@ from oracles import run
 from routes import using
 
 import rmt_dask as rmt
-from rmt_dask.execution.panels import Panels
 from rmt_dask.linalg import routines
 from rmt_dask.linalg.arrays import spans, squared_error
 from rmt_dask.linalg.krylov.lanczos import Lanczos, Operator
 from rmt_dask.linalg.krylov.partition import Split, summed
 from rmt_dask.linalg.precision import DOUBLE
 from rmt_dask.readouts import iterative
+from rmt_dask.solvers.iterative.panels import Panels
 
 DATA = rmt.datasets.teacher(test_size=60)
 ERRORS = ["train_mse", "test_mse"]

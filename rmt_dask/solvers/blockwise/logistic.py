@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ...execution import graph
-from ...execution.graph import task
+from ...execution.graph import Step
 from ...execution.resources import ENTRY, Budget
 from ...linalg import routines
 from ...linalg.arrays import Array, Rows, Values, added, predict
@@ -138,17 +138,12 @@ class _Passes:
         return self.context.preprocessing(self.network.tile, self.job.allowance).targets
 
     def total(self, name: str, split: Any, function: Any, beta: Array) -> Values:
-        context, allowance, sent = (
-            self.context,
-            self.job.allowance,
-            graph.array("coefficients", beta),
-        )
+        context, sent = self.context, graph.array("coefficients", beta)
         size = context.T if split == "train" else context.recipe.source.test_size
-        parts = [
-            task(name, function, sent, block.rows, allowance=allowance, queued=True)
-            for block in tall.even_blocks(context, self.job, split, slice(0, size))
-        ]
-        [found] = context.executor.compute([context.reduce(f"sum-{name}", added, parts, allowance)])
+        blocks = tall.even_blocks(context, self.job, split, slice(0, size))
+        steps = [Step(function, sent, block.rows) for block in blocks]
+        total = context.map_reduce(name, steps, added, self.job.allowance)
+        [found] = context.executor.compute([total])
         return dict(found)
 
     def _training(self, what: str, beta: Array) -> Values:

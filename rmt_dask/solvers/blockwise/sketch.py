@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from dask.delayed import Delayed
 
-from ...execution.graph import task
+from ...execution.graph import Step, task
 from ...execution.resources import Budget
 from ...linalg import routines
 from ...linalg.arrays import Array, Rows, Values
@@ -52,6 +52,24 @@ def _wrong_votes(
         counts.append(model.wrong_votes(F[:, :width], votes.Voters(targets, Y, tested, first)))
         first += len(Y)
     return np.asarray(np.sum(counts, axis=0))
+
+
+def _left_out_pass(context: Context, job: Job, network: Network, model: Delayed, T: int) -> Delayed:
+    """Sum the leave-one-out terms of the first T training samples, given the factored sketch."""
+    targets = context.preprocessing(network.tile, job.allowance).targets
+    blocks = tall.even_blocks(context, job, "train", slice(0, T))
+    steps = [Step(_left_out, network, targets, model, block.rows) for block in blocks]
+    return context.map_reduce("left-out", steps, np.add, job.allowance)
+
+
+def _voting_pass(context: Context, job: Job, network: Network, model: Delayed) -> Delayed:
+    """Count the wrong votes on the test samples, given the factored sketch."""
+    targets = context.preprocessing(network.tile, job.allowance).targets
+    tested, steps, first = context.recipe.source.test_size, [], 0
+    for block in tall.even_blocks(context, job, "test", slice(0, tested)):
+        steps.append(Step(_wrong_votes, network, targets, tested, first, model, block.rows))
+        first += block.size
+    return context.map_reduce("votes", steps, np.add, job.allowance)
 
 
 def _result(
@@ -153,47 +171,13 @@ class SketchTheory(Solver):
         for region, total in zip(job.regions, totals, strict=True):
             fit = task("factor-sketch", _fit, width, region, total, allowance=job.whole_worker)
             [model] = context.executor.persist([fit])
-            passes = _SecondPasses(context, job, network, model)
-            left_out = passes.left_out(region.T) if "loo_mse" in wanted else None
-            wrong = passes.wrong_votes(tested) if "misclassification" in wanted else None
+            left_out = wrong = None
+            if "loo_mse" in wanted:
+                left_out = _left_out_pass(context, job, network, model, region.T)
+            if "misclassification" in wanted:
+                wrong = _voting_pass(context, job, network, model)
             arguments = region.wanted.shape, tested, model, test, left_out, wrong
             yield ((region,), task("errors", _result, *arguments, allowance=job.whole_worker))
-
-
-@dataclass(frozen=True)
-class _SecondPasses:
-    """The sums over single samples, which need the factored sketch."""
-
-    context: Context
-    job: Job
-    network: Network
-    model: Delayed
-
-    @property
-    def _targets(self) -> Targets:
-        return self.context.preprocessing(self.network.tile, self.job.allowance).targets
-
-    def _total(self, name: str, parts: list[Delayed]) -> Delayed:
-        total = self.context.reduce(f"sum-{name}", np.add, parts, self.job.allowance)
-        return self.context.read_through(total)
-
-    def left_out(self, T: int) -> Delayed:
-        allowance, fixed = self.job.allowance, (self.network, self._targets, self.model)
-        blocks = tall.even_blocks(self.context, self.job, "train", slice(0, T))
-        parts = [
-            task("left-out", _left_out, *fixed, block.rows, allowance=allowance, queued=True)
-            for block in blocks
-        ]
-        return self._total("left-out", parts)
-
-    def wrong_votes(self, tested: int) -> Delayed:
-        allowance, fixed = self.job.allowance, (self.network, self._targets, tested)
-        parts, first = [], 0
-        for block in tall.even_blocks(self.context, self.job, "test", slice(0, tested)):
-            arguments = *fixed, first, self.model, block.rows
-            parts.append(task("votes", _wrong_votes, *arguments, allowance=allowance, queued=True))
-            first += block.size
-        return self._total("votes", parts)
 
 
 class _SketchOfGroups(SketchTheory):

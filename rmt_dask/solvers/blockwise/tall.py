@@ -1,5 +1,6 @@
 """Simulation for n up to T: FᵀF is summed over blocks of samples, and every task has all of W."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +12,7 @@ from dask.delayed import Delayed
 from ...datasets import preprocessing
 from ...datasets.preprocessing import Moments
 from ...datasets.source import Split
-from ...execution.graph import task
+from ...execution.graph import Step, task
 from ...linalg.arrays import Array, Rows, Values, added, predict, spans
 from ...linalg.precision import Precision
 from ...models.features import FeatureMap, Scratch, rounded
@@ -92,24 +93,17 @@ def summaries(
     sizes: Sequence[int],
 ) -> Iterator[Delayed]:
     """The first pass. Each of the ascending sizes adds its further samples to the last one's."""
-    allowance, totals = job.allowance, list[Delayed]()
-    merge = partial(_merge, summary)
-    for summed, size in zip([0, *sizes], sizes, strict=False):
-        parts = [
-            task(
-                f"feature-{summary.name}",
-                _summarise,
-                network,
-                summary,
-                n,
-                block.rows,
-                allowance=allowance,
-                queued=True,
-            )
-            for block in even_blocks(context, job, split, slice(summed, size))
-        ]
-        totals = [context.reduce(f"sum-{summary.name}", merge, totals + parts, allowance)]
-        total = context.read_through(totals[0])
+    merge, total = partial(_merge, summary), None
+    for summed, size in itertools.pairwise([0, *sizes]):
+        blocks = even_blocks(context, job, split, slice(summed, size))
+        total = context.map_reduce(
+            f"feature-{summary.name}",
+            [Step(_summarise, network, summary, n, block.rows) for block in blocks],
+            merge,
+            job.allowance,
+            merge_name=f"sum-{summary.name}",
+            start=total,
+        )
         if split == "train" and size == context.T:
             [context.train_targets] = context.executor.persist([task("targets", getitem, total, 1)])
         yield task("summary", getitem, total, 0)
@@ -181,17 +175,8 @@ class TallSimulation(BlockwiseSimulation):
         """The second pass, over the test set."""
         allowance, tile = job.allowance, job.cost.layout.tile
         targets = context.preprocessing(tile, allowance).targets
-        parts = [
-            task(
-                "predict",
-                network.losses,
-                job.request.measures,
-                targets,
-                block.rows,
-                *fits,
-                allowance=allowance,
-                queued=True,
-            )
+        steps = [
+            Step(network.losses, job.request.measures, targets, block.rows, *fits)
             for block in context.blocks("test", tile, allowance)
         ]
-        return context.read_through(context.reduce("sum-losses", added, parts, allowance))
+        return context.map_reduce("predict", steps, added, allowance, merge_name="sum-losses")

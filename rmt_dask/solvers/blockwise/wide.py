@@ -1,5 +1,6 @@
 """Simulation for n above T: FFᵀ is summed over blocks of features, and every task has all of X."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 from dask.delayed import Delayed
 
-from ...execution.graph import task
+from ...execution.graph import Step, task, tree
 from ...linalg.arrays import Array, Rows, Values, added, joined, predict, spans
 from ...linalg.precision import Precision
 from ...models.features import FeatureMap, Layer, Scratch
@@ -133,24 +134,18 @@ class WideSimulation(BlockwiseSimulation):
         """The first pass. Each width adds its further neurons to the last one's summary."""
         [region], summary, allowance = job.regions, self.summary, job.allowance
         fitter = self._fitter(job.request, context.preprocessing(network.tile, allowance).targets)
-        totals, summed = list[Delayed](), 0
+        total, summed = None, 0
         for n, penalties in zip(region.axes["n"].tolist(), region.gammas.T * region.T, strict=True):
-            parts = [
-                task(
-                    f"feature-{summary.name}",
-                    network.summarise,
-                    summary,
-                    neurons,
-                    train,
-                    allowance=allowance,
-                    queued=True,
-                )
-                for neurons in _neuron_blocks(summed, n, job)
-            ]
-            total = context.executor.reduce(
-                f"sum-{summary.name}", summary.merge, totals + parts, allowance
+            blocks = _neuron_blocks(summed, n, job)
+            total = context.executor.map_reduce(
+                f"feature-{summary.name}",
+                [Step(network.summarise, summary, neurons, train) for neurons in blocks],
+                summary.merge,
+                allowance,
+                merge_name=f"sum-{summary.name}",
+                start=total,
             )
-            totals, summed = [total], n
+            summed = n
             fit = task(
                 "solve-ridge", fitter, penalties, n, total, train, allowance=job.whole_worker
             )
@@ -174,22 +169,14 @@ class WideSimulation(BlockwiseSimulation):
             if losses:  # or the pieces of several stages and jobs would all be in memory
                 executor.wait(losses[-1])
             [test] = executor.persist([_in_one_piece(context, job, blocks[piece])])
-            parts = (
-                task(
-                    "predict",
-                    network.predict,
-                    neurons,
-                    absent,
-                    train,
-                    test,
-                    *fits,
-                    allowance=allowance,
-                    queued=True,
-                )
-                for absent, (start, stop) in enumerate(zip([0, *widths], widths, strict=False))
+            steps = (
+                Step(network.predict, neurons, absent, train, test, *fits)
+                for absent, (start, stop) in enumerate(itertools.pairwise([0, *widths]))
                 for neurons in _neuron_blocks(start, stop, job)
             )
-            predictions = executor.reduce("sum-predictions", np.add, parts, allowance)
+            predictions = executor.map_reduce(
+                "predict", steps, np.add, allowance, merge_name="sum-predictions"
+            )
             score = task(
                 "score",
                 _score,
@@ -199,4 +186,4 @@ class WideSimulation(BlockwiseSimulation):
                 allowance=allowance,
             )
             losses += executor.persist([score])
-        return executor.reduce("sum-losses", added, losses, allowance)
+        return executor.persist([tree("sum-losses", added, losses, allowance)])[0]

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ...execution.panels import fan_in
 from ...execution.resources import ENTRY, Budget
 from ...linalg.krylov.basis import SEGMENT
 from ...linalg.krylov.lanczos import IterativeOptions
@@ -12,6 +11,7 @@ from ...linalg.precision import Precision
 from ...readouts import iterative
 from ...theory import from_products
 from ..cost import FLOPS, TASK_SECONDS, Cost, Layout, Size, fastest, layouts
+from .panels import fan_in
 
 _LEAST_STEPS = 12  # that there must be room for
 _USUAL_STEPS = 25

@@ -6,8 +6,6 @@ from functools import partial
 from typing import NamedTuple
 
 from ...datasets.source import Split as Which
-from ...execution.panels import Panels
-from ...execution.tiled import Axis, Maker, TiledMatrix
 from ...linalg.arrays import Array, Rows, joined, spans
 from ...linalg.krylov.partition import Split
 from ...linalg.precision import DOUBLE, Precision
@@ -18,6 +16,8 @@ from ...theory import from_products
 from ..base import Job, Region
 from ..context import Context, packed
 from ..dense import theory as dense_theory
+from .panels import Panels
+from .tiled import Axis, Maker, TiledMatrix
 
 
 def _kernel_tile(

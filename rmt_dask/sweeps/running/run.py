@@ -10,8 +10,7 @@ from ...execution import resources
 from ...execution.choice import stepping_aside
 from ...execution.errors import WorkersChanged
 from ...execution.executor import Executor
-from ...execution.memory import MEMORY_LIMIT
-from ...execution.resources import Budget, Worker
+from ...execution.resources import MEMORY_LIMIT, Budget, Worker
 from ...solvers.base import Job
 from ...store.buffer import Buffer, Patch
 from ...store.grid import Schema

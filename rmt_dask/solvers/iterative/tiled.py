@@ -14,10 +14,10 @@ import numpy as np
 from dask.delayed import Delayed
 from dask.tokenize import tokenize
 
-from ..linalg.arrays import Array, spans
-from ..linalg.krylov.partition import Split, summed
-from ..linalg.precision import DOUBLE, Precision
-from .graph import Step
+from ...execution.graph import Step
+from ...linalg.arrays import Array, spans
+from ...linalg.krylov.partition import Split, summed
+from ...linalg.precision import DOUBLE, Precision
 from .panels import Panels
 
 _GROWTH = 1.5  # of the workers, after which it pays to make the kept tiles again on all of them

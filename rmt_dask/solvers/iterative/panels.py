@@ -1,4 +1,4 @@
-"""The workers of ``numerics.partition``, as tasks of an executor.
+"""The workers of ``linalg.krylov.partition``, as tasks of an executor.
 
 Every result is persisted, so Dask keeps it where it was made, sends later tasks there, and makes
 it again if that worker is lost.
@@ -10,19 +10,18 @@ from typing import Any
 import numpy as np
 from dask.delayed import Delayed
 
-from ..linalg.arrays import spans
-from ..linalg.krylov.partition import Shared, Split, summed
-from . import graph
-from .allowance import Allowance
-from .executor import Executor
-from .graph import Step
+from ...execution import graph
+from ...execution.allowance import Allowance
+from ...execution.executor import Executor
+from ...execution.graph import Step
+from ...linalg.krylov.partition import Shared, Split, summed
 
 _INLINE_BYTES = 2**12  # a larger array is sent once, and not with each task that takes it
 _LARGEST_FAN_IN = 8
 
 
 def fan_in(workers: int) -> int:
-    """The parts in one merge. More make fewer tasks, but take more memory while they wait."""
+    """Return the parts in one merge. More make fewer tasks, but take more memory as they wait."""
     return min(max(workers, 2), _LARGEST_FAN_IN)
 
 
@@ -32,7 +31,7 @@ def _as_input(argument: Any) -> Any:
 
 
 class Panels:
-    """For one job on so many ``workers``. See ``numerics.partition.Workers``."""
+    """These hold a job's panels on so many workers. See ``linalg.krylov.partition.Workers``."""
 
     def __init__(self, executor: Executor, allowance: Allowance, workers: int) -> None:
         self.executor, self.allowance = executor, allowance
@@ -47,13 +46,7 @@ class Panels:
     def merged(
         self, name: str, merge: Callable[..., Any], parts: Sequence[Delayed | Step]
     ) -> Delayed:
-        """In a fixed order, so that a result which is made again is the same to the last bit."""
-        if len(parts) == 1 and isinstance(parts[0], Delayed):
-            return parts[0]
-        if len(parts) <= self._fan_in:
-            return self.task(name, merge, *parts)
-        neighbours = spans(0, len(parts), self._fan_in)
-        return self.merged(name, merge, [self.merged(name, merge, parts[n]) for n in neighbours])
+        return graph.tree(name, merge, parts, self.allowance, self._fan_in)
 
     def _tasks(self, name: str, function: Callable[..., Any], *arguments: Any) -> list[Delayed]:
         [count] = {len(one.panels) for one in arguments if isinstance(one, Split)}
