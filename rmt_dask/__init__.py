@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from .results.matrices import feature_matrix as feature_matrix
     from .results.matrices import kernel_matrix as kernel_matrix
     from .results.resolvent import Resolvent as Resolvent
-    from .store.grid import StoreError as StoreError
+    from .store.access.errors import StoreError as StoreError
     from .sweeps.planning.plan import Plan as Plan
     from .sweeps.running.future import SweepFuture as SweepFuture
     from .sweeps.running.outcome import SweepError as SweepError
@@ -70,7 +70,7 @@ _HOMES = {
     "Resolvent": "results.resolvent",
     "recommend": "modelling.recommending.choosing",
     "SpectrumSweep": "sweeps.studies.spectrum",
-    "StoreError": "store.grid",
+    "StoreError": "store.access.errors",
     "Sweep": "sweeps.studies.features",
     "SweepError": "sweeps.running.outcome",
     "SweepFuture": "sweeps.running.future",

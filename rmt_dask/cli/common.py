@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 import click
 
-from ..store.transient import retry
+from ..store.access.transient import retry
 
 force = click.option("--overwrite", is_flag=True, help="Replace the output if it is there.")
 

@@ -112,7 +112,7 @@ def run(
             "--scheduler-file."
         )
     with resumable(store):
-        from ..store.location import Location
+        from ..store.access.location import Location
         from ..sweeps.running.outcome import SweepError
         from .scenario import load
 
@@ -186,8 +186,8 @@ def info(store: str) -> None:
 @click.argument("store")
 def cancel(store: str) -> None:
     """Stop the run that is writing STORE, wherever it is. Its finished cells are kept."""
-    from ..store import live
-    from ..store.location import Location
+    from ..store.access import live
+    from ..store.access.location import Location
     from . import results
 
     stores = results.inner_stores(store) or [store]

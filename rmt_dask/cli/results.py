@@ -17,9 +17,10 @@ from ..models import kernels
 from ..models.populations.population import Law
 from ..models.weights import weight_law
 from ..results import selection
-from ..store import lease, live, reading, requests
+from ..store import reading, requests
+from ..store.access import lease, live
+from ..store.access.location import Location
 from ..store.grid import Status, distinct, positions
-from ..store.location import Location
 from ..sweeps import doubt, estimates, revisions
 from ..sweeps.axes import SEEDS, TWINS
 from ..sweeps.studies import study_of

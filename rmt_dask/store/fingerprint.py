@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from .. import checks
-from .grid import Schema, StoreError
+from .access.errors import StoreError
+from .grid import Schema
 
 FORMAT_VERSION = 2  # the newest. A store has the oldest that can describe it.
 # Left out of a fingerprint, so that stores from before each of these choices still match.
@@ -22,7 +23,7 @@ _USUAL = {
 
 
 def encode(settings: Mapping[str, Any], probes: Mapping[str, list[float]]) -> str:
-    """Canonical JSON. Probes are text, since JSON has no infinity."""
+    """Return canonical JSON. Probes are text, since JSON has no infinity."""
     settings = {key: value for key, value in settings.items() if (key, value) not in _USUAL.items()}
     spelled = {name: [repr(value) for value in values] for name, values in probes.items()}
     return json.dumps({"settings": settings, "probes": spelled}, sort_keys=True)
@@ -52,7 +53,7 @@ def _differences(path: str, old: Any, new: Any) -> Iterator[str]:
 
 
 def _agree(old: list[str], new: list[str]) -> bool:
-    """Computed floats differ between processors, so probes are compared with a tolerance.
+    """Compare probes with a tolerance, since computed floats differ between processors.
 
     A later release may append probes. A store is held only to those that it has.
     """
@@ -62,18 +63,19 @@ def _agree(old: list[str], new: list[str]) -> bool:
 
 
 def _kernels(probes: Mapping[str, Any]) -> set[str]:
-    """A kernel is probed in each dimension, and an activation once, under its bare name."""
-    return {found[1] for key in probes if (found := re.fullmatch(r"(?s)(.*) at p=\d+", key))}
+    """Return the kernels' labels. Unlike an activation, a kernel is probed in each dimension."""
+    matches = (re.fullmatch(r"(?s)(.*) at p=\d+", key) for key in probes)
+    return {match[1] for match in matches if match}
 
 
 def has_other_axes(stored: Mapping[str, Any], schema: Schema) -> bool:
-    """Whether the store is of the same kind of sweep, but over other axes, such as a ratio."""
+    """Tell whether the store is of the same kind of sweep, but over other axes."""
     old, new = (json.loads(attrs["fingerprint"])["settings"] for attrs in (stored, schema.attrs))
     return bool(old["sweep"] == new["sweep"] and old.get("axes") != new.get("axes"))
 
 
 def merged(name: str, stored: Mapping[str, Any], schema: Schema, *, same_axes: bool) -> str:
-    """The fingerprint of both together. Refuses a mismatch, naming what differs."""
+    """Return the fingerprint of the store and the schema together, or say how they differ."""
     wanted = schema.attrs
     old, new = json.loads(stored["fingerprint"]), json.loads(wanted["fingerprint"])
     # Release 0.1 noted a subclass's own name. In its format, the axes tell the kinds apart.
@@ -99,7 +101,9 @@ def merged(name: str, stored: Mapping[str, Any], schema: Schema, *, same_axes: b
             f"release, and {wanted['numerics_revision']} here"
         )
     content_differs = any(fault.startswith("the content of data.") for fault in faults)
-    if (content_differs or not faults) and (fix := schema.changed_by(stored, content_differs)):
+    # Any other difference explains the refusal better than a fix would.
+    fix = schema.changed_by(stored, content_differs) if content_differs or not faults else None
+    if fix:
         faults.append(f"a fix has changed these data: {fix}")
     if faults:
         raise StoreError(

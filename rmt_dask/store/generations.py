@@ -12,10 +12,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from . import chunks, requests
+from .access.fence import Fence
+from .access.location import WORK, Location, encoded
 from .chunks import Metadata
-from .fence import Fence
 from .layout import RETIRED, ROOT, SPARE_ATTRS, Group, is_axis
-from .location import WORK, Location, encoded
 
 _JOURNAL = f"{WORK}/journal-"  # followed by an identifier
 # What releases 0.1 and 0.2 leave after a crash.
@@ -26,8 +26,7 @@ Members = Mapping[str, Metadata]
 
 
 def _journals(place: Location) -> list[str]:
-    paths = (f"{WORK}/{name}" for name in place.names(WORK))
-    return [path for path in paths if path.startswith(_JOURNAL)]
+    return [_JOURNAL + identifier for identifier in place.identifiers(_JOURNAL)]
 
 
 def is_being_created(place: Location) -> bool:
@@ -133,7 +132,8 @@ def recover(fence: Fence) -> None:
     """Finish or undo whatever an interrupted writer, of any release, has left."""
     _settle(fence)
     place = fence.place
-    if (root := place.read(_STAGE + ROOT)) is not None:
+    root = place.read(_STAGE + ROOT)
+    if root is not None:
         # The stage is copied and not moved, so that it stays whole until the store is.
         fence.remove(ROOT)
         for name in set(place.names(_STAGE)) - {ROOT}:

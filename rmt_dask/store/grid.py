@@ -17,11 +17,9 @@ IS_EXACT = "_is_exact"
 OUTDATED = "_outdated"  # NAME_outdated keeps outdated values that no run has asked to replace
 
 
-class StoreError(ValueError):
-    """The store cannot be used as asked."""
-
-
 class Status(enum.IntEnum):
+    """A status says how far a cell has come. Stores hold these numbers."""
+
     MISSING = 0
     EXACT = 1
     FAILED = 2
@@ -35,7 +33,7 @@ def is_done(status: Array) -> Array:
 
 @dataclass(frozen=True)
 class Field:
-    """An array over some axes. Statuses are int8 and start at 0; values start at NaN."""
+    """A field describes an array. Statuses are int8 and start at 0; values start at NaN."""
 
     dims: tuple[str, ...]
     attrs: Mapping[str, Any]
@@ -56,7 +54,7 @@ class Field:
 
 @dataclass(frozen=True)
 class Outdated:
-    """Stored values that a fix has changed since their store was written."""
+    """This names the stored values that a fix has changed since their store was written."""
 
     reason: str  # whole sentences, for a warning
     variables: Collection[str]  # names that the store lacks are ignored
@@ -67,7 +65,10 @@ class Outdated:
 
 @dataclass(frozen=True)
 class Schema:
-    """``coordinates`` gives, for any axes, each coordinate's field and values."""
+    """A schema describes a grid of results: its axes, its arrays and its attributes.
+
+    ``coordinates`` gives, for any axes, each coordinate's field and values.
+    """
 
     axes: Axes
     fields: Mapping[str, Field]
@@ -83,7 +84,7 @@ class Schema:
 
 
 def distinct(values: Array) -> Array:
-    """Each point once, as first given: labels in their order, and numbers ascending."""
+    """Return each point once, as first given: labels in their order, and numbers ascending."""
     if values.dtype == object:
         return np.array(list(dict.fromkeys(values.tolist())), object)
     order = np.argsort(values, kind="stable")
@@ -99,7 +100,7 @@ def _same(a: Array, b: Array) -> Array:
 
 
 def positions(axis: Array, values: Array) -> Array:
-    """Where each value is on the axis, or −1."""
+    """Return where each value is on the axis, or −1."""
     if axis.dtype == object or not len(axis):
         places = {label: index for index, label in enumerate(axis.tolist())}
         return np.array([places.get(label, -1) for label in values.tolist()], int)
@@ -110,7 +111,7 @@ def positions(axis: Array, values: Array) -> Array:
 
 
 def union(old: Axes, new: Axes) -> dict[str, Array]:
-    """Both grids' points. The old ones keep their exact values."""
+    """Return the points of both grids. The old ones keep their exact values."""
     axes = dict(old)
     for dim, values in new.items():
         have = old.get(dim, values[:0])

@@ -13,11 +13,11 @@ from zarr.core.array import AsyncArray
 from zarr.storage import MemoryStore, StorePath
 
 from . import chunks
+from .access.fence import Fence
+from .access.location import encoded
+from .access.transient import retry
 from .chunks import Metadata
-from .fence import Fence
 from .grid import Array, Axes, Field, Schema, positions
-from .location import encoded
-from .transient import retry
 
 ROOT = "zarr.json"
 # Our own files lie in the folder of T, which every store has. Zarr warns of any beside the arrays.
@@ -66,7 +66,7 @@ def is_axis(name: str, metadata: Metadata) -> bool:
 
 
 class Group:
-    """One generation of a store's arrays, as a root document lists them.
+    """A group is one generation of a store's arrays, as a root document lists them.
 
     That document holds the consolidated metadata, and is replaced in one step after the chunks
     that it leads to exist. Only a group with a ``fence`` can change the store.
@@ -110,7 +110,7 @@ class Group:
         return root | {"consolidated_metadata": listing}
 
     def by_chunk(self, name: str, axes: Axes) -> Iterator[tuple[Index, Index]]:
-        """For each chunk that holds cells of the grid ``axes``: their indices here and there."""
+        """Yield, for each chunk, the indices of its cells in the store and on the grid ``axes``."""
         array, cuts = self.array(name), []
         for dim, size in zip(self.field(name).dims, array.chunks, strict=True):
             places = positions(self.axes[dim], axes[dim]) if dim in axes else np.array([-1])
@@ -178,11 +178,10 @@ class Group:
     def put(self, name: str, index: Index, values: Array) -> None:
         """Set cells of one chunk, at ascending positions."""
         array = self.array(name)
-        cuts = zip(index, array.shards or array.chunks, array.shape, strict=True)
-        box = tuple(
-            slice(start := int(i[0]) // size * size, min(start + size, end))
-            for i, size, end in cuts
-        )
+        sizes = array.shards or array.chunks
+        starts = [int(i[0]) // size * size for i, size in zip(index, sizes, strict=True)]
+        sides = zip(starts, sizes, array.shape, strict=True)
+        box = tuple(slice(start, min(start + size, end)) for start, size, end in sides)
         if values.shape != tuple(side.stop - side.start for side in box):
             whole = np.array(retry(array.get_basic_selection, box))
             whole[np.ix_(*(i - side.start for i, side in zip(index, box, strict=True)))] = values

@@ -5,11 +5,12 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager
 
 from . import generations, outdated, reading
-from .fence import Fence
-from .grid import Axes, Schema, StoreError, union
+from .access.errors import StoreError
+from .access.fence import Fence
+from .access.lease import Holder, Lease
+from .access.location import Location
+from .grid import Axes, Schema, union
 from .layout import Group, with_coordinates
-from .lease import Holder, Lease
-from .location import Location
 
 
 @contextmanager

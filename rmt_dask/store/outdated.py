@@ -31,7 +31,8 @@ def _requested(group: Group, name: str, schema: Schema) -> Array:
     # Its own status is the one with the fewest dimensions beyond the variable's.
     statuses = [key for key in schema.masks if set(dims) <= set(schema.fields[key].dims)]
     status = min(statuses, key=lambda key: len(schema.fields[key].dims), default="")
-    if (mask := schema.masks.get(status)) is not None:
+    mask = schema.masks.get(status)
+    if mask is not None:
         inside &= mask.any(tuple(axis for axis, dim in enumerate(schema.axes) if dim not in dims))
     places = [positions(group.axes[dim], schema.axes[dim]) for dim in dims]
     stored = np.ix_(*(place >= 0 for place in places))
@@ -110,7 +111,8 @@ def set_aside(group: Group, schema: Schema) -> str | None:
         group.attrs = {k: v for k, v in group.attrs.items() if k not in entry.attributes}
     group.attrs["numerics_revision"] = revision
     for name, cells in outdated.items():
-        if (unasked := cells & ~_recomputed(group, name, schema, outdated)).any():
+        unasked = cells & ~_recomputed(group, name, schema, outdated)
+        if unasked.any():
             _keep_aside(group, name, unasked)
             kept.append(name + OUTDATED)
         _clear(group, name, cells)

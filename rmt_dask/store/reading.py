@@ -8,10 +8,11 @@ from zarr.core.buffer import default_buffer_prototype
 from zarr.storage import MemoryStore
 
 from . import chunks, fingerprint, generations
+from .access.errors import StoreError
+from .access.location import WORK, Location, encoded
 from .chunks import Metadata
-from .grid import Schema, StoreError, distinct, is_done
+from .grid import Schema, distinct, is_done
 from .layout import NO_LABEL, ROOT, SPARE_ATTRS, Group
-from .location import WORK, Location, encoded
 
 _ATTEMPTS = 10  # at a snapshot
 _REQUESTS_AT_ONCE = 8
@@ -95,7 +96,8 @@ def snapshot(place: Location) -> Group | None:
     The chunks stay compressed. If a writer spoils the copy meanwhile, it is made again.
     """
     for _ in range(_ATTEMPTS):
-        if (group := existing(place)) is None:
+        group = existing(place)
+        if group is None:
             return None
         arrays = [name for name, member in group.members.items() if "chunk_grid" in member]
         statuses = [name for name in arrays if group.field(name).is_status]
@@ -116,7 +118,7 @@ def snapshot(place: Location) -> Group | None:
 
 
 def _named(axes: set[str]) -> str:
-    """For a message. A store may gain or lack seeds, so those make no difference."""
+    """Name axes in a message. A store may gain or lack seeds, so those make no difference."""
     names = sorted(axes - {"seed"})
     return f"the axes {names}" if names else "none"
 

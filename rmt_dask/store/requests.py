@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from .fence import Fence
+from .access.fence import Fence
+from .access.location import Location, encoded
 from .grid import Array, Axes, positions
-from .location import Location, encoded
 
 FILE = "T/rmt-dask-requests.json"
-Request = dict[str, Any]
+Note = dict[str, Any]  # one run's axes and masks, as JSON
 
 
-def encode(axes: Axes, masks: Mapping[str, Array | None]) -> Request:
-    """``masks`` has one for each status variable, which broadcasts against all the axes."""
+def encode(axes: Axes, masks: Mapping[str, Array | None]) -> Note:
+    """Return a run's note. Each status variable's mask broadcasts against all the axes."""
     packed: dict[str, Any] = dict.fromkeys(masks)
     for name, mask in masks.items():
         if mask is not None:
@@ -29,15 +29,15 @@ def encode(axes: Axes, masks: Mapping[str, Array | None]) -> Request:
     return {"axes": {dim: values.tolist() for dim, values in axes.items()}, "masks": packed}
 
 
-def _has_mask(request: Request) -> bool:
+def _has_mask(request: Note) -> bool:
     return any(request["masks"].values())
 
 
-def read(place: Location) -> list[Request]:
+def read(place: Location) -> list[Note]:
     return list(place.read(FILE) or [])
 
 
-def note(fence: Fence, new: Sequence[Request]) -> None:
+def note(fence: Fence, new: Sequence[Note]) -> None:
     """Add requests to the store's notes, if any run so far has had a mask."""
     noted = read(fence.place)
     added = [one for index, one in enumerate(new) if one not in (*noted, *new[:index])]
@@ -45,7 +45,7 @@ def note(fence: Fence, new: Sequence[Request]) -> None:
         fence.write(FILE, encoded([*noted, *added]))
 
 
-def _is_within(request: Request, axes: Axes, dims: Sequence[str]) -> bool:
+def _is_within(request: Note, axes: Axes, dims: Sequence[str]) -> bool:
     """Tell whether a note is of this grid. For a moment after an overwrite, it is of the last."""
     return all(
         dim in request["axes"] and (positions(axes[dim], _labels(request, dim, axes)) >= 0).all()
@@ -53,12 +53,12 @@ def _is_within(request: Request, axes: Axes, dims: Sequence[str]) -> bool:
     )
 
 
-def _labels(request: Request, dim: str, axes: Axes) -> Array:
+def _labels(request: Note, dim: str, axes: Axes) -> Array:
     return np.array(request["axes"][dim], axes[dim].dtype)
 
 
 def _unpacked(packed: Mapping[str, Any] | None, dims: Sequence[str]) -> Array:
-    """Over ``dims``, on the request's own grid."""
+    """Return a noted mask over ``dims``, on the grid of its own run."""
     if packed is None:
         return np.array(True)
     bits = np.frombuffer(zlib.decompress(base64.b64decode(packed["bits"])), np.uint8)
@@ -66,8 +66,8 @@ def _unpacked(packed: Mapping[str, Any] | None, dims: Sequence[str]) -> Array:
     return np.asarray(mask.any(tuple(i for i, dim in enumerate(packed["dims"]) if dim not in dims)))
 
 
-def left_out(requests: Sequence[Request], status: str, axes: Axes, dims: Sequence[str]) -> Array:
-    """Over ``dims``: the cells that a run's mask has passed over, and no run has asked for."""
+def left_out(requests: Sequence[Note], status: str, axes: Axes, dims: Sequence[str]) -> Array:
+    """Mark, over ``dims``, the cells that a mask has passed over and no run has asked for."""
     covered, asked = np.zeros((2, *(len(axes[dim]) for dim in dims)), bool)
     for request in requests:
         if status not in request["masks"] or not _is_within(request, axes, dims):

@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from . import outdated, reading
-from .grid import OUTDATED, Schema, Status, StoreError, is_done, union
+from .access.errors import StoreError
+from .access.location import Location
+from .grid import OUTDATED, Schema, Status, is_done, union
 from .layout import Group
-from .location import Location
 
 
 def valid_cells(place: Location, schema: Schema) -> Group | None:
@@ -30,8 +31,7 @@ def _joined(schema: Schema, old: Group) -> Schema:
         for name, member in old.members.items()
         if name not in known and set(member.get("dimension_names") or [None]) <= axes.keys()
     }
-    kept = old.attrs.keys() & {"fingerprint", "precision"}  # the second may be a user's own
-    attrs = {**old.attrs, **schema.attrs, **{key: old.attrs[key] for key in kept}}
+    attrs = {**old.attrs, **schema.attrs, "fingerprint": old.attrs["fingerprint"]}
     return replace(schema, axes=axes, fields={**schema.fields} | fields, attrs=attrs)
 
 
@@ -42,7 +42,8 @@ def sources(places: Sequence[Location], schema: Schema) -> tuple[list[Group], Sc
     """
     groups = []
     for place in places:
-        if (group := valid_cells(place, schema)) is None:
+        group = valid_cells(place, schema)
+        if group is None:
             raise StoreError(f"reuse={place.name!r} is not an existing store. Check the path.")
         groups.append(group)
         schema = _joined(schema, group)

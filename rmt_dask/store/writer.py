@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from .access.errors import StoreError
+from .access.lease import Lease
 from .buffer import Buffer, Patch
-from .grid import StoreError
 from .layout import Group
-from .lease import Lease
 
 PAUSE = 1.0  # seconds for which results gather before they are written
 OUTAGE = 60.0  # seconds for which a write to an object store is tried again
@@ -20,12 +20,12 @@ _IDLE_RATIO = 5  # a slow store is left alone for so many times as long as a wri
 
 
 class Writer:
-    """Merges and writes on a thread of its own, so that a slow store never holds up the tasks."""
+    """A writer has a thread of its own, so that a slow store never holds up the tasks."""
 
     def __init__(
         self, buffer: Buffer, group: Group, lease: Lease, abort: Callable[[], None]
     ) -> None:
-        self._buffer, self._group, self._lease, self._abort = buffer, group, lease, abort
+        self._buffer, self._group, self._fence, self._abort = buffer, group, lease.fence, abort
         self._listed = set(group.members)  # in the store's root
         self._patches: queue.SimpleQueue[Patch] = queue.SimpleQueue()
         self._closing, self._writing = threading.Event(), threading.Lock()
@@ -44,7 +44,7 @@ class Writer:
     def _note(self, attrs: Mapping[str, object]) -> None:
         if any(self._group.attrs.get(key) != value for key, value in attrs.items()):
             self._group.attrs.update(attrs)
-            self._patiently(self._lease.check)
+            self._patiently(self._fence.check)
             self._patiently(self._group.commit)
 
     def close(self) -> None:
@@ -69,19 +69,22 @@ class Writer:
         """Bring the buffer and the store up to date with every patch so far."""
         with self._writing:
             patches = [self._patches.get() for _ in range(self._patches.qsize())]
-            if sum(map(self._buffer.make_way, patches)):  # before any estimate joins those cells
+            # Exact cells are marked as such in the store before any estimate joins them.
+            marked = [self._buffer.make_way(patch) for patch in patches]
+            if any(marked):
                 self._patiently(self._write_changes)
             for patch in patches:
                 self._buffer.merge(patch)
-            if reasons := [patch.reason for patch in patches if patch.reason]:
+            reasons = [patch.reason for patch in patches if patch.reason]
+            if reasons:
                 older = [old for old in self._group.attrs.get("failures", []) if old not in reasons]
                 self._note({"failures": (older + reasons)[-REASONS:]})
             if patches:
                 self._patiently(self._write_changes)
 
     def _patiently(self, write: Callable[[], None]) -> None:
-        """An object store may be away for a while. Its clients raise many kinds of error then."""
-        deadline = time.monotonic() + (0 if self._lease.fence.place.is_local else OUTAGE)
+        """Repeat a write while an object store is away, which shows as many kinds of error."""
+        deadline = time.monotonic() + (0 if self._fence.place.is_local else OUTAGE)
         while True:
             try:
                 return write()
@@ -93,8 +96,9 @@ class Writer:
     def _write_changes(self) -> None:
         buffer, group = self._buffer, self._group
         fields = {k: f for k, f in buffer.schema.fields.items() if buffer.changed[k].any()}
-        self._lease.check()
-        if new := {name: field for name, field in fields.items() if name not in self._listed}:
+        self._fence.check()
+        new = {name: field for name, field in fields.items() if name not in self._listed}
+        if new:
             group.add_fields(buffer.schema, new)
             group.commit()
             self._listed |= new.keys()

@@ -16,8 +16,8 @@ from ..execution import resources
 from ..execution.choice import executor_for, stepping_aside, would_block_its_client
 from ..execution.executor import Executor
 from ..execution.resources import MEMORY_LIMIT, Budget
+from ..store.access.location import Location
 from ..store.grid import positions
-from ..store.location import Location
 from . import estimates, schema
 from .planning import limits, planner
 from .planning.plan import Plan, describe

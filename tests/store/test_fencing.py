@@ -17,7 +17,8 @@ from oracles import run
 from processes import Turnstile, eventually
 
 import rmt_dask as rmt
-from rmt_dask.store import lease, writer
+from rmt_dask.store import writer
+from rmt_dask.store.access import lease
 from rmt_dask.store.buffer import Buffer
 from rmt_dask.sweeps.running import destination
 

@@ -15,7 +15,8 @@ from oracles import run
 from processes import eventually, importing_from, needs_posix
 
 import rmt_dask as rmt
-from rmt_dask.store import fence, lease, writer
+from rmt_dask.store import writer
+from rmt_dask.store.access import fence, lease
 
 DATA = rmt.datasets.teacher(test_size=10)
 WRITES = [(fence._OnDisk, "write"), (fence._OnDisk, "remove")]
@@ -75,7 +76,8 @@ def test_a_crash_at_every_write_in_turn(extended, tmp_path):
 
 VICTIM = """
 import os, sys, time, numpy as np, rmt_dask as rmt
-from rmt_dask.store import fence, writer
+from rmt_dask.store import writer
+from rmt_dask.store.access import fence
 from test_store_crashes import sweep
 store, moment = sys.argv[1:]
 writer.PAUSE, write = 0.02, fence._OnDisk.write

@@ -22,7 +22,8 @@ from test_store_remote import options  # noqa: F401
 import rmt_dask as rmt
 from rmt_dask.cli import results
 from rmt_dask.cli.main import main
-from rmt_dask.store import chunks, lease, writer
+from rmt_dask.store import chunks, writer
+from rmt_dask.store.access import lease
 
 DATA = rmt.datasets.teacher(test_size=10)
 NAME = "test_mse_empirical"

@@ -15,7 +15,7 @@ from oracles import Counted, run
 from test_store_generations import ON_DISK, killed_at
 
 import rmt_dask as rmt
-from rmt_dask.store import lease
+from rmt_dask.store.access import lease
 from rmt_dask.store.grid import Outdated
 from rmt_dask.sweeps import revisions, schema
 

@@ -16,8 +16,8 @@ from processes import PLAIN, Turnstile, eventually, importing_from, needs_posix
 
 import rmt_dask as rmt
 from rmt_dask.cli.main import main
-from rmt_dask.store import live
-from rmt_dask.store.location import Location
+from rmt_dask.store.access import live
+from rmt_dask.store.access.location import Location
 
 
 def sweep(sigma, seeds=12):

@@ -8,12 +8,13 @@ from typing import Any
 
 from ...cautions import warn
 from ...store import opening, reading, requests, reuse
+from ...store.access.errors import StoreError
+from ...store.access.fence import Fence
+from ...store.access.lease import Holder
+from ...store.access.location import Location
 from ...store.buffer import Buffer
-from ...store.fence import Fence
-from ...store.grid import Schema, StoreError
+from ...store.grid import Schema
 from ...store.layout import Group
-from ...store.lease import Holder
-from ...store.location import Location
 from ...store.writer import Writer
 from .. import estimates
 from ..schema import RESERVED

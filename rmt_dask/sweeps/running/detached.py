@@ -2,7 +2,7 @@
 
 The submitter checks the workers, prepares the store, and hands the rest over. If the steering
 task's worker is lost, Dask starts the task again elsewhere, and it resumes from the store as any
-run does. The store's ticket (see ``store/live.py``) ties the two together.
+run does. The store's ticket (see ``store/access/live.py``) ties the two together.
 """
 
 from collections.abc import Sequence
@@ -19,10 +19,11 @@ from ...execution import handover
 from ...execution.cluster import ClusterExecutor
 from ...execution.errors import ClusterError
 from ...solvers.base import Job
-from ...store import lease, live, reading
-from ...store.fence import LeaseLost
+from ...store import reading
+from ...store.access import lease, live
+from ...store.access.errors import LeaseLost
+from ...store.access.location import Location
 from ...store.layout import ROOT
-from ...store.location import Location
 from ..specification import Specification
 from . import outcome, remarks
 from .destination import Destination

@@ -9,10 +9,10 @@ import xarray as xr
 from ...cautions import HolesWarning, warn
 from ...solvers.base import Job
 from ...store import requests
+from ...store.access.location import Location
 from ...store.buffer import Buffer
 from ...store.grid import IS_EXACT, OUTDATED, Array, Status, is_done, positions
 from ...store.layout import Group
-from ...store.location import Location
 from .. import estimates
 from ..specification import Specification
 from ..study import Study

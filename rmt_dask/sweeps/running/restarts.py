@@ -10,8 +10,8 @@ from dataclasses import replace
 from dask.tokenize import tokenize
 
 from ...solvers.base import Job, Region
-from ...store import live
-from ...store.location import Location
+from ...store.access import live
+from ...store.access.location import Location
 
 _BEFORE_ALONE, _BEFORE_GIVING_UP = 2, 5  # lost starts
 

@@ -12,9 +12,9 @@ from ...execution.errors import WorkersChanged
 from ...execution.executor import Executor
 from ...execution.resources import MEMORY_LIMIT, Budget, Worker
 from ...solvers.base import Job
+from ...store.access.lease import Holder
 from ...store.buffer import Buffer, Patch
 from ...store.grid import Schema
-from ...store.lease import Holder
 from ...store.writer import Writer
 from .. import estimates, schema
 from ..planning import limits, planner

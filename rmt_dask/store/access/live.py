@@ -19,6 +19,8 @@ from .location import WORK, Location
 
 
 class LiveWriter(NamedTuple):
+    """A lease shows this much of the run that holds it."""
+
     name: str  # of its lease
     who: str
     fraction: float
@@ -27,34 +29,38 @@ class LiveWriter(NamedTuple):
     silence: float  # seconds since its last heartbeat, by this machine's clock
 
 
-def _entries(place: Location, prefix: str) -> Iterator[tuple[str, Any]]:
-    """The identifier and the content of each such file."""
-    for name in (f"{WORK}/{name}" for name in place.names(WORK)):
-        if name.startswith(prefix) and (content := place.read(name)) is not None:
-            yield name.removeprefix(prefix), content
+def _contents(place: Location, prefix: str) -> dict[str, Any]:
+    """Return the content of each file whose path has this prefix, by its identifier."""
+    found = {name: place.read(prefix + name) for name in place.identifiers(prefix)}
+    return {name: content for name, content in found.items() if content is not None}
 
 
 def writers(place: Location) -> list[LiveWriter]:
-    """The holders of leases, without those whose processes are known to be dead."""
+    """Return the holders of leases, without those whose processes are known to be dead."""
     found = []
-    for name, owner in _entries(place, LEASE):
-        if not lease.is_dead(owner) and (beat := place.modified(LEASE + name)):
-            progress = owner.get("fraction", 0.0), owner.get("doing", "running")
-            silence = (datetime.now(UTC) - beat).total_seconds()
-            found.append(
-                LiveWriter(name, lease.who(owner), *progress, owner.get("ticket"), silence)
+    for name, owner in _contents(place, LEASE).items():
+        heartbeat = None if lease.is_dead(owner) else place.modified(LEASE + name)
+        if heartbeat:
+            writer = LiveWriter(
+                name=name,
+                who=lease.who(owner),
+                fraction=owner.get("fraction", 0.0),
+                doing=owner.get("doing", "running"),
+                ticket=owner.get("ticket"),
+                silence=(datetime.now(UTC) - heartbeat).total_seconds(),
             )
+            found.append(writer)
     return found
 
 
 def tickets(place: Location) -> dict[str, dict[str, Any]]:
-    """Each has its run's ``scheduler`` and, if that run ended badly, the ``error``."""
-    return dict(_entries(place, TICKET))
+    """Return the tickets, each with its run's ``scheduler`` and any ``error`` that ended it."""
+    return _contents(place, TICKET)
 
 
 @contextmanager
 def issued(place: Location, scheduler: str) -> Iterator[str]:
-    """A new ticket. It is withdrawn again if the submission fails."""
+    """Issue a new ticket, which is withdrawn again if the submission fails."""
     ticket, is_new = uuid.uuid4().hex, not place.fs.exists(place.root)
     place.write(TICKET + ticket, {"scheduler": scheduler, "is_being_submitted": True})
     try:
@@ -73,7 +79,8 @@ def withdraw(place: Location, ticket: str) -> None:
 
 def amend(place: Location, ticket: str, entries: Mapping[str, Any]) -> None:
     """Add to a ticket, unless it has been withdrawn."""
-    if (content := place.read(TICKET + ticket)) is not None:
+    content = place.read(TICKET + ticket)
+    if content is not None:
         place.write(TICKET + ticket, {**content, **entries})
 
 
@@ -109,7 +116,8 @@ def cancel(place: Location, say: Callable[[str], None], *, ticket: str | None = 
         say(f"Waiting for {writer.who} to store its finished cells and stop.")
         beat, heard = None, time.monotonic()
         while writer.name in [one.name for one in writers(place)]:
-            if (latest := place.modified(LEASE + writer.name)) != beat:
+            latest = place.modified(LEASE + writer.name)
+            if latest != beat:
                 beat, heard = latest, time.monotonic()
             if time.monotonic() > heard + lease.EXPIRY:
                 say(f"{writer.who} is silent. If it ever wakes, it will stop.")

@@ -15,7 +15,7 @@ from fsspec.implementations.local import LocalFileSystem
 from zarr.abc.store import Store
 from zarr.storage import FsspecStore, LocalStore
 
-from .grid import StoreError
+from .errors import StoreError
 from .transient import retry
 
 WORK = ".rmt-dask"  # holds leases and unfinished changes, and is gone when all is well
@@ -41,6 +41,8 @@ def _resolve(url: str, options: Mapping[str, Any]) -> tuple[Any, str]:
 
 
 class Location:
+    """A location reads and lists the files of a store, by their names within the store."""
+
     def __init__(self, target: str | os.PathLike[str], options: Mapping[str, Any] | None) -> None:
         if not isinstance(target, str | os.PathLike) or not os.fspath(target):
             raise StoreError(f"store={target!r} is not a place. Give a path or a URL.")
@@ -65,7 +67,7 @@ class Location:
         return FsspecStore.from_url(self._url.rstrip("/"), self._options, read_only=True)
 
     def names(self, folder: str = "") -> list[str]:
-        """What a folder holds now, or nothing if it is not there."""
+        """Return what a folder holds now, or nothing if it is not there."""
         self.fs.invalidate_cache()
         try:
             paths = retry(self.fs.ls, self.path(folder), detail=False)
@@ -75,8 +77,13 @@ class Location:
         names = (path.rpartition("/")[2] for path in inside)
         return sorted(name for name in names if not _LITTER.fullmatch(name))
 
+    def identifiers(self, prefix: str) -> list[str]:
+        """Return what follows ``prefix`` in each path of the ``WORK`` folder that starts so."""
+        paths = (f"{WORK}/{name}" for name in self.names(WORK))
+        return [path.removeprefix(prefix) for path in paths if path.startswith(prefix)]
+
     def files(self, name: str) -> list[str]:
-        """The full paths of this file, or of all that are below this folder."""
+        """Return the full paths of this file, or of all that are below this folder."""
         self.fs.invalidate_cache()
         return list(self.fs.find(self.path(name)))
 
@@ -96,7 +103,7 @@ class Location:
             raise StoreError(f"{self.name}/{name} is damaged ({error}). Restore it.") from None
 
     def modified(self, name: str) -> datetime | None:
-        """When a file was last written, by the file system's clock, or None if it is not there."""
+        """Return when a file was written, by the file system's clock, or None if it is missing."""
         self.fs.invalidate_cache()
         try:
             modified: datetime = retry(self.fs.modified, self.path(name))

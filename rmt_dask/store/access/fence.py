@@ -20,7 +20,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from .grid import StoreError
+from .errors import LeaseLost, StoreError
 from .location import WORK, Location
 from .transient import retry
 
@@ -28,20 +28,8 @@ FOLDER = f"{WORK}/writer-"  # followed by the identifier of the writer's lease
 _TOKEN, _DELETING = "token", "deleting"
 
 
-class LeaseLost(StoreError):
-    def __init__(self, name: str) -> None:
-        super().__init__(
-            f"This run lost its lease on {name}: it stalled and another writer took over, or the "
-            "store was moved. Repeat the call to go on."
-        )
-        self._name = name
-
-    def __reduce__(self) -> tuple[type, tuple[str]]:
-        return LeaseLost, (self._name,)
-
-
 class Fence(abc.ABC):
-    """One writer's access to a store. Every method raises ``LeaseLost`` after a takeover."""
+    """A fence is one writer's access to a store. It raises ``LeaseLost`` after a takeover."""
 
     def __init__(self, place: Location, identifier: str) -> None:
         self.place, self._folder = place, FOLDER + identifier
@@ -54,7 +42,8 @@ class Fence(abc.ABC):
         """Make the folder. This happens once, before the lease is taken."""
 
     @abc.abstractmethod
-    def stands(self) -> bool: ...
+    def stands(self) -> bool:
+        """Tell whether this writer may still change the store."""
 
     @abc.abstractmethod
     def write(self, name: str, data: bytes) -> None:
@@ -72,11 +61,16 @@ class Fence(abc.ABC):
         self.place.remove(self._folder)
 
     def check(self) -> None:
+        """Raise ``LeaseLost`` if another writer has taken over."""
         if not self.stands():
-            raise LeaseLost(self.place.name)
+            raise LeaseLost(
+                f"This run lost its lease on {self.place.name}: it stalled and another writer took "
+                "over, or the store was moved. Repeat the call to go on."
+            )
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
+        """Report a takeover as such, and not as the missing file by which it shows."""
         try:
             yield
         except OSError:
@@ -85,7 +79,7 @@ class Fence(abc.ABC):
 
 
 def _sync_folder(folder: Path) -> None:
-    """Make its entries last. Windows and some network file systems cannot, and need not."""
+    """Make a folder's entries last. Windows and some network file systems cannot, nor need to."""
     with suppress(OSError):
         handle = os.open(folder, os.O_RDONLY)
         try:
@@ -103,14 +97,16 @@ class _OnDisk(Fence):
 
     def _put(self, scratch: Path, target: Path) -> None:
         if not retry(target.parent.is_dir):
-            (folder := Path(self._scratch())).mkdir()  # never with its parents
+            folder = Path(self._scratch())
+            folder.mkdir()  # With its parents, this would bring an evicted writer's folder back.
             self._put(folder, target.parent)
         retry(os.replace, scratch, target)
         _sync_folder(target.parent)
 
     def write(self, name: str, data: bytes) -> None:
         with self._explaining():
-            with open(scratch := self._scratch(), "wb") as file:
+            scratch = self._scratch()
+            with open(scratch, "wb") as file:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
@@ -152,7 +148,8 @@ class _OnObjects(Fence):
     def remove(self, *names: str) -> None:
         paths = [path for name in names for path in self.place.files(name)]
         if paths:
-            self.place.write(announcement := f"{self._folder}/{_DELETING}", names)
+            announcement = f"{self._folder}/{_DELETING}"
+            self.place.write(announcement, names)
             self.check()
             for path in paths:
                 self.place.fs.rm_file(path)
@@ -167,9 +164,11 @@ class _OnObjects(Fence):
                 "would go on if it woke. Make sure that it has ended, then delete "
                 f"{folder}/{_DELETING} in the store."
             )
-        for name in set(self.place.names(folder)) - (set() if is_dead else {_DELETING}):
-            self.place.remove(f"{folder}/{name}")
+        for name in self.place.names(folder):
+            if is_dead or name != _DELETING:
+                self.place.remove(f"{folder}/{name}")
 
 
 def fence(place: Location, identifier: str) -> Fence:
+    """Return the fence of the writer with this identifier, of the kind that suits the store."""
     return (_OnDisk if place.is_local else _OnObjects)(place, identifier)

@@ -20,8 +20,8 @@ from typing import Any
 
 import psutil
 
-from .fence import FOLDER, LeaseLost, fence
-from .grid import StoreError
+from .errors import StoreError
+from .fence import FOLDER, fence
 from .location import WORK, Location
 
 HEARTBEAT = 1.0
@@ -31,7 +31,7 @@ LEASE, STOP, TICKET = f"{WORK}/lease-", f"{WORK}/stop-", f"{WORK}/ticket-"
 
 
 def _host() -> str:
-    """Containers can share a host's name without sharing its process numbers."""
+    """Name this host and its space of process numbers, which a container has of its own."""
     space = Path("/proc/self/ns/pid")
     return f"{socket.gethostname()} {os.readlink(space) if space.exists() else ''}".strip()
 
@@ -53,7 +53,7 @@ def who(owner: Mapping[str, Any]) -> str:
 
 
 def is_dead(owner: Mapping[str, Any]) -> bool:
-    """Only a process on this host can be known to be."""
+    """Tell whether a process is known to have ended, which takes its being on this host."""
     return bool(owner["host"] == _host() and not _is_running(owner["pid"]))
 
 
@@ -79,10 +79,9 @@ def is_pending(ticket: Mapping[str, Any]) -> bool:
 
 def refuse_if_reserved(place: Location, *, own_ticket: str | None = None) -> None:
     """Refuse a store that belongs to a detached run, even while no worker is steering that."""
-    for name in (f"{WORK}/{name}" for name in place.names(WORK)):
-        if not name.startswith(TICKET) or name.removeprefix(TICKET) == own_ticket:
-            continue
-        if (ticket := place.read(name)) is not None and is_pending(ticket):
+    for identifier in place.identifiers(TICKET):
+        ticket = None if identifier == own_ticket else place.read(TICKET + identifier)
+        if ticket is not None and is_pending(ticket):
             raise StoreError(
                 f"{place.name} is locked: a detached run on the cluster at {ticket['scheduler']} "
                 "is writing it, or waits for a worker. Wait for that to end, or use another store. "
@@ -92,7 +91,7 @@ def refuse_if_reserved(place: Location, *, own_ticket: str | None = None) -> Non
 
 @dataclass(frozen=True, kw_only=True)
 class Holder:
-    """The run behind a lease."""
+    """A holder is the run behind a lease."""
 
     say: Callable[[str], None]  # tells its user something
     state: Callable[[], Mapping[str, Any]]  # its progress, which each heartbeat shows to others
@@ -101,6 +100,8 @@ class Holder:
 
 
 class Lease:
+    """A lease is the right to write a store. A thread renews it until it is released."""
+
     def __init__(self, place: Location, holder: Holder) -> None:
         self._place, self._holder, identifier = place, holder, uuid.uuid4().hex
         self._name, self._stop = LEASE + identifier, STOP + identifier
@@ -114,6 +115,7 @@ class Lease:
         self._place.write(self._name, {**self._owner, **self._holder.state()})
 
     def acquire(self) -> None:
+        """Take the lease and evict dead writers, or refuse if a live one has the store."""
         refuse_if_reserved(self._place, own_ticket=self._holder.ticket)
         self.fence.open()
         self._write()
@@ -129,14 +131,13 @@ class Lease:
             owner = self._place.read(LEASE + rival)
             self.fence.evict(rival, is_dead=owner is not None and is_dead(owner))
             self._place.remove(LEASE + rival)
-        self.check()
+        self.fence.check()
         # A rival may have handed its run to a cluster while we waited for its lease.
         refuse_if_reserved(self._place, own_ticket=self._holder.ticket)
         self.is_held = True
         for name in others:  # what dead writers and ended detached runs have left
-            if name.endswith(".partial") or (
-                name.startswith((STOP, TICKET)) and name not in (ticket, self._stop)
-            ):
+            is_anothers = name.startswith((STOP, TICKET)) and name not in (ticket, self._stop)
+            if is_anothers or name.endswith(".partial"):
                 self._place.remove(name)
 
     def _outlast(self, rival: str) -> None:
@@ -152,7 +153,10 @@ class Lease:
                 f"Checking for up to {left:.0f} s if it lives."
             )
         deadline = time.monotonic() + left
-        while time.monotonic() < deadline and (latest := place.modified(rival)):
+        while time.monotonic() < deadline:
+            latest = place.modified(rival)
+            if latest is None:
+                return
             if latest != first:
                 raise StoreError(
                     f"{place.name} is locked: another writer, {who(owner)}, is running a sweep "
@@ -172,11 +176,6 @@ class Lease:
                 self._write()
                 if self._place.modified(self._stop):
                     self._holder.stop()
-
-    def check(self) -> None:
-        """For an early and clear end. Release 0.1 takes a store over by the lease alone."""
-        if not self._place.modified(self._name):
-            raise LeaseLost(self._place.name)
 
     def release(self) -> None:
         self._released.set()

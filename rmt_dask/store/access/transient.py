@@ -11,12 +11,12 @@ _TRANSIENT = (errno.ESTALE, errno.EBUSY)
 PAUSES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0)  # seconds between the attempts
 
 Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
+Returned = TypeVar("Returned")
 
 
 def retry(
-    operation: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
-) -> Result:
+    operation: Callable[Arguments, Returned], *args: Arguments.args, **kwargs: Arguments.kwargs
+) -> Returned:
     """Call ``operation``, and repeat it for about two seconds while its error may be transient."""
     for pause in PAUSES:
         try:

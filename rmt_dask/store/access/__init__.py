@@ -1,0 +1,1 @@
+"""Private: reaching a store's files, and the right to change them. It knows no arrays."""
