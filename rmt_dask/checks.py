@@ -1,4 +1,4 @@
-"""Argument checks whose messages name the argument, the value and the cure."""
+"""Check arguments, with messages that name the argument, the value and the cure."""
 
 import difflib
 import math
@@ -19,15 +19,16 @@ _flags: ContextVar[frozenset[str]] = ContextVar("flags", default=frozenset())
 
 
 def shortened(text: str, longest: int = _LONGEST) -> str:
-    """Text to quote in a message, without its middle if it is long."""
+    """Return text to quote in a message, without its middle if it is long."""
     return text if len(text) <= longest else f"{text[: longest // 2]}...{text[-(longest // 2) :]}"
 
 
 def shown(value: object) -> str:
-    """A value as the user typed it, without NumPy's wrapping."""
+    """Return a value as the user typed it, without NumPy's wrapping."""
     value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, int) and value.bit_length() > _LONGEST:  # Python refuses to print these
-        return f"about {'-' * (value < 0)}1e{int(value.bit_length() * math.log10(2))}"
+        sign = "-" if value < 0 else ""
+        return f"about {sign}1e{int(value.bit_length() * math.log10(2))}"
     return shortened(repr(shortened(value) if isinstance(value, str) else value), 2 * _LONGEST)
 
 
@@ -57,7 +58,7 @@ def argument(name: str, value: object = ...) -> str:
 
 
 def suggest(word: object, options: Iterable[str]) -> str:
-    """A sentence that offers the nearest option, then all of them."""
+    """Return a sentence that offers the nearest option, then all of them."""
     options = [shortened(option) for option in options]
     by_case = {option.lower(): option for option in options}
     close = difflib.get_close_matches(
@@ -69,6 +70,7 @@ def suggest(word: object, options: Iterable[str]) -> str:
 
 
 def choice(name: str, value: object, options: Iterable[str]) -> str:
+    """Return the value if it is one of the options, and refuse it otherwise."""
     options = list(options)
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"{argument(name, value)} is not known. {suggest(value, options)}")
@@ -76,7 +78,7 @@ def choice(name: str, value: object, options: Iterable[str]) -> str:
 
 
 def real(name: str, value: Any, minimum: float = -math.inf, *, strict: bool = False) -> float:
-    """A finite float of at least ``minimum``, or above it if ``strict``."""
+    """Return a finite float of at least ``minimum``, or above it if ``strict``."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise ValueError(f"{argument(name, value)} is not a number. Give a number.")
     if isinstance(value, int) and abs(value) > sys.float_info.max:
@@ -94,7 +96,7 @@ def real(name: str, value: Any, minimum: float = -math.inf, *, strict: bool = Fa
 
 
 def whole(name: str, value: Any, minimum: int = 1) -> int:
-    """An integer of at least ``minimum``. Floats that are whole up to rounding pass."""
+    """Return an integer of at least ``minimum``. Floats that are whole up to rounding pass."""
     number = real(name, value)
     nearest = int(value) if isinstance(value, numbers.Integral) else round(number)
     if not math.isclose(number, nearest, rel_tol=1e-12):
@@ -106,14 +108,15 @@ def whole(name: str, value: Any, minimum: int = 1) -> int:
 
 
 def size(name: str, value: Any, of: str = "") -> int:
-    """A number of samples or of neurons that are really to be made."""
-    if (number := whole(name, value)) > MAX_SIZE:
+    """Return a number of samples or of neurons that are really to be made."""
+    number = whole(name, value)
+    if number > MAX_SIZE:
         raise ValueError(f"{name}={number:,} is past the limit of {MAX_SIZE:,}{of}. Lower it.")
     return number
 
 
 def unmasked(values: Any) -> npt.NDArray[Any]:
-    """A plain array, in which a masked value is missing like any other: NaN, or else None."""
+    """Return a plain array, in which a masked value is missing: NaN, or else None."""
     if not np.ma.is_masked(values):
         return np.asarray(values)
     is_numbers = values.dtype.kind in "biuf"
@@ -148,7 +151,7 @@ def table(name: str, values: Any) -> None:
 
 
 def matrix(name: str, values: Any) -> npt.NDArray[Any]:
-    """A finite float64 matrix."""
+    """Return a finite float64 matrix."""
     array = unmasked(values)
     table(name, array)
     finite(name, array)

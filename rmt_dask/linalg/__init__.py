@@ -1,1 +1,1 @@
-"""Factorisations and large products, on plain arrays."""
+"""This folder factors and multiplies plain arrays. ``routines`` is the way to LAPACK."""

@@ -1,4 +1,4 @@
-"""The types of our arrays, and the small operations on them that every layer uses."""
+"""Define the types of our arrays, and the small operations that every layer uses."""
 
 from typing import Any, Protocol, TypeAlias, TypeVar
 
@@ -13,27 +13,27 @@ EPS = float(np.finfo(np.float64).eps)
 
 
 class KernelFunction(Protocol):
-    """What the numerics need of a kernel. ``label`` names it in messages."""
+    """The mathematics needs this much of a kernel. ``label`` names the kernel in messages."""
 
     @property
     def label(self) -> str: ...
 
     @property
     def affine(self) -> bool:
-        """Whether it is positive definite only beside an unpenalised affine term."""
+        """Tell whether the kernel is positive definite only beside an unpenalised affine term."""
 
     def matrix(self, A: Array, B: Array | None = None) -> Array:
-        """The kernel between the rows of A and those of B, by default A."""
+        """Return the kernel between the rows of A and those of B, by default A."""
 
     def diagonal(self, A: Array) -> Array:
-        """The kernel between each row of A and itself."""
+        """Return the kernel between each row of A and itself."""
 
     def root(self, A: Array) -> Array | None:
-        """R with RRᵀ = ``matrix(A)``, if one is known that has about as many columns as A."""
+        """Return R with RRᵀ = ``matrix(A)``, if one is known that is about as wide as A."""
 
 
 def predict(design: Array, coefficients: Array) -> Array:
-    """(rows, m) times (m, k, d), as one matrix product in the precision of ``design``."""
+    """Multiply (rows, m) by (m, k, d), as one matrix product in the precision of ``design``."""
     columns = coefficients.reshape(len(coefficients), -1)
     if design.dtype == np.float32:
         scales = np.abs(columns).max(axis=0, initial=np.finfo(np.float64).tiny)  # into its range
@@ -44,31 +44,34 @@ def predict(design: Array, coefficients: Array) -> Array:
 
 
 def squared_error(predictions: Array, Y: Array) -> Array:
-    """For each model of (rows, models, d) predictions, the sum over rows and outputs."""
+    """Sum each model's squared errors over rows and outputs, from (rows, models, d) predictions."""
     residuals = predictions - Y[:, None, :]
     return np.asarray(np.einsum("ikd,ikd->k", residuals, residuals))
 
 
 def added(a: dict[_Name, Array], b: dict[_Name, Array]) -> dict[_Name, Array]:
-    """The sums of values with the same name. A name that one side lacks counts as zero there."""
+    """Return the sums of values with the same name.
+
+    A name that one side lacks counts as zero there.
+    """
     return {**a, **b, **{name: a[name] + b[name] for name in a.keys() & b.keys()}}
 
 
 def joined(*rows: Rows) -> Rows:
-    """Consecutive samples in one piece."""
+    """Return consecutive samples in one piece."""
     if len(rows) == 1:
         return rows[0]
     return np.concatenate([X for X, _ in rows]), np.concatenate([Y for _, Y in rows])
 
 
 def spans(start: int, stop: int, size: int) -> list[slice]:
-    """Consecutive slices of at most ``size`` that cover [start, stop)."""
+    """Return consecutive slices of at most ``size`` that cover [start, stop)."""
     size = max(size, 1)
     return [slice(low, min(low + size, stop)) for low in range(start, stop, size)]
 
 
 def filtered(basis: Array, gains: Array, coordinates: Array) -> Array:
-    """basis · diag(gain) · coordinates for each column of ``gains``: (rows, gains, d)."""
+    """Return basis · diag(gain) · coordinates for each column of ``gains``: (rows, gains, d)."""
     if not len(gains):
         return np.zeros((len(basis), gains.shape[1], coordinates.shape[1]))
     return predict(basis, gains[:, :, None] * coordinates[:, None, :])

@@ -1,4 +1,4 @@
-"""One eigendecomposition of a kernel matrix."""
+"""Decompose a kernel matrix, and tell its null space from its range."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ _OWN_SIDES = range(256, routines.PANEL)  # at which our own steps are faster tha
 
 
 class Eigen(NamedTuple):
-    """Positive eigenvalues, their vectors, and an orthonormal basis of the null space."""
+    """These are the positive eigenvalues, their vectors, and a basis of the null space."""
 
     values: Array
     vectors: Array
@@ -20,7 +20,7 @@ class Eigen(NamedTuple):
 
 
 def null_count(values: Array, size: int, label: str, scale: float = 0.0) -> int:
-    """How many of the ascending eigenvalues are zero to rounding. Refuses clearly negative ones.
+    """Count the ascending eigenvalues that are zero to rounding. Refuse clearly negative ones.
 
     ``scale`` is the norm of the matrix that these were projected from, if any.
     """
@@ -36,6 +36,7 @@ def null_count(values: Array, size: int, label: str, scale: float = 0.0) -> int:
 
 
 def decompose(K: Array, label: str) -> Eigen:
+    """Decompose a positive semi-definite matrix. ``label`` names its kernel in messages."""
     if len(K) in _OWN_SIDES:
         values, vectors = shifted.Tridiagonal(K.T.copy(order="F")).eigen()
     else:
@@ -45,7 +46,7 @@ def decompose(K: Array, label: str) -> Eigen:
 
 
 def of_kernel(kernel: KernelFunction, X: Array) -> Eigen:
-    """A kernel of low rank is decomposed through its root, for far less than T³."""
+    """Decompose the kernel on X. One of low rank goes through its root, for far less than T³."""
     is_thin = len(X) >= max(_OWN_SIDES.start, _THIN * X.shape[1])
     root = kernel.root(X) if is_thin and np.isfinite(kernel.diagonal(X).sum()) else None
     if root is None:

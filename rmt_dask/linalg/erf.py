@@ -1,4 +1,4 @@
-"""The error function of a large array, right to rounding and in under half of SciPy's time.
+"""Compute the error function of a large array, right to rounding and in under half of SciPy's time.
 
 SciPy branches on each entry, which costs more than the rest of a simulation's activations together.
 Here each entry takes the nearest point x₀ of a table and three terms of the Taylor series there:

@@ -1,4 +1,4 @@
-"""Functions of the ridge κ, evaluated at very many points for the price of a few."""
+"""Evaluate functions of the ridge κ at very many points, for the price of a few."""
 
 from collections.abc import Callable
 
@@ -14,7 +14,7 @@ _FIT = routines.inverse(chebyshev.chebvander(_NODES, len(_NODES) - 1))
 
 
 class Interpolated:
-    """Wraps a function from κ to (quantities, κ) whose only poles are at negative κ.
+    """This interpolates a function from κ to (quantities, κ) whose poles are at negative κ.
 
     Such a function of log κ is analytic in a strip of half-width π. On a panel of width 2 its
     Chebyshev series therefore gains a factor of 6 with each term, and reaches rounding error.

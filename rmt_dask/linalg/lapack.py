@@ -1,4 +1,4 @@
-"""Calling BLAS and LAPACK routines by name, without the GIL. Only ``linalg`` and ``shifted`` do.
+"""Call BLAS and LAPACK by name, without the GIL. Only ``routines`` and ``shifted`` do so.
 
 SciPy's Python wrappers hold the GIL, which serialises Dask's threads and stops a worker's
 heartbeat. Its Cython table exposes the same routines as C functions, and ctypes releases the GIL.
@@ -58,6 +58,7 @@ def call(name: str, *arguments: Any) -> None:
 
 
 def succeeds(name: str, *arguments: Any) -> bool:
+    """Call a LAPACK routine, and tell whether its ``info`` reports success."""
     info = ctypes.c_int64(0)
     call(name, *arguments, ctypes.byref(info))
     if ctypes.c_int32(info.value).value < 0:

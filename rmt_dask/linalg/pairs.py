@@ -1,4 +1,4 @@
-"""Inner products, angles and distances between samples, safe for duplicates and zeros."""
+"""Compute inner products, angles and distances between samples, safe for duplicates and zeros."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ def squared_norms(A: Array) -> Array:
 
 
 def cosine(ab: Array, aa: Array, bb: Array) -> Array:
-    """The cosine from a·b, ‖a‖² and ‖b‖²; 0 for a zero vector.
+    """Return the cosine from a·b, ‖a‖² and ‖b‖². It is 0 for a zero vector.
 
     Nearly parallel pairs snap to ±1, because arcsin and √ would blow 1e-16 up to 1e-8.
     """
@@ -35,7 +35,7 @@ def cosine(ab: Array, aa: Array, bb: Array) -> Array:
 
 @dataclass(frozen=True)
 class Pairs:
-    """Every row of A with every row of B or, if ``diagonal``, with itself alone.
+    """Every row of A is paired with every row of B or, if ``diagonal``, with itself alone.
 
     ``bias`` is one more coordinate that all samples share. Pass the same array twice to have
     only half of a symmetric result computed. A diagonal result has one column.
@@ -53,7 +53,7 @@ class Pairs:
         return Pairs(A, A if self.B is self.A else scale * self.B, bias, self.diagonal)
 
     def inner(self, A: Array, B: Array) -> Array:
-        """Inner products of arrays that have this A's and this B's rows."""
+        """Return inner products of arrays that have this A's and this B's rows."""
         return np.einsum("ij,ij->i", A, B)[:, None] if self.diagonal else routines.inner(A, B)
 
     def dot(self) -> Array:
@@ -69,12 +69,15 @@ class Pairs:
         return products
 
     def norms(self) -> tuple[Array, Array]:
-        """‖a‖² and ‖b‖², shaped to broadcast against the result."""
+        """Return ‖a‖² and ‖b‖², shaped to broadcast against the result."""
         aa = squared_norms(self.A)[:, None] + self.bias**2
         return aa, aa if self.diagonal else squared_norms(self.B)[None, :] + self.bias**2
 
     def panels(self, result: Array) -> Iterator[tuple[slice, slice]]:
-        """Panels of ``result`` for the caller to fill. A symmetric one is mirrored meanwhile."""
+        """Yield panels of ``result`` for the caller to fill.
+
+        A symmetric one is mirrored meanwhile.
+        """
         mirror = self.B is self.A and not self.diagonal
         for rows in spans(0, len(result), max(_PANEL // result.shape[1], 16)):
             yield rows, slice(0, rows.stop if mirror else result.shape[1])
@@ -82,7 +85,7 @@ class Pairs:
                 result[: rows.start, rows] = result[rows, : rows.start].T
 
     def map(self, formula: Formula) -> Array:
-        """``formula(a·b, ‖a‖², ‖b‖²)`` for every pair."""
+        """Return ``formula(a·b, ‖a‖², ‖b‖²)`` for every pair."""
         result, (aa, bb) = self.dot(), self.norms()
         if self.diagonal:
             return formula(result, aa, bb)
@@ -91,7 +94,7 @@ class Pairs:
         return result
 
     def radial(self, profile: Callable[[Array], Array]) -> Array:
-        """``profile(‖a − b‖²)`` for every pair."""
+        """Return ``profile(‖a − b‖²)`` for every pair."""
         if self.diagonal:
             return profile(np.zeros((len(self.A), 1)))
         centre = self.A.mean(axis=0)  # a common offset would cancel in the expansion below

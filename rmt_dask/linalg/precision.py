@@ -1,4 +1,4 @@
-"""The two precisions of features, and what each is fine enough for.
+"""Features come in two precisions, and this module says what each is fine enough for.
 
 Sums and solves are always in double precision. What single precision cannot resolve is left
 unsolved, and is then computed in double.
@@ -17,6 +17,8 @@ _SMALLEST_SQUARE, _LARGEST_SQUARE = 1e-24, 1e24
 
 @dataclass(frozen=True, kw_only=True)
 class Precision:
+    """A precision is a type of float, with the limits below which its results are not trusted."""
+
     name: str
     dtype: type[np.floating]
     # A Gram matrix squares the condition number. It is used only while its smallest eigenvalue
@@ -34,19 +36,19 @@ class Precision:
 
     @property
     def speed(self) -> int:
-        """Of matrix products, against double precision."""
+        """Return the speed of matrix products, relative to double precision."""
         return 1 if self.is_double else 2
 
     def holds(self, mean_square: float) -> bool:
-        """Whether numbers of this size can be multiplied and summed."""
+        """Tell whether numbers of this size can be multiplied and summed."""
         return self.is_double or bool(_SMALLEST_SQUARE < mean_square < _LARGEST_SQUARE)
 
     def overflow_unheard(self) -> AbstractContextManager[object]:
-        """For work whose results are checked: what overflowed in float32 is redone in double."""
+        """Silence float32's overflows, in work that is checked and then redone in double."""
         return nullcontext() if self.is_double else np.errstate(over="ignore", invalid="ignore")
 
     def resolves(self, squared_errors: Array | float, cancelled: Array | float) -> Array:
-        """Which squared errors stand clear of the rounding in what ``cancelled`` in them."""
+        """Tell which squared errors stand clear of the rounding in what ``cancelled`` in them."""
         return np.asarray(self.is_double | (squared_errors > self.error_floor * cancelled))
 
 

@@ -1,4 +1,4 @@
-"""The states of a reservoir: xₜ = (1 − leak) xₜ₋₁ + leak · f(W xₜ₋₁ + driveₜ).
+"""Compute the states of a reservoir: xₜ = (1 − leak) xₜ₋₁ + leak · f(W xₜ₋₁ + driveₜ).
 
 One step is a matrix times a vector, which runs at a third of the speed of a matrix product. But a
 useful reservoir forgets where it started. So a long run is cut into lanes that start from rest and

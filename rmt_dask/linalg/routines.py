@@ -1,4 +1,4 @@
-"""Every factorisation, and every product of a matrix with its own transpose.
+"""This module does every factorisation, and every product of a matrix with its own transpose.
 
 Two faults of the libraries are kept out here:
 
@@ -25,12 +25,12 @@ _LARGEST_SVD = 23_169  # the same for 4n² + 7n
 
 
 def _has_64_bit_lapack() -> bool:
-    """pip's NumPy has, and conda-forge's has not."""
+    """Tell whether LAPACK counts in 64 bits, as pip's NumPy does and conda-forge's does not."""
     return bool(getattr(getattr(np.linalg, "_umath_linalg", None), "_ilp64", False))
 
 
 def can_decompose(side: int) -> bool:
-    """Whether ``eigh`` takes a matrix of this side."""
+    """Tell whether ``eigh`` takes a matrix of this side."""
     return side <= _LARGEST_EIGH or _has_64_bit_lapack()
 
 
@@ -43,18 +43,18 @@ def _check_side(what: str, side: int, largest: int) -> None:
 
 
 def eigh(A: Array, triangle: Literal["L", "U"] = "L") -> tuple[Array, Array]:
-    """Ascending eigenvalues and their vectors, of a symmetric matrix or a stack of them."""
+    """Return ascending eigenvalues and their vectors, of a symmetric matrix or a stack of them."""
     _check_side("An eigendecomposition", A.shape[-1], _LARGEST_EIGH)
     return np.linalg.eigh(A, triangle)
 
 
 def eigenvalues(A: Array) -> Array:
-    """Ascending. Without the vectors, the workspace is small."""
+    """Return the ascending eigenvalues. Without the vectors, the workspace is small."""
     return np.linalg.eigvalsh(A)
 
 
 def svd(A: Array) -> tuple[Array, Array, Array]:
-    """The thin U, s and Vᵀ."""
+    """Return the thin U, s and Vᵀ."""
     _check_side("A singular value decomposition", min(A.shape), _LARGEST_SVD)
     return np.linalg.svd(A, full_matrices=False)
 
@@ -64,7 +64,7 @@ def qr(A: Array, mode: Literal["reduced", "complete", "r"] = "reduced") -> Any:
 
 
 def triangle(A: Array) -> Array:
-    """The R of A = QR, for a long A, which is overwritten if it is in Fortran's order.
+    """Return the R of A = QR, for a long A, which is overwritten if it is in Fortran's order.
 
     LAPACK's recursive routine is mostly matrix products, and several times as fast as NumPy's.
     """
@@ -80,17 +80,18 @@ def inverse(A: Array) -> Array:
 
 
 def least_squares(A: Array, b: Array, cutoff: float) -> Array:
-    """Without the singular values below that share of the largest."""
+    """Solve Ax ≈ b, without the singular values below ``cutoff`` times the largest."""
     return np.asarray(np.linalg.lstsq(A, b, rcond=cutoff)[0])
 
 
 def solve_banded(band: Array, B: Array) -> Array:
-    """A⁻¹B from the lower diagonals of A. Raises ``LinAlgError`` unless A is positive definite."""
+    """Return A⁻¹B from A's lower diagonals. Raise ``LinAlgError`` unless A is definite."""
     return np.asarray(scipy.linalg.solveh_banded(band, B, lower=True))
 
 
 def eigh_banded(band: Array, rows: Array) -> tuple[Array, Array]:
-    """Ascending eigenvalues, and only these rows of their vectors, in memory linear in the side.
+    """Return ascending eigenvalues, and only these rows of their vectors, in memory linear in the
+    side.
 
     ``band`` has the lower diagonals. LAPACK's symmetric routines give all the rows or none, so this
     takes the singular values of the Cholesky factor. Raises ``LinAlgError`` if there is none.
@@ -109,13 +110,13 @@ def eigh_banded(band: Array, rows: Array) -> tuple[Array, Array]:
 
 
 def panels(side: int) -> Iterator[tuple[slice, slice | None]]:
-    """The columns of each panel of a lower triangle, and its rows below the diagonal block."""
+    """Yield each panel's columns in a lower triangle, and its rows below the diagonal block."""
     for own in spans(0, side, PANEL):
         yield own, slice(own.stop, side) if own.stop < side else None
 
 
 def gram(A: Array) -> Array:
-    """AAᵀ."""
+    """Return AAᵀ."""
     result = np.empty((len(A), len(A)), A.dtype)
     for own, below in panels(len(A)):
         np.matmul(A[own], A[own].T, out=result[own, own])
@@ -127,17 +128,18 @@ def gram(A: Array) -> Array:
 
 
 def inner(A: Array, B: Array) -> Array:
-    """ABᵀ, where B may be A under another name."""
+    """Return ABᵀ, where B may be A under another name."""
     is_same = (A.ctypes.data, A.shape, A.strides) == (B.ctypes.data, B.shape, B.strides)
     return gram(A) if is_same else np.asarray(A @ B.T)
 
 
 def _as_stored(A: Array) -> tuple[Array, bool]:
-    """A or else its transpose, whichever is in Fortran order, and whether that is A itself."""
+    """Return whichever of A and Aᵀ is in Fortran order, and whether that is A itself."""
     return (A, True) if A.strides[0] == A.itemsize else (A.T, False)
 
 
 def _typed(routine: str, A: Array) -> str:
+    """Return the name of the BLAS routine for A's precision."""
     return ("s" if A.dtype == np.float32 else "d") + routine
 
 
@@ -160,7 +162,8 @@ def add_gram(total: Array, A: Array, sign: float = 1.0) -> None:
 
 
 class GramSum:
-    """A running sum of matrices AAᵀ in double precision, of which only one triangle is kept.
+    """This is a running sum of matrices AAᵀ in double precision, of which only one triangle is
+    kept.
 
     Products of float32 matrices stay in float32 for a few thousand terms.
     """
@@ -187,16 +190,17 @@ class GramSum:
         if self._terms:
             with np.errstate(invalid="ignore"):  # an overflow shows in the diagonal
                 self._total += self._recent
-            self._recent[...] = self._terms = 0
+            self._recent[...] = 0
+            self._terms = 0
 
     def lower(self) -> Array:
-        """The sum's lower triangle, in Fortran order. It is not a copy."""
+        """Return the sum's lower triangle, in Fortran order. It is not a copy."""
         self._carry()
         return self._total
 
 
 def cholesky(A: Array) -> bool:
-    """Overwrite A's lower triangle with L. False if A is not positive definite."""
+    """Overwrite A's lower triangle with L. Return False if A is not positive definite."""
     for own, below in panels(len(A)):
         if not succeeds("dpotrf", b"L", len(A[own]), A[own, own]):
             return False
@@ -208,7 +212,7 @@ def cholesky(A: Array) -> bool:
 
 
 def root(gram: Array) -> Array:
-    """An R with RᵀR = ``gram``, which may be singular. Its side is at most ``PANEL``."""
+    """Return an R with RᵀR = ``gram``, which may be singular. Its side is at most ``PANEL``."""
     sizes = np.sqrt(gram.diagonal())
     sizes[sizes == 0] = 1  # each column is resolved at its own scale
     R, pivots, rank, _ = scipy.linalg.lapack.dpstrf(gram / np.outer(sizes, sizes), tol=EPS)
@@ -216,23 +220,25 @@ def root(gram: Array) -> Array:
 
 
 def solve_lower(L: Array, B: Array, *, transpose: bool = False) -> Array:
-    """L⁻¹B or L⁻ᵀB."""
+    """Return L⁻¹B or L⁻ᵀB."""
     X = np.array(B, dtype=np.float64, order="F")
     call("dtrsm", b"L", b"L", b"T" if transpose else b"N", b"N", *X.shape, 1.0, L, X)
     return X
 
 
 def pack(A: Array) -> Array:
-    """The lower triangle, column after column. LAPACK's own routine counts it in 32 bits."""
+    """Return the lower triangle, column after column. LAPACK's own routine counts it in 32 bits."""
     return np.concatenate([A[column:, column] for column in range(len(A))])
 
 
 def unpack(packed: Array) -> Array:
-    """The symmetric matrix whose lower triangle was packed."""
+    """Return the symmetric matrix whose lower triangle was packed."""
     size, start = math.isqrt(2 * len(packed)), 0
     A = np.zeros((size, size), order="F")
     for column in range(size):
-        A[column:, column] = packed[start : (start := start + size - column)]
+        stop = start + size - column
+        A[column:, column] = packed[start:stop]
+        start = stop
     for panel in spans(0, size, 256):  # in panels, which need no second matrix
         A[panel, panel] += np.tril(A[panel, panel], -1).T
         A[panel, panel.stop :] = A[panel.stop :, panel].T

@@ -1,4 +1,4 @@
-"""Solving (A + shift·I)X = B for many shifts, after one reduction of the symmetric matrix A."""
+"""Solve (A + shift·I)X = B for many shifts, after one reduction of the symmetric matrix A."""
 
 import abc
 
@@ -14,11 +14,11 @@ _REFLECTORS = 128  # that are applied to the eigenvectors together
 
 
 class Reduced(abc.ABC):
-    """A = Q B Qᵀ with B so narrow that a solve with B + shift·I costs almost nothing."""
+    """A reduction is A = Q B Qᵀ, with B so narrow that a solve with B + shift·I is cheap."""
 
     @abc.abstractmethod
     def is_definite(self, shift: float) -> bool:
-        """Whether A + shift·I is positive definite."""
+        """Tell whether A + shift·I is positive definite."""
 
     @abc.abstractmethod
     def _rotate(self, C: Array, *, back: bool) -> None:
@@ -26,10 +26,10 @@ class Reduced(abc.ABC):
 
     @abc.abstractmethod
     def _solve_in_place(self, X: Array, shift: float) -> bool:
-        """Overwrite X with (B + shift·I)⁻¹X. False if that is not positive definite."""
+        """Overwrite X with (B + shift·I)⁻¹X, and tell whether that is positive definite."""
 
     def solve(self, B: Array, shifts: Array) -> Array:
-        """(A + shift·I)⁻¹B for each shift: (size, shifts, d)."""
+        """Return (A + shift·I)⁻¹B for each shift: (size, shifts, d)."""
         size, d = B.shape
         rotated = np.array(B, dtype=np.float64, order="F")
         self._rotate(rotated, back=False)
@@ -44,6 +44,8 @@ class Reduced(abc.ABC):
 
 
 class Tridiagonal(Reduced):
+    """B is tridiagonal, which is the faster reduction while A fits the cache."""
+
     def __init__(self, A: Array) -> None:
         size, work = len(A), np.empty(_LAPACK_BLOCK * len(A))
         self._reflectors = A
@@ -58,7 +60,7 @@ class Tridiagonal(Reduced):
         succeeds("dormtr", b"L", b"L", form, *C.shape, *Q, C, work, len(work))
 
     def eigen(self) -> tuple[Array, Array]:
-        """Ascending eigenvalues and their vectors.
+        """Return ascending eigenvalues and their vectors.
 
         These are the steps of LAPACK's ``syevd``, whose last one works in too small blocks.
         """
@@ -85,12 +87,19 @@ class Tridiagonal(Reduced):
         return succeeds("dptsv", *X.shape, self._diagonal + shift, self._beside.copy(), X)
 
 
+def _band_width(size: int) -> int:
+    """Return the width that balances the reduction's speed against that of each solve."""
+    if size < 768:
+        return 16
+    return 32 if size < 2048 else 64
+
+
 class Band(Reduced):
     """B is banded. Unlike the tridiagonal reduction, this one is all matrix products."""
 
     def __init__(self, A: Array) -> None:
         size = len(A)
-        width = max(min(16 if size < 768 else 32 if size < 2048 else 64, size - 1), 1)
+        width = min(_band_width(size), max(size - 1, 1))
         self._panels: list[tuple[Array, Array]] = []
         for j in range(0, size - width - 1, width):
             self._reflect(A[j + width :, j : j + width], A[j + width :, j + width :])
@@ -139,5 +148,8 @@ class Band(Reduced):
 
 
 def reduced(A: Array) -> Reduced:
-    """The faster reduction of A, from its lower triangle in Fortran order. It overwrites A."""
+    """Return the faster reduction of A, from its lower triangle in Fortran order.
+
+    It overwrites A.
+    """
     return Tridiagonal(A) if len(A) <= _LARGEST_TRIDIAGONAL else Band(A)

@@ -1,4 +1,4 @@
-"""Random numbers that depend only on their position, never on how the work is cut up."""
+"""Draw random numbers that depend only on their position, never on how the work is cut up."""
 
 import enum
 from collections.abc import Callable
@@ -17,6 +17,8 @@ _COLUMNS_AT_A_TIME = 56
 
 
 class Stream(enum.IntEnum):
+    """Each use of random numbers has a stream of its own, so that no two uses share draws."""
+
     WEIGHTS = 0
     BIASES = 1
     PHASES = 2
@@ -32,7 +34,7 @@ class Stream(enum.IntEnum):
 
 
 def generator(seed: int, *key: int) -> np.random.RandomState:
-    """NumPy freezes RandomState and PCG64 across versions, which it does not do for Generator."""
+    """Return a RandomState, which NumPy freezes across versions, unlike a Generator."""
     return np.random.RandomState(np.random.PCG64(np.random.SeedSequence(seed, spawn_key=key)))
 
 
@@ -49,7 +51,7 @@ def signs(state: np.random.RandomState, shape: tuple[int, int]) -> Array:
 
 
 def draw(seed: int, key: tuple[int, ...], rows: slice, columns: int, law: Law = normal) -> Array:
-    """Some rows of an endless random matrix, cut to its first ``columns``.
+    """Return some rows of an endless random matrix, cut to its first ``columns``.
 
     Each tile of rows has its own generator and is filled column by column, so that a smaller
     matrix is the corner of a larger one in both directions.

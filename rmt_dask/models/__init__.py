@@ -1,1 +1,1 @@
-"""Private: what is studied. Activations, weights, feature maps, kernels, metrics and labels."""
+"""This folder defines what is studied: activations, weights, kernels, losses and metrics."""

@@ -1,4 +1,4 @@
-"""The table of activations: each one's random features and expected kernel."""
+"""The table ``FAMILIES`` gives each activation's random features and expected kernel."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -23,7 +23,7 @@ _PANEL_ENTRIES = 2**15  # that σ takes at a time, so that its temporaries stay 
 
 @dataclass(frozen=True)
 class Activation:
-    """A user's own elementwise NumPy function, under a name that labels its results.
+    """Wrap your own elementwise NumPy function, under a name that labels its results.
 
     Its features are ``function(scale·w·x + bias·ξ)``, with one ξ ~ N(0, 1) for each feature. Its
     expected kernel Φ is computed by quadrature.
@@ -61,18 +61,21 @@ class Activation:
 
 
 @dataclass(frozen=True)
-class _Family:
-    """Give ``formula`` or ``kernel`` where Φ has a closed form. All three take the parameters."""
+class _Definition:
+    """A definition is one row of ``FAMILIES``. Only ``function`` is needed.
 
-    function: Callable[..., Array]
-    formula: Callable[..., Array] | None = None  # of a·b, ‖a‖² and ‖b‖²
-    kernel: Callable[..., Array] | None = None  # of the pairs and the weights' law
-    defaults: Mapping[str, float] = field(default_factory=dict)
-    any_law: bool = False  # whether Φ is exact for weights that are not Gaussian
-    draws: bool = False  # whether the function also takes ``out``, the network and its neurons
-    in_place: bool = False  # whether it takes ``out``, as a ufunc does
+    The function and the closed forms all take the label's parameters as keywords.
+    """
+
+    function: Callable[..., Array]  # σ(t), entry by entry, without changing t
+    formula: Callable[..., Array] | None = None  # Φ from a·b, ‖a‖² and ‖b‖², for Gaussian weights
+    kernel: Callable[..., Array] | None = None  # Φ from the ``Pairs`` and the weights' law
+    defaults: Mapping[str, float] = field(default_factory=dict)  # of the label's own parameters
+    any_law: bool = False  # whether ``kernel`` is also exact for weights that are not Gaussian
+    degree: int | None = None  # if σ is a polynomial, which bounds the rank of Φ
+    in_place: bool = False  # whether the function takes ``out``, as a ufunc does, and so is faster
+    draws: bool = False  # whether it has random parts; it then takes the arguments of ``_fourier``
     paired: bool = False  # whether neurons 2j and 2j + 1 share the weights of row j
-    degree: int | None = None  # if it is a polynomial
 
 
 def _relu(t: Array, out: Array | None = None) -> Array:
@@ -98,7 +101,7 @@ def _laplacian_fourier(
 
 
 def _paired_fourier(t: Array, out: Array, network: Network, neurons: slice, length: float) -> Array:
-    """The cosine and then the sine of each frequency."""
+    """Return the cosine and then the sine of each frequency."""
     np.divide(t, np.asarray(length, t.dtype), out=out)
     for wave, first in ((np.cos, neurons.start % 2), (np.sin, 1 - neurons.start % 2)):
         wave(out[:, first::2], out=out[:, first::2])
@@ -106,51 +109,62 @@ def _paired_fourier(t: Array, out: Array, network: Network, neurons: slice, leng
     return out
 
 
+# To add an activation, add one row here, and its label to the table in docs/api.md. For example,
+#
+#     "celu": _Definition(
+#         lambda t, alpha: np.maximum(t, alpha * np.expm1(np.minimum(t, 0) / alpha)),
+#         defaults={"alpha": 1.0},
+#     ),
+#
+# makes "celu" and "celu(alpha=2, scale=3)" labels for sweeps, kernels, estimators and the command
+# line. Every row gets ``scale`` and ``bias`` for free. Its expected kernel Φ comes from quadrature,
+# unless the row names a closed form from expected/closed_forms.py. The tests hold each row's Φ
+# against its own features, and the docs' table against this one.
 FAMILIES = {
-    "relu": _Family(_relu, closed_forms.leaky_relu, in_place=True),
-    "linear": _Family(
+    "relu": _Definition(_relu, closed_forms.leaky_relu, in_place=True),
+    "linear": _Definition(
         np.positive, kernel=closed_forms.linear, any_law=True, in_place=True, degree=1
     ),
-    "erf": _Family(erf, closed_forms.erf),
-    "cos": _Family(np.cos, closed_forms.cos, in_place=True),
-    "sin": _Family(np.sin, closed_forms.sin, in_place=True),
-    "abs": _Family(np.abs, closed_forms.absolute, in_place=True),
-    "sign": _Family(np.sign, closed_forms.sign, in_place=True),
-    "step": _Family(lambda t: 1.0 * (t > 0), closed_forms.step),
-    "leaky_relu": _Family(
+    "erf": _Definition(erf, closed_forms.erf),
+    "cos": _Definition(np.cos, closed_forms.cos, in_place=True),
+    "sin": _Definition(np.sin, closed_forms.sin, in_place=True),
+    "abs": _Definition(np.abs, closed_forms.absolute, in_place=True),
+    "sign": _Definition(np.sign, closed_forms.sign, in_place=True),
+    "step": _Definition(lambda t: 1.0 * (t > 0), closed_forms.step),
+    "leaky_relu": _Definition(
         lambda t, slope: t * np.where(t > 0, 1.0, slope),
         closed_forms.leaky_relu,
         defaults={"slope": 0.01},
     ),
-    "quadratic": _Family(
+    "quadratic": _Definition(
         lambda t, a, b, c: (a * t + b) * t + c,
         kernel=closed_forms.quadratic,
         defaults={"a": 1.0, "b": 0.0, "c": 0.0},
         any_law=True,
         degree=2,
     ),
-    "tanh": _Family(np.tanh, in_place=True),
-    "sigmoid": _Family(special.expit, in_place=True),
-    "gelu": _Family(lambda t: t * special.ndtr(t)),
-    "softplus": _Family(lambda t: np.logaddexp(0, t)),
-    "silu": _Family(lambda t: t * special.expit(t)),
-    "elu": _Family(lambda t: np.maximum(t, np.expm1(np.minimum(t, 0)))),
-    "fourier": _Family(
+    "tanh": _Definition(np.tanh, in_place=True),
+    "sigmoid": _Definition(special.expit, in_place=True),
+    "gelu": _Definition(lambda t: t * special.ndtr(t)),
+    "softplus": _Definition(lambda t: np.logaddexp(0, t)),
+    "silu": _Definition(lambda t: t * special.expit(t)),
+    "elu": _Definition(lambda t: np.maximum(t, np.expm1(np.minimum(t, 0)))),
+    "fourier": _Definition(
         _fourier, kernel=closed_forms.gaussian, defaults={"length": 1.0}, draws=True
     ),
-    "paired_fourier": _Family(
+    "paired_fourier": _Definition(
         _paired_fourier,
         kernel=closed_forms.gaussian,
         defaults={"length": 1.0},
         draws=True,
         paired=True,
     ),
-    "laplacian_fourier": _Family(
+    "laplacian_fourier": _Definition(
         _laplacian_fourier, kernel=closed_forms.laplacian, defaults={"length": 1.0}, draws=True
     ),
 }
 PLAIN = {"scale": 1.0, "bias": 0.0}
-DEFAULTS = {name: {**family.defaults, **PLAIN} for name, family in FAMILIES.items()}
+DEFAULTS = {name: {**row.defaults, **PLAIN} for name, row in FAMILIES.items()}
 
 
 def _call_own(own: Activation, t: Array) -> Array:
@@ -172,7 +186,7 @@ def _call_own(own: Activation, t: Array) -> Array:
 
 @dataclass(frozen=True)
 class Sigma:
-    """An activation with its parameters set: built in, or a user's ``own``."""
+    """This is an activation with its parameters set. It is built in, or a user's ``own``."""
 
     label: str
     parameters: Mapping[str, float]
@@ -181,57 +195,62 @@ class Sigma:
     own: Activation | None = None
 
     @property
-    def _family(self) -> _Family:
+    def _definition(self) -> _Definition:
         if self.own:
-            return _Family(partial(_call_own, self.own))
+            return _Definition(partial(_call_own, self.own))
         return FAMILIES[labels.family(self.label)]
 
     @property
     def is_elementwise(self) -> bool:
-        return not self._family.draws
+        return not self._definition.draws
 
     @property
     def is_paired(self) -> bool:
-        return self._family.paired
+        return self._definition.paired
 
     def network(self, seed: int, law: WeightLaw, purpose: int = 0) -> Network:
-        return (PairedNetwork if self._family.paired else Network)(seed, law, purpose)
+        if self.is_paired:
+            return PairedNetwork(seed, law, purpose)
+        return Network(seed, law, purpose)
 
     def argument(self, norm: float) -> float:
-        """The usual size of the function's argument, for a sample of this norm."""
+        """Return the usual size of the function's argument, for a sample of this norm."""
         return (self.scale * norm + self.bias) / self.parameters.get("length", 1.0)
 
     def most_modes(self, p: int) -> float:
-        """A bound on the rank of Φ, for any number of samples of dimension p."""
-        if self._family.degree is None:
+        """Return a bound on the rank of Φ, for any number of samples of dimension p."""
+        if self._definition.degree is None:
             return math.inf
-        has_constant = self._family.degree > 1 or bool(self.bias)
-        return math.comb(p + self._family.degree, self._family.degree) - (not has_constant)
+        has_constant = self._definition.degree > 1 or bool(self.bias)
+        monomials = math.comb(p + self._definition.degree, self._definition.degree)
+        return monomials if has_constant else monomials - 1
 
     @property
     def has_closed_form(self) -> bool:
-        return bool(self._family.kernel or self._family.formula)
+        return bool(self._definition.kernel or self._definition.formula)
 
     def is_exact_for(self, law: WeightLaw) -> bool:
-        return law.label == GAUSSIAN.label or self._family.any_law
+        return law.label == GAUSSIAN.label or self._definition.any_law
 
     def __call__(self, t: Array) -> Array:
-        """σ(scale·t), for an elementwise activation."""
-        return self._family.function(self.scale * t, **self.parameters)
+        """Return σ(scale·t), for an elementwise activation."""
+        return self._definition.function(self.scale * t, **self.parameters)
 
     def unscaled(self, t: Array) -> Array:
-        """σ(t), likewise."""
-        return self._family.function(t, **self.parameters)
+        """Return σ(t), for an elementwise activation."""
+        return self._definition.function(t, **self.parameters)
 
     def mean_square(self, variance: float) -> float:
-        """Of σ(t), for a Gaussian t."""
-        if formula := self._family.formula:
+        """Return E σ(t)², for a centred Gaussian t of this variance."""
+        formula = self._definition.formula
+        if formula is not None:
             return float(formula(*np.full((3, 1), variance), **self.parameters)[0])
         return quadrature.mean_square(self.unscaled, variance)
 
     def row_formula(self, variances: Array) -> Callable[[Array, int], Array] | None:
-        """``quadrature.Moments.row``, if it has a closed form."""
-        if (formula := self._family.formula) is None:
+        """Return a closed form in place of ``quadrature.kernel_row``, or None."""
+        formula = self._definition.formula
+        if formula is None:
             return None
         return lambda ab, i: formula(
             ab, variances[i : i + 1], variances[: i + 1], **self.parameters
@@ -240,18 +259,21 @@ class Sigma:
     def activate(
         self, projections: Array, network: Network, neurons: slice, *, overwrite: bool = False
     ) -> Array:
-        """The features from XWᵀ, in its precision. With ``overwrite`` they take its place."""
+        """Return the features from XWᵀ, in its precision.
+
+        With ``overwrite`` they take its place.
+        """
         t = projections if overwrite else np.empty(projections.shape, projections.dtype, "F")
         if self.scale != 1:
             projections = np.multiply(projections, self.scale, out=t)
         if self.bias:
             biases = self.bias * network.per_neuron(Stream.BIASES, neurons)
             projections = np.add(projections, biases.astype(t.dtype), out=t)
-        function = self._family.function
+        function = self._definition.function
         if not self.is_elementwise:
             return function(projections, t, network, neurons, **self.parameters)
-        if self._family.in_place:
-            return function(projections, out=t)
+        if self._definition.in_place:
+            return function(projections, out=t, **self.parameters)
         # A user's function may cost much for each call, so it gets the whole block.
         width = t.shape[1] if self.own else _PANEL_ENTRIES // max(len(t), 1)
         # Only float32 may overflow in silence: those cells are then computed in double.
@@ -262,21 +284,21 @@ class Sigma:
 
     def expected(self, pairs: Pairs, law: WeightLaw) -> Array:
         """Return Φ, for a law of which ``is_exact_for`` is true."""
-        family, pairs = self._family, pairs.scaled(self.scale, self.bias)
-        if family.kernel:
-            return family.kernel(pairs, law, **self.parameters)
-        if family.formula:
-            return pairs.map(partial(family.formula, **self.parameters))
-        function = partial(family.function, **self.parameters)
+        definition, pairs = self._definition, pairs.scaled(self.scale, self.bias)
+        if definition.kernel:
+            return definition.kernel(pairs, law, **self.parameters)
+        if definition.formula:
+            return pairs.map(partial(definition.formula, **self.parameters))
+        function = partial(definition.function, **self.parameters)
         return quadrature.expected_kernel(self.label, function, pairs)
 
     def probe(self) -> list[float] | None:
-        """Values that identify a user's function, or None for a built-in one."""
+        """Return values that identify a user's function, or None for a built-in one."""
         return probe_values(self.own.function) if self.own else None
 
 
 def probe_values(function: Callable[[Array], Array]) -> list[float]:
-    """A function's values at fixed points, which stores keep: never change the points."""
+    """Return a function's values at fixed points, which stores keep: never change the points."""
     side = np.r_[np.geomspace(1e-3, 0.1, 4), np.arange(0.13, 4, 0.17), np.geomspace(4.3, 130, 8)]
     # A threshold can move between two of those unseen. So mean sizes follow, over 16 stretches of
     # the same range whose points lie a thousandth apart, or a thousandth of their size.
@@ -295,7 +317,7 @@ def probe_values(function: Callable[[Array], Array]) -> list[float]:
 
 
 def activation(given: object, argument: str = "sigma") -> Sigma:
-    """The activation that a label or an ``Activation`` stands for."""
+    """Return the activation that a label or an ``Activation`` stands for."""
     if isinstance(given, Activation):
         name, parameters = given.name, {"scale": given.scale, "bias": given.bias}
     else:
@@ -309,7 +331,7 @@ def activation(given: object, argument: str = "sigma") -> Sigma:
 
 
 def fixed_function(given: object, argument: str) -> Sigma:
-    """A teacher: an activation without random parts, or any elementwise function."""
+    """Return a teacher: an activation without random parts, or any elementwise function."""
     function = activation(Activation("teacher", given) if callable(given) else given, argument)
     if not function.is_elementwise or function.bias:
         raise ValueError(

@@ -1,4 +1,4 @@
-"""How samples become features. Nothing else in the package spells out σ(XWᵀ)."""
+"""Turn samples into features. Nothing else in the package spells out σ(XWᵀ)."""
 
 import copy
 from collections.abc import Iterable
@@ -22,15 +22,15 @@ _LARGEST_SINGLE_ARGUMENT = 100
 
 
 def _runs(used: Array) -> list[list[int]]:
-    """The start and the stop of each run of True."""
+    """Return the start and the stop of each run of True."""
     edges: list[list[int]] = np.flatnonzero(np.diff(np.r_[0, used, 0])).reshape(-1, 2).tolist()
     return edges
 
 
 class PreparedSamples:
-    """X, ready to be multiplied by many W: without its columns of zeros, such as image margins.
+    """This is X, ready for many W: it lacks its columns of zeros, such as image margins.
 
-    Their features have this ``precision``. They will come from one of ``sigmas``.
+    The features will have this ``precision``, and come from one of ``sigmas``.
     """
 
     def __init__(
@@ -48,12 +48,14 @@ class PreparedSamples:
         self._room = Scratch(precision_of(self.values))
 
     def matching(self, weights: Array) -> Array:
-        """W with the columns and the type of ``values``. It may overwrite the last one."""
+        """Return W with the columns and the type of ``values``. It may overwrite the last one."""
         if self._runs is None and weights.dtype == self.values.dtype:
             return weights
         W, filled = self._room.matrix(len(weights), self.values.shape[1]), 0
-        for start, stop in [(0, W.shape[1])] if self._runs is None else self._runs:
-            W[:, filled : (filled := filled + stop - start)] = weights[:, start:stop]
+        runs = [[0, W.shape[1]]] if self._runs is None else self._runs
+        for start, stop in runs:
+            W[:, filled : filled + stop - start] = weights[:, start:stop]
+            filled += stop - start
         return W
 
     def __len__(self) -> int:
@@ -66,13 +68,13 @@ class PreparedSamples:
 
 
 class Scratch:
-    """Room for one block of features after another. Fresh memory costs more than most σ do."""
+    """One buffer serves block after block, since fresh memory costs more than most σ do."""
 
     def __init__(self, precision: Precision) -> None:
         self._entries: Array = np.empty(0, precision.dtype)
 
     def matrix(self, rows: int, columns: int) -> Array:
-        """In Fortran order. It overwrites the last one."""
+        """Return a matrix in Fortran order, which overwrites the last one."""
         if rows * columns > len(self._entries):
             self._entries = np.empty(rows * columns, self._entries.dtype)
         return self._entries[: rows * columns].reshape(columns, rows).T
@@ -82,7 +84,7 @@ class Scratch:
 
 
 def rounded(features: Array, precision: Precision, out: Array | None = None) -> Array:
-    """What overflows here shows in the Gram matrix, whose cells are then computed in double."""
+    """Round to ``precision``. An overflow shows in the Gram matrix, and is redone in double."""
     with np.errstate(over="ignore"):
         if out is None:
             return features.astype(precision.dtype, copy=False)
@@ -92,7 +94,7 @@ def rounded(features: Array, precision: Precision, out: Array | None = None) -> 
 
 @dataclass(frozen=True)
 class Layer:
-    """Some ``neurons`` of one network, with their rows of W drawn."""
+    """A layer is some ``neurons`` of one network, with their rows of W drawn."""
 
     sigma: Sigma
     network: Network
@@ -100,12 +102,12 @@ class Layer:
     weights: Array
 
     def project(self, samples: PreparedSamples, out: Array | None = None) -> Array:
-        """XWᵀ, in Fortran order, where the first n features are contiguous and BLAS is fastest."""
+        """Return XWᵀ in Fortran order, which keeps the first n features contiguous for BLAS."""
         W = samples.matching(self.weights)
         return np.asarray(np.matmul(W, samples.values.T, out=None if out is None else out.T)).T
 
     def __call__(self, samples: PreparedSamples, out: Array | None = None) -> Array:
-        """σ(XWᵀ), in ``out`` if that is given, which must be in Fortran order."""
+        """Return σ(XWᵀ), in ``out`` if that is given, which must be in Fortran order."""
         in_place = samples.values.dtype == samples.precision.dtype
         projections = self.project(samples, out if in_place else None)
         F = self.sigma.activate(projections, self.network, self.neurons, overwrite=True)
@@ -114,7 +116,7 @@ class Layer:
 
 @dataclass(frozen=True)
 class FeatureMap:
-    """An activation and a law of the weights. Each seed draws one endless network from it."""
+    """A feature map is an activation and a law of weights. A seed draws an endless network."""
 
     sigma: Sigma
     law: WeightLaw
@@ -125,18 +127,18 @@ class FeatureMap:
 
     @property
     def users_own(self) -> object:
-        """The user's ``Activation`` behind it, or None."""
+        """Return the user's ``Activation`` behind it, or None."""
         return self.sigma.own
 
     def expected_kernel(self) -> Covariance:
-        """Φ, the mean over W of the product of two samples' features."""
+        """Return Φ, the mean over W of the product of two samples' features."""
         return kernels.expected_kernel(self.sigma, self.law)
 
     def samples(self, X: Array, precision: Precision) -> PreparedSamples:
         return PreparedSamples(X, precision, [self.sigma])
 
     def draw(self, seed: int, neurons: slice, p: int, *, purpose: int = 0) -> Layer:
-        """Some neurons of the network of ``seed``, for samples of dimension p."""
+        """Draw some neurons of the network of ``seed``, for samples of dimension p."""
         network = self.sigma.network(seed, self.law, purpose)
         return Layer(self.sigma, network, neurons, network.weights(neurons, p))
 
@@ -149,7 +151,7 @@ class FeatureMap:
         purpose: int = 0,
         precision: Precision = DOUBLE,
     ) -> Array:
-        """The features of X at some neurons, without holding all their weights at once."""
+        """Return the features of X at some neurons, without holding all their weights at once."""
         samples = self.samples(X, precision)
         F = np.empty((len(X), neurons.stop - neurons.start), precision.dtype, order="F")
         for strip in spans(neurons.start, neurons.stop, _STRIP):
@@ -158,12 +160,12 @@ class FeatureMap:
         return F
 
     def activate(self, projections: Array, seed: int) -> Array:
-        """The features from XWᵀ of the first neurons, which all activations of one seed share."""
+        """Activate XWᵀ of the first neurons, which all activations of one seed share."""
         neurons, network = slice(0, projections.shape[1]), self.sigma.network(seed, self.law)
         return self.sigma.activate(projections[:, network.sources(neurons)], network, neurons)
 
     def plain_layer(self, seed: int, neurons: slice, p: int) -> Layer:
-        """The one whose XWᵀ ``activate`` takes."""
+        """Return the layer whose XWᵀ ``activate`` takes. Its neurons are never paired."""
         network = Network(seed, self.law)
         return Layer(self.sigma, network, neurons, network.weights(neurons, p))
 
@@ -176,7 +178,7 @@ class FeatureMap:
 
 
 class GivenKernel:
-    """Stands for features of which only Φ is known: the matrix of ``datasets.from_kernel``."""
+    """This stands for features of which only Φ is known, from ``datasets.from_kernel``."""
 
     label, users_own = kernels.PRECOMPUTED.label, None
 
@@ -188,5 +190,5 @@ class GivenKernel:
 
 
 def feature_map(sigma: object, law: WeightLaw) -> FeatureMap | GivenKernel:
-    """The one that a label or an ``Activation`` stands for."""
+    """Return the feature map that a label or an ``Activation`` stands for."""
     return GivenKernel() if kernels.is_precomputed(sigma) else FeatureMap(activation(sigma), law)

@@ -1,4 +1,4 @@
-"""The table of kernels, which the expected kernel of every activation joins."""
+"""The table of kernels is here. The expected kernel of every activation joins it."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ from .weights import GAUSSIAN, WeightLaw
 
 @dataclass(frozen=True)
 class Kernel:
-    """A user's own kernel, under a name that labels its results.
+    """Wrap your own kernel, under a name that labels its results.
 
     Parameters
     ----------
@@ -45,12 +45,12 @@ class Kernel:
 
 
 def _polynomial(pairs: Pairs, law: WeightLaw, alpha: float, c: float, degree: float) -> Array:
-    """(alpha·a·b + c)^degree."""
+    """Return (alpha·a·b + c)^degree."""
     return pairs.map(lambda ab, aa, bb: (alpha * ab + c) ** int(degree))
 
 
 def _thin_plate(pairs: Pairs, law: WeightLaw) -> Array:
-    """‖a − b‖² log ‖a − b‖."""
+    """Return ‖a − b‖² log ‖a − b‖."""
     return pairs.radial(lambda squares: special.xlogy(squares, squares) / 2)
 
 
@@ -66,9 +66,8 @@ DEFAULTS = {name: defaults for name, (_, defaults) in _FAMILIES.items()} | activ
 def _call_own(own: Kernel, pairs: Pairs, law: WeightLaw) -> Array:
     if pairs.diagonal:
         blocks = (pairs.A[rows] for rows in spans(0, len(pairs.A), 256))
-        return np.concatenate([_call_own(own, Pairs(A, A), law).diagonal() for A in blocks])[
-            :, None
-        ]
+        diagonals = [_call_own(own, Pairs(A, A), law).diagonal() for A in blocks]
+        return np.concatenate(diagonals)[:, None]
     values = np.asarray(own.function(pairs.A.copy(), pairs.B.copy()))
     if values.shape != (len(pairs.A), len(pairs.B)) or values.dtype.kind not in "biuf":
         raise ValueError(
@@ -85,7 +84,7 @@ def _call_own(own: Kernel, pairs: Pairs, law: WeightLaw) -> Array:
 
 @dataclass(frozen=True)
 class Covariance:
-    """A kernel with its parameters set. ``sigma`` is there if it is an activation's Φ."""
+    """This is a kernel with its parameters set. ``sigma`` is there if it is an activation's Φ."""
 
     label: str
     evaluate: Callable[[Pairs, WeightLaw], Array]
@@ -100,12 +99,12 @@ class Covariance:
 
     @property
     def affine(self) -> bool:
-        """Whether it is positive definite only beside an unpenalised affine term."""
+        """Tell whether the kernel is positive definite only beside an unpenalised affine term."""
         return self.label == "thin_plate"
 
     @property
     def users_own(self) -> object:
-        """The user's ``Kernel`` or ``Activation`` behind it, or None."""
+        """Return the user's ``Kernel`` or ``Activation`` behind it, or None."""
         return self.own or (self.sigma.own if self.sigma else None)
 
     def matrix(self, A: Array, B: Array | None = None) -> Array:
@@ -115,7 +114,7 @@ class Covariance:
         return self._finite(Pairs(A, A, diagonal=True))[:, 0]
 
     def root(self, A: Array) -> Array | None:
-        """For the linear activation, the few columns R with Φ = RRᵀ."""
+        """Return the few columns R with Φ = RRᵀ for the linear activation, or else None."""
         if self.sigma is None or self.sigma.own or labels.family(self.label) != "linear":
             return None
         return np.column_stack([self.sigma.scale * A, np.full(len(A), self.sigma.bias)])
@@ -135,7 +134,7 @@ class Covariance:
         return values
 
     def probe(self, p: int) -> list[float] | None:
-        """Values in dimension p that identify a user's function, or None for a built-in one."""
+        """Return values in dimension p that identify a user's function, if there is one."""
         if self.own is None:
             return self.sigma.probe() if self.sigma else None
         points = streams.draw(0, (streams.Stream.PROBES, 0), slice(0, 8), p) / np.sqrt(p)
@@ -158,7 +157,7 @@ def expected_kernel(sigma: Sigma, law: WeightLaw) -> Covariance:
 
 
 def _looked_up(pairs: Pairs, law: WeightLaw) -> Array:
-    """Each sample is its position in a user's matrix, followed by its row of that matrix."""
+    """Read a user's matrix. Each sample is its position there, followed by its row."""
     columns = 1 + pairs.B[:, 0].astype(int)
     if pairs.diagonal:
         return np.take_along_axis(pairs.A, columns[:, None], axis=1)
@@ -174,7 +173,7 @@ def is_precomputed(given: object) -> bool:
 
 
 def kernel(given: object, law: WeightLaw = GAUSSIAN) -> Covariance:
-    """The kernel that a label, a ``Kernel`` or an ``Activation`` stands for."""
+    """Return the kernel that a label, a ``Kernel`` or an ``Activation`` stands for."""
     if is_precomputed(given):
         return PRECOMPUTED
     if isinstance(given, Kernel):

@@ -1,4 +1,4 @@
-"""Labels such as ``tanh(scale=2)``: parsed without evaluation, and spelled one way."""
+"""Parse labels such as ``tanh(scale=2)`` without evaluating them, and spell them one way."""
 
 import ast
 from collections.abc import Collection, Mapping
@@ -18,20 +18,20 @@ def number(value: float) -> str:
 
 
 def spell(name: str, parameters: Mapping[str, float]) -> str:
-    """The canonical label."""
+    """Return the canonical label."""
     listed = ", ".join(f"{key}={number(value)}" for key, value in parameters.items())
     return f"{name}({listed})" if listed else name
 
 
 def family(label: str) -> str:
-    """The name before the parameters."""
+    """Return the name before the parameters."""
     return label.partition("(")[0].strip().lower()
 
 
 def parse(
     argument: str, label: object, defaults: Mapping[str, Mapping[str, float]]
 ) -> tuple[str, dict[str, float]]:
-    """The name in ``label`` and all its parameters, in the order of ``defaults[name]``."""
+    """Return the name in ``label`` and all its parameters, in the order of ``defaults[name]``."""
     name, parameters = given(argument, label, defaults)
     return name, {**defaults[name], **parameters}
 
@@ -39,7 +39,7 @@ def parse(
 def given(
     argument: str, label: object, defaults: Mapping[str, Mapping[str, float]]
 ) -> tuple[str, dict[str, float]]:
-    """The name in ``label``, and the parameters that it spells out."""
+    """Return the name in ``label``, and the parameters that it spells out."""
     said = f"{argument}={checks.shown(label)}"
     if not isinstance(label, str):
         raise ValueError(

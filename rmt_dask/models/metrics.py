@@ -1,4 +1,4 @@
-"""What is measured on a fitted model's predictions for the test set: ours, and a user's metrics.
+"""Measure a fitted model's predictions for the test set, by our metrics and by a user's.
 
 A ``Measure`` becomes a variable of ``Sweep``, on every route, and of ``KernelSweep``. The training
 MSE is none, since every solver has it from its own residual.
@@ -27,7 +27,7 @@ _PROBE_SUMS, _MISSES = 32, np.geomspace(1e-6, 1e9, 2**14)
 
 @dataclass(frozen=True)
 class Metric:
-    """A user's own loss for each test sample, whose mean becomes ``test_NAME_empirical``.
+    """Wrap your own loss for each test sample, whose mean becomes ``test_NAME_empirical``.
 
     In a ``KernelSweep`` the variable is ``test_NAME``.
 
@@ -70,7 +70,7 @@ class Metric:
 
 
 def _losses(own: Metric, y: Array, prediction: Array) -> Array:
-    """For (rows, d) arrays. The function gets copies, since it may work in place."""
+    """Return the losses of (rows, d) arrays. The function gets copies, as it may alter them."""
     shape = y.shape if y.shape[1] > 1 else y.shape[:1]
     arguments = (np.array(values, np.float64).reshape(shape) for values in (y, prediction))
     try:
@@ -95,7 +95,7 @@ def _own_totals(own: Metric, predictions: Array, Y: Array, targets: Targets) -> 
 
 @dataclass(frozen=True, kw_only=True)
 class Measure:
-    """A loss, averaged over the test samples.
+    """A measure is a loss, averaged over the test samples.
 
     ``total(predictions, Y, targets)`` takes the (rows, models, d) predictions of several models for
     some samples, with those samples' (rows, d) targets. It gives each model's summed loss.
@@ -106,7 +106,7 @@ class Measure:
     own: Metric | None = None
 
     def probe(self, outputs: int, classes: bool) -> list[float]:
-        """Values that identify a user's function, on targets like the data's."""
+        """Return values that identify a user's function, on targets like the data's."""
         assert self.own is not None
         draws = streams.draw(0, (streams.Stream.PROBES, 5), slice(0, len(_MISSES)), 2 * outputs)
         sizes, signs = np.hsplit(draws, 2)
@@ -140,10 +140,12 @@ _NAMED = {"mae": Metric("mae", _absolute_error)}  # for scenario files, which ho
 
 
 def measures(given: object) -> tuple[Measure, ...]:
-    """Make a measure of each of the user's ``metrics``."""
-    several = isinstance(given, Iterable) and not isinstance(given, str)
+    """Return a measure for each of the user's ``metrics``."""
+    if given is None:
+        return ()
+    several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     found: dict[str, Metric] = {}
-    for one in given if several else [] if given is None else [given]:  # type: ignore[attr-defined]
+    for one in several:
         one = _NAMED[checks.choice("metrics", one, _NAMED)] if isinstance(one, str) else one
         if not isinstance(one, Metric):
             raise ValueError(
@@ -163,5 +165,5 @@ def _totals(each: tuple[Measure, ...], targets: Targets, predictions: Array, Y: 
 
 
 def scorer(each: tuple[Measure, ...], targets: Targets) -> Score:
-    """The measures as one function, which is how the numerics take them."""
+    """Return the measures as one function, which is how the numerics take them."""
     return partial(_totals, each, targets)

@@ -1,4 +1,4 @@
-"""The arrays that every solver starts from, and how predictions on them are scored."""
+"""Every solver starts from these arrays, and scores its predictions on them."""
 
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
@@ -12,21 +12,21 @@ Score: TypeAlias = Callable[[Array, Array], Values]
 
 
 class Targets(NamedTuple):
-    """What preprocessing did to the targets, and what they stand for."""
+    """This records what preprocessing did to the targets, and what they stand for."""
 
     offset: Array  # (d,), subtracted from Y
     classes: bool
     centred: bool  # whether the training samples were made to sum to zero
 
     def decide(self, outputs: Array) -> Array:
-        """The index of the class that (..., d) outputs vote for. Ties go to the first."""
+        """Return the index of the class that (..., d) outputs vote for. Ties go to the first."""
         votes = outputs + self.offset
         chosen: Array = votes.argmax(-1) if votes.shape[-1] > 1 else 1 * (votes[..., 0] > 0)
         return chosen
 
 
 class Problem(NamedTuple):
-    """Preprocessed data: X (T, p), Y (T, d), X_test (T̂, p) and Y_test (T̂, d)."""
+    """A problem is preprocessed data: X (T, p), Y (T, d), X_test (T̂, p) and Y_test (T̂, d)."""
 
     X: Array
     Y: Array
@@ -37,10 +37,10 @@ class Problem(NamedTuple):
 
 
 def class_codes(outputs: Array) -> Array:
-    """The class that each row of uncentred outputs, or of encoded labels, votes for."""
+    """Return the class that each row of uncentred outputs, or of encoded labels, votes for."""
     return Targets(np.zeros(1), classes=True, centred=False).decide(outputs)
 
 
 def signs(codes: Array) -> Array:
-    """Encoded classes as −1 and +1: each class against the rest, if there are more than two."""
+    """Turn encoded classes into −1 and +1. Of more than two, each stands against the rest."""
     return np.where(codes > 0, 1.0, -1.0)

@@ -1,4 +1,4 @@
-"""Sizes that follow T in a ratio, and the γ behind a kernel ridge. Stores depend on both."""
+"""Convert ratios to sizes, and kernel ridges to γ. Stores depend on both conversions."""
 
 from typing import Any
 
@@ -8,7 +8,10 @@ from ..linalg.arrays import Array
 
 
 def size_at(ratio: Any, T: Any) -> Array:
-    """The nearest whole number, and at least 1. The last digits of a ratio cannot tip a tie."""
+    """Return the nearest whole number, and at least 1.
+
+    The last digits of a ratio cannot tip a tie.
+    """
     return np.asarray(np.round(np.round(ratio * T, 6)).clip(1), np.int64)
 
 

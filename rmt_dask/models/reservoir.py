@@ -1,4 +1,4 @@
-"""An echo state network: its weights, its states, and their kernel at infinite width.
+"""This is an echo state network: its weights, its states, and their kernel at infinite width.
 
 xₜ = (1 − leak) xₜ₋₁ + leak · σ(radius · W xₜ₋₁/√n + scale · w uₜ + bias · ξ)
 """
@@ -27,7 +27,7 @@ STRIP_ENTRIES = 2**22  # of the states that are made at a time
 
 
 class ReservoirWeights(NamedTuple):
-    """With the radius, the scale and the bias multiplied in."""
+    """These weights have the radius, the scale and the bias multiplied in."""
 
     recurrent: Array  # (n, n)
     inputs: Array  # (n, p)
@@ -35,14 +35,18 @@ class ReservoirWeights(NamedTuple):
 
 
 def checked_leak(leak: object) -> float:
-    if (checked := checks.real("leak", leak, 0, strict=True)) > 1:
+    checked = checks.real("leak", leak, 0, strict=True)
+    if checked > 1:
         raise ValueError(f"leak={checked:g} is above 1. Give a share, with 1 for no memory.")
     return checked
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reservoir:
-    """Each seed draws one from it. Unlike a feature map, a narrower one is no part of a wider."""
+    """Each seed draws one reservoir.
+
+    Unlike with features, a narrow one is no part of a wide one.
+    """
 
     sigma: Sigma
     law: WeightLaw
@@ -67,7 +71,7 @@ class Reservoir:
         return self.sigma.own
 
     def expected_kernel(self) -> Covariance:
-        """That of a single step from rest."""
+        """Return Φ of a single step from rest."""
         return kernels.expected_kernel(self.sigma, self.law)
 
     def weights(self, seed: int, p: int) -> ReservoirWeights:
@@ -82,7 +86,7 @@ class Reservoir:
     def states(
         self, weights: ReservoirWeights, inputs: Array, state: Array | None
     ) -> Iterator[Array]:
-        """A strip at a time, from ``state`` or else from rest."""
+        """Yield the states a strip at a time, starting from ``state`` or else from rest."""
         start = np.zeros(self.n) if state is None else state
         count = max(math.ceil(len(inputs) * self.n / STRIP_ENTRIES), 1)
         strips = spans(0, len(inputs), math.ceil(len(inputs) / count))
@@ -90,7 +94,7 @@ class Reservoir:
         return recurrence.run(weights.recurrent, self.sigma.unscaled, self.leak, start, drives)
 
     def driven(self, inputs: Array) -> Array:
-        """The covariance of what the inputs and the biases add to a neuron, between all steps."""
+        """Return the covariance between steps of what the inputs and the biases add to a neuron."""
         return np.asarray(self.sigma.scale**2 * routines.gram(inputs) + self.sigma.bias**2)
 
     def mean_field(self, inputs: Array) -> tuple[Array, float]:

@@ -1,4 +1,5 @@
-"""Φ under weights that are not Gaussian, as the mean over one very wide network of those weights.
+"""Compute Φ under weights that are not Gaussian, as the mean over one very wide network of those
+weights.
 
 No formula gives that Φ, and the Gaussian one is no substitute. With eight inputs, weights of ±1
 make only 256 different neurons. On one-hot inputs they make ``abs`` a constant. Even in high

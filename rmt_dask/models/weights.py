@@ -1,4 +1,4 @@
-"""The laws of the weights, and one seeded network's draws."""
+"""Define the laws of the weights, and draw one seeded network from them."""
 
 import math
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from . import labels
 
 @dataclass(frozen=True)
 class WeightLaw:
-    """A law with mean 0, variance 1 and third and fourth moments ``m3`` and ``m4``."""
+    """A law has mean 0, variance 1, and the third and fourth moments ``m3`` and ``m4``."""
 
     label: str
     sample: streams.Law
@@ -66,7 +66,7 @@ def weight_law(label: object) -> WeightLaw:
 
 @dataclass(frozen=True)
 class Network:
-    """Everything random about an endless network. ``neurons`` picks some of its features."""
+    """A network draws all that is random, for any slice ``neurons`` of its endless features."""
 
     seed: int
     law: WeightLaw = GAUSSIAN
@@ -81,7 +81,7 @@ class Network:
         return streams.draw(self.seed, (stream, self.purpose), neurons, 1, law)[:, 0]
 
     def sources(self, neurons: slice) -> slice | Array:
-        """The row of the plain network's W that each of these neurons has."""
+        """Return the row of the plain network's W that each of these neurons has."""
         return neurons
 
 

@@ -1,1 +1,1 @@
-"""Fits to given features or to a given kernel: ridge, margins and leaving out."""
+"""This folder fits given features or a given kernel, and leaves samples out of the fits."""

@@ -1,4 +1,4 @@
-"""Ridge regression from a summary of features that are too long to hold.
+"""Fit ridge regression from a summary of features that are too long to hold.
 
 A matrix that is long in one direction is read in blocks of rows. Its summary is small and square,
 and the summaries of two stretches of rows merge into the summary of both. There are three kinds:
@@ -25,7 +25,7 @@ from . import ridge
 
 
 class Fit(NamedTuple):
-    """One width's ridge fits, for each penalty."""
+    """These are one width's ridge fits, for each penalty."""
 
     solutions: Array  # (T, penalties, d) dual coefficients if wide, else (n, penalties, d)
     residuals: Array  # summed squares on the training set; NaN where the summary is too coarse
@@ -42,9 +42,12 @@ def _quadratic_forms(gram: Array, duals: Array) -> Array:
 
 
 def _gram(blocks: Iterable[Array]) -> Array:
-    total: Any = None
+    total = None
     for block in blocks:
-        total = (total or routines.GramSum(block.shape[1])).add(block.T)
+        if total is None:
+            total = routines.GramSum(block.shape[1])
+        total.add(block.T)
+    assert total is not None, "a summary takes at least one block"
     return routines.pack(total.lower())
 
 
@@ -54,7 +57,8 @@ def _add(a: Array, b: Array) -> Array:
 
 
 def _wide_gram_fit(precision: Precision, packed: Array, Y: Array, penalties: Array, n: int) -> Fit:
-    duals, safe = ridge.solve_gram(gram := routines.unpack(packed), Y, penalties, precision)
+    gram = routines.unpack(packed)
+    duals, safe = ridge.solve_gram(gram, Y, penalties, precision)
     norms = _quadratic_forms(gram, duals) if safe.any() else np.zeros(len(penalties))
     return Fit(duals, np.where(safe, penalties**2 * _squares(duals), np.nan), (Y**2).sum(), norms)
 
@@ -111,16 +115,16 @@ def _wide_root_fit(R: Array, Y: Array, penalties: Array, n: int) -> Fit:
 def _tall_root_fit(R: Array, penalties: Array, n: int, d: int, T: int) -> Fit:
     beta = ridge.solve_svd(R[:n, :n], R[:n, -d:], penalties, T)
     return Fit(
-        beta,
-        _squares(R[:, None, -d:] - predict(R[:, :n], beta)),
-        (R[:, -d:] ** 2).sum(),
-        _squares(beta),
+        solutions=beta,
+        residuals=_squares(R[:, None, -d:] - predict(R[:, :n], beta)),
+        energy=(R[:, -d:] ** 2).sum(),
+        norms=_squares(beta),
     )
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Summary:
-    """A kind of summary. Sizes count square matrices of the summary's side."""
+    """This is a kind of summary. Sizes count square matrices of the summary's side."""
 
     name: str
     precision: Precision  # of the blocks

@@ -1,4 +1,4 @@
-"""Leaving a whole group of samples out, in closed form.
+"""Leave a whole group of samples out, in closed form.
 
 Let P take the targets to a fit's residuals: P = κ(K + κI)⁻¹, or I minus the hat matrix. Without
 the group g, the residuals on it are (P_gg)⁻¹(PY)_g. For single samples that is (PY)ᵢ/Pᵢᵢ.
@@ -14,7 +14,7 @@ from ..linalg.arrays import EPS, Array, filtered, spans
 
 
 class LeftOut(NamedTuple):
-    """For each sample and each κ.
+    """These are the left-out residuals of each sample, at each κ.
 
     Centred data give away the samples left out, so their ``residuals`` are those of a fit with an
     intercept b. The real model has none. It misses by b·m more, where m is its residual for a
@@ -31,7 +31,7 @@ _LEAST_KAPPA = 1e-6  # as a share of the least eigenvalue. It stands for κ = 0,
 
 
 def members(groups: Array) -> list[Array]:
-    """For each size that occurs, the rows of the groups of that size, as (groups, size)."""
+    """Return the rows of the groups as one (groups, size) array for each size that occurs."""
     _, which, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     rows = np.argsort(which, kind="stable")
     return [rows[sizes[which[rows]] == size].reshape(-1, size) for size in np.unique(sizes)]
@@ -43,7 +43,7 @@ def batches(rows: Array, entries_each: int) -> Iterator[Array]:
 
 
 def inverses(blocks: Array) -> Array:
-    """Of a stack of matrices that are positive definite, but perhaps only to rounding."""
+    """Invert a stack of matrices that are positive definite, but perhaps only to rounding."""
     size = blocks.shape[-1]
     scale = np.abs(blocks).max(axis=(-2, -1), keepdims=True)
     blocks = blocks + np.where(scale > 0, size * EPS * scale, 1) * np.eye(size)
@@ -51,7 +51,7 @@ def inverses(blocks: Array) -> Array:
 
 
 def _diagonal_blocks(basis: Array, gains: Array) -> Array:
-    """B diag(gain) Bᵀ for each group's rows B and each gain: (groups, gains, size, size)."""
+    """Return B diag(gain) Bᵀ for each group's rows B and each gain: (groups, gains, size, size)."""
     count, size, length = basis.shape
     if size * size * length > BLOCK_ENTRIES:
         return np.stack([basis * gain @ basis.swapaxes(1, 2) for gain in gains.T], axis=1)
@@ -64,7 +64,7 @@ def _diagonal_blocks(basis: Array, gains: Array) -> Array:
 
 
 class LeaveGroupOut:
-    """``eigen.LeaveOneOut`` for groups. ``basis`` has an eigenvector for each of ``values``."""
+    """This is ``LeaveOneOut`` for groups. ``basis`` has a vector for each of ``values``."""
 
     def __init__(self, values: Array, basis: Array, Y: Array, centred: bool, groups: Array) -> None:
         self._values, self._basis, self._centred = values[:, None], basis, centred
@@ -106,7 +106,8 @@ class LeaveGroupOut:
 
 
 def design_effect(values: Array, basis: Array, groups: Array, kappa: float) -> float:
-    """Kish's design effect, of what a fit without a group cannot know about that group's samples.
+    """Return Kish's design effect, of what a fit without a group cannot know about that group's
+    samples.
 
     The covariance of that is κ((P_gg)⁻¹ − I). Each sample counts the squares of its correlations
     with all of its group. ``basis`` has an eigenvector for each of the positive ``values``.

@@ -1,4 +1,4 @@
-"""What one fitted model predicts for samples that it has not seen, and what follows from that.
+"""Find what one fitted model predicts for samples that it has not seen, and what follows from that.
 
 ``groups.py`` has the formula. Here P is found for a single penalty, from a Cholesky factor. Samples
 have weights, and all rows and targets are scaled by their roots.
@@ -25,7 +25,7 @@ _SMOOTHNESS = 0.5  # the penalty on the squared logarithm of the ratio of neighb
 
 
 class HeldOut(NamedTuple):
-    """Targets, and the outputs of a model that saw neither them nor others of their ``units``."""
+    """These targets come with the outputs of a model that saw none of their ``units``."""
 
     Y: Array
     outputs: Array
@@ -46,7 +46,7 @@ class HeldOut(NamedTuple):
 
 
 class LeftOutRows(NamedTuple):
-    """Samples to leave out, a unit at a time. Only a ``share`` of each one's weight goes."""
+    """These samples are left out a unit at a time. Only a ``share`` of each weight goes."""
 
     Y: Array
     weights: Array
@@ -55,7 +55,7 @@ class LeftOutRows(NamedTuple):
 
 
 def _factor(matrix: Array, penalty: float) -> tuple[Array, float]:
-    """L of matrix + penalty·I, and the penalty, which is raised until there is one."""
+    """Return L of matrix + penalty·I, and the penalty, which is raised until there is one."""
     penalty = max(penalty, _LEAST_PENALTY * float(np.trace(matrix))) or 1.0
     while np.isfinite(penalty):
         L = np.array(matrix, order="F")
@@ -67,7 +67,7 @@ def _factor(matrix: Array, penalty: float) -> tuple[Array, float]:
 
 
 def _without(P: Array, missed: Array, share: Array) -> Array:
-    """For a stack of groups, the residuals once that share of each is left out."""
+    """Return the residuals of a stack of groups, once ``share`` of each is left out."""
     P = share[:, :, None] * P + (1 - share)[:, :, None] * np.eye(P.shape[1])
     return np.asarray(groups.inverses(P) @ missed)
 
@@ -78,7 +78,7 @@ def _held_out(rows: LeftOutRows, scaled_residuals: Array) -> HeldOut:
 
 
 def by_samples(K: Array, rows: LeftOutRows, penalty: float, unpenalised: Array) -> HeldOut:
-    """From the kernel matrix of all the samples, beside the columns of an unpenalised term."""
+    """Leave out through the kernel matrix of all samples, beside ``unpenalised`` columns."""
     roots = np.sqrt(rows.weights)[:, None]
     K, basis = roots * K * roots.T, routines.qr(roots * unpenalised)[0]
     if basis.size:
@@ -87,9 +87,8 @@ def by_samples(K: Array, rows: LeftOutRows, penalty: float, unpenalised: Array) 
         K -= (K @ basis) @ basis.T
         K += max(np.trace(K) / len(K), penalty) * routines.gram(basis)
     L, penalty = _factor(K, penalty)
-    B = (
-        np.sqrt(penalty) * routines.solve_lower(L, np.eye(len(K)) - routines.gram(basis)).T
-    )  # P = BBᵀ
+    # This B has P = BBᵀ.
+    B = np.sqrt(penalty) * routines.solve_lower(L, np.eye(len(K)) - routines.gram(basis)).T
     missed, residuals = B @ (B.T @ (roots * rows.Y)), np.empty_like(rows.Y)
     for of_one_size in groups.members(rows.units):
         for some in groups.batches(of_one_size, of_one_size.shape[1] * len(K)):
@@ -99,7 +98,7 @@ def by_samples(K: Array, rows: LeftOutRows, penalty: float, unpenalised: Array) 
 
 
 class NormalEquations(NamedTuple):
-    """The weighted FᵀF and FᵀY of all the samples, after any centring, and their total weight."""
+    """These are the weighted FᵀF and FᵀY of all the samples, after any centring."""
 
     gram: Array
     moment: Array
@@ -111,7 +110,7 @@ class NormalEquations(NamedTuple):
 def by_features(
     normal: NormalEquations, features: Callable[[Array], Array], rows: LeftOutRows, penalty: float
 ) -> HeldOut:
-    """For some of the samples. ``features`` gives those of some rows."""
+    """Leave out some samples through FᵀF. ``features`` gives the features of some rows."""
     L, _ = _factor(normal.gram, penalty)
     halfway, residuals = routines.solve_lower(L, normal.moment), np.empty_like(rows.Y)
     for of_one_size in groups.members(rows.units):
@@ -134,7 +133,7 @@ def by_features(
 def of_centred_data(
     leave_out: Callable[[LeftOutRows, bool], HeldOut], rows: LeftOutRows, offset: Array | float
 ) -> HeldOut:
-    """For a model without an intercept, whose data give away what is left out by being centred.
+    """Leave out for a model with no intercept, whose centred data give away what is left out.
 
     ``leave_out`` fits with an intercept or without, to the targets less ``offset``. The two differ
     by that intercept times the residual of a constant, and only the intercept is given away.
@@ -150,7 +149,7 @@ def of_centred_data(
 
 
 def effective_count(held: HeldOut) -> int:
-    """Between the units and the samples: the more the large misses cluster in units, the fewer."""
+    """Count the independent samples: the more large misses cluster in units, the fewer."""
     squares, units = held.squared_errors, np.unique(held.units, return_inverse=True)[1]
     is_large = squares > np.quantile(squares, _LARGE_MISS)
     scatter = np.bincount(units, is_large - is_large.mean())
@@ -161,7 +160,7 @@ def effective_count(held: HeldOut) -> int:
 
 
 def half_widths(misses: Array, weights: Array, units: int, coverage: float) -> Array:
-    """For each output, the size of miss that a new sample stays within with this chance.
+    """Return, for each output, the size of miss that a new sample stays within by this chance.
 
     The samples count for so many independent ``units``. The new one counts as one more, which
     might be the worst. With too few units the largest miss must do; too few samples give infinity.
@@ -173,7 +172,7 @@ def half_widths(misses: Array, weights: Array, units: int, coverage: float) -> A
 
 
 def _pieces(outputs: Array) -> Array:
-    """How far each output reaches into each stretch between the knots: (rows, classes, 4)."""
+    """Return how far each output reaches into each stretch between knots: (rows, classes, 4)."""
     if outputs.shape[1] == 1:  # −1 and +1 stand for two columns of 0 and 1
         outputs = np.hstack([1 - outputs, 1 + outputs]) / 2
     edges = np.array([-np.inf, *KNOTS, np.inf])
@@ -181,12 +180,12 @@ def _pieces(outputs: Array) -> Array:
 
 
 def probabilities(outputs: Array, slopes: Array) -> Array:
-    """A softmax of one rising curve of each output, so the likeliest class is the predicted one."""
+    """Take a softmax of one rising curve of the outputs, which keeps the classes' order."""
     return np.asarray(special.softmax(_pieces(outputs) @ slopes, axis=1))
 
 
 def calibrated_slopes(held: HeldOut) -> Array:
-    """The slopes of that curve under which the held-out classes are likeliest."""
+    """Return the slopes for ``probabilities`` that make the held-out classes likeliest."""
     pieces, count = _pieces(held.outputs), len(held.Y)
     weights, classes = held.weights * count / held.weights.sum(), pieces.shape[1]
     # One imagined sample of each class, as in Platt's scaling, keeps certainty out of reach.

@@ -1,4 +1,4 @@
-"""Kernel ridge regression from matrix products alone.
+"""Fit kernel ridge regression from matrix products alone.
 
 Traces are estimated with random ±1 probes that ride in the same Krylov block as the targets.
 """
@@ -23,7 +23,7 @@ _ATTEMPTS = 3  # to build a basis, if lost workers spoil it
 
 
 class SplitTargets(NamedTuple):
-    """The targets of the training set or of the test set."""
+    """These are the targets of the training set or of the test set."""
 
     Y: Split
     rows: Split  # each panel's, as a slice
@@ -31,7 +31,7 @@ class SplitTargets(NamedTuple):
 
 
 class System(NamedTuple):
-    """A kernel matrix, by its products, and the targets."""
+    """A system is a kernel matrix, by its products, and the targets."""
 
     K: Operator  # K(X, X)
     # From duals to predictions for the test samples. A column has one output of one model.
@@ -40,12 +40,12 @@ class System(NamedTuple):
     test: SplitTargets
 
     def probes(self, side: SplitTargets, count: int, seed: int) -> Split:
-        """±1 for the training samples. Those for the test samples have length 1."""
+        """Return random ±1 columns. Those for the test samples are scaled to length 1."""
         stream, scale = (1, 1.0) if side is self.train else (2, side.shape[0] ** -0.5)
         return self.K.workers.each("probes", _probes, side.rows, count, seed, stream, scale)
 
     def test_errors(self, lanczos: Lanczos, ritz: Ritz, shifts: Array, score: Score) -> Values:
-        """The means of ``score`` for each shift."""
+        """Return the means of ``score`` for each shift."""
         workers, (rows, d) = self.K.workers, self.test.shape
         batches: list[Values] = []
         for some in spans(0, len(shifts), COLUMNS // d):
@@ -69,6 +69,8 @@ def _added(*totals: Values) -> Values:
 
 
 class KrylovSolution(NamedTuple):
+    """A solution has the results of one Krylov basis, and says how its iteration ended."""
+
     values: Values  # for each cell
     converged: Array
     steps: int
@@ -87,7 +89,7 @@ def from_an_intact_basis(
     options: IterativeOptions,
     solve: Callable[[Lanczos], tuple[Values, Array]],
 ) -> KrylovSolution:
-    """``solve`` for the targets beside the ``extra`` columns, again if lost workers spoil it."""
+    """Run ``solve`` on the targets and ``extra`` columns, again if lost workers spoil it."""
     start, doubted = partition.side_by_side(system.K.workers, system.train.Y, *extra), None
     for attempt in range(_ATTEMPTS):
         lanczos = Lanczos(system.K, start, options.max_steps, attempt)
@@ -109,7 +111,7 @@ def from_an_intact_basis(
 
 
 def stands_clear(system: System, errors: Values, name: str, ritz: Ritz) -> Array:
-    """Where a test error is not lost in the rounding of the products."""
+    """Tell where a test error is not lost in the rounding of the products."""
     T, d = system.train.shape
     mean_square = (np.sum(ritz.coordinates[:, :d] ** 2) + ritz.null_energy[:d].sum()) / T
     return system.K.precision.resolves(errors.get(name, np.inf), mean_square)
@@ -118,7 +120,7 @@ def stands_clear(system: System, errors: Values, name: str, ritz: Ritz) -> Array
 def kernel_ridge(
     system: System, ridges: Array, score: Score, options: IterativeOptions
 ) -> KrylovSolution:
-    """The errors for each ridge.
+    """Return the errors for each ridge.
 
     The probes estimate ``dof``. They also widen the block, which cuts the number of steps.
     """

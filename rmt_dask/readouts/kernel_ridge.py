@@ -1,4 +1,4 @@
-"""Kernel ridge regression, α = (K + ridge·I)⁻¹Y, for all ridges from one factorisation."""
+"""Fit kernel ridge regression, α = (K + ridge·I)⁻¹Y, for all ridges from one factorisation."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ TEST_ROWS = 2048  # samples predicted at a time
 
 
 class Affine:
-    """An unpenalised term: the span of 1 and, with ``slopes``, of the columns of X.
+    """This is an unpenalised term: the span of 1 and, with ``slopes``, of the columns of X.
 
     Its ``basis`` is for samples that are scaled by ``roots``.
     """
@@ -29,7 +29,7 @@ class Affine:
         return np.column_stack([np.ones(len(X)), X[:, : len(self._centre)] - self._centre])
 
     def columns(self, X: Array) -> Array:
-        """The same span, in columns that are independent on the training samples."""
+        """Return the term's span, in columns that are independent on the training samples."""
         return np.asarray(self.design(X) @ self._inverse)
 
     def remove(self, B: Array) -> Array:
@@ -37,12 +37,12 @@ class Affine:
         return rest
 
     def coefficients(self, Y: Array, K_basis: Array, duals: Array) -> Array:
-        """Of the affine fit to Y − Kα, given K times the basis: (p + 1, ridges, d)."""
+        """Return the (p + 1, ridges, d) affine fit to Y − Kα, given K times the basis."""
         return predict(self._inverse, (self.basis.T @ Y)[:, None] - predict(K_basis.T, duals))
 
 
 class KernelFit:
-    """Fits for several ridges. ``spectral`` also gives ``dof`` and ``leave_one_out``.
+    """This fits several ridges. With ``spectral`` it also has ``dof`` and ``leave_one_out``.
 
     With ``weights``, it solves the plain problem whose samples are scaled by their roots. Then
     ``duals`` and ``inert`` are those of the samples themselves.
@@ -77,13 +77,11 @@ class KernelFit:
             self._eigen = decompose(K, kernel.label)
             self._solve_spectral()
         if weights is not None:
-            self.duals, self.inert = (
-                self.duals * np.sqrt(weights)[:, None, None],
-                self.inert * roots,
-            )
+            self.duals = self.duals * np.sqrt(weights)[:, None, None]
+            self.inert = self.inert * roots
 
     def _solve_reduced(self, K: Array) -> bool:
-        """Several times faster than an eigendecomposition, but only for safe ridges."""
+        """Solve without an eigendecomposition, which is faster. Return False if that is unsafe."""
         floor = ridge.gram_floor(K.diagonal())
         reduced = shifted.reduced(K.T.copy(order="F"))
         if not reduced.is_definite(min(self._ridges.min() - floor, floor)):
@@ -127,7 +125,7 @@ class KernelFit:
         return np.concatenate([mean_square(one.residuals + one.centring) for one in each])
 
     def predict(self, X: Array) -> Array:
-        """(rows, ridges, d)."""
+        """Return the predictions as (rows, ridges, d)."""
         predictions = predict(self._kernel.matrix(X, self._X), self.duals)
         if self.affine:
             predictions += predict(self.affine.design(X), self.trend)
@@ -142,10 +140,10 @@ def kernel_errors(
     *,
     spectral: bool,
 ) -> list[Values]:
-    """For problems with the same inputs, whose targets are fitted as the outputs of one model.
+    """Fit problems with the same inputs as the outputs of one model, and return their errors.
 
-    For each ridge: ``train_mse``, ``squared_norm``, the means of the problem's score, and if
-    ``spectral`` the rest too.
+    Each ridge gets ``train_mse``, ``squared_norm`` and the means of the problem's score. With
+    ``spectral`` it also gets ``dof`` and ``loo_mse``.
     """
     first, Y = problems[0], np.hstack([problem.Y for problem in problems])
     fit = KernelFit(kernel, first.X, Y, ridges, spectral=spectral)

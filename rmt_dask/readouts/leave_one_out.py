@@ -1,4 +1,4 @@
-"""Leave-one-out errors in closed form, from one eigendecomposition of a kernel matrix."""
+"""Compute leave-one-out errors in closed form, from one eigendecomposition of a kernel matrix."""
 
 import copy
 
@@ -13,7 +13,7 @@ _IN_NULL = 1e-12  # a sample's share in the null space, up to which it is roundi
 
 
 class LeaveOneOut:
-    """Leave-one-out residuals (AY)ᵢ/Aᵢᵢ, with A = (K + κI)⁻¹, for any κ ≥ 0.
+    """This gives leave-one-out residuals (AY)ᵢ/Aᵢᵢ, with A = (K + κI)⁻¹, for any κ ≥ 0.
 
     A is split as N/κ + M, with N a projector on the null space, so that κ → 0 has its limit.
     Centred samples sum to zero and so give away the one left out; then A − A11ᵀA/(1ᵀA1) takes
@@ -50,7 +50,7 @@ class LeaveOneOut:
         return other
 
     def each(self, kappa: Array) -> LeftOut:
-        """Here g is 1/Aᵢᵢ − κ(A²)ᵢᵢ/Aᵢᵢ²."""
+        """Return the residuals at each κ, with g = 1/Aᵢᵢ − κ(A²)ᵢᵢ/Aᵢᵢ²."""
         values, U = self._eigen.values[:, None], self._eigen.vectors
         r = 1 / (values + kappa)
         diagonal, MY = self._squares @ r, filtered(U, r, self._u)
@@ -95,5 +95,5 @@ def leaving_out(
 
 
 def mean_square(residuals: Array) -> Array:
-    """The MSE for each κ."""
+    """Return the MSE for each κ."""
     return np.asarray(np.einsum("ikd,ikd->k", residuals, residuals) / len(residuals))

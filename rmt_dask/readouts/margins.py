@@ -1,4 +1,4 @@
-"""Readouts with a loss of the margin: min Σ weight·ℓ(y f·β) + (penalty/2)‖β‖².
+"""Fit readouts with a loss of the margin: min Σ weight·ℓ(y f·β) + (penalty/2)‖β‖².
 
 SciPy's L-BFGS does the work, on a problem that is first made nearly round. A loss with a corner has
 no curvature for that, so it is solved by the method of multipliers, through a few smoothed losses.
@@ -31,7 +31,7 @@ Derivatives = Callable[[Array], tuple[Array, Array, Array]]
 
 
 class Objective(Protocol):
-    """The summed loss of some samples, as a function of the coefficients."""
+    """An objective is the summed loss of some samples, as a function of the coefficients."""
 
     def with_gradient(self, beta: Array) -> tuple[float, Array]: ...
 
@@ -40,7 +40,7 @@ class Objective(Protocol):
 
 @dataclass(frozen=True)
 class SummedLoss:
-    """The ``Objective`` of samples in memory, with features Z and targets y of −1 or +1."""
+    """This is the ``Objective`` of samples in memory, with features Z and targets y of −1 or +1."""
 
     Z: Array
     y: Array
@@ -67,7 +67,7 @@ class SummedLoss:
 def _descend(
     objective: Objective, penalties: Array, start: Array, root: Array
 ) -> tuple[Array, bool]:
-    """One round, in the variables in which the Hessian is about the identity.
+    """Descend for one round, in the variables in which the Hessian is about the identity.
 
     ``root`` is that Hessian's Cholesky factor, or the roots of its diagonal. Also returns whether
     the end is a minimum by that measure.
@@ -88,10 +88,10 @@ def _descend(
     unit = float(np.sqrt(gradient @ gradient))  # so that its first step, of length 1, is Newton's
 
     def scaled(x: Array) -> tuple[float, Array]:
-        there = (
-            penalised(start + unit * through(x, transpose=True)) if x.any() else (value, gradient)
-        )
-        return there[0] / unit**2, there[1] / unit
+        if not x.any():  # the start is known already, and a pass may be expensive
+            return value / unit**2, gradient / unit
+        new_value, new_gradient = penalised(start + unit * through(x, transpose=True))
+        return new_value / unit**2, new_gradient / unit
 
     goal = np.sqrt(_TOLERANCE * value / len(start)) / unit
     options = {"maxiter": _STEPS, "gtol": goal, "ftol": 0, "maxls": _TRIALS}
@@ -101,22 +101,25 @@ def _descend(
 
 
 def minimise(objective: Objective, penalties: Array, beta: Array) -> tuple[Array, bool]:
-    """The least of a smooth objective plus Σ penalty·β²/2, and whether it was found."""
-    for _ in range(_ROUNDS if len(beta) else 0):
+    """Minimise a smooth objective plus Σ penalty·β²/2. Also return whether that succeeded."""
+    if not len(beta):
+        return beta, True
+    for _ in range(_ROUNDS):
         root = np.array(objective.hessian(beta), order="F")
         root[np.diag_indices(len(root))] += (
             penalties + 1e-14 * np.trace(root) + penalties.max() * EPS
         )
         if not np.isfinite(root.diagonal()).all() or not routines.cholesky(root):
             raise FloatingPointError("The features overflow. Scale the data down.")
-        last, (beta, is_least) = beta, _descend(objective, penalties, beta, root)
+        last = beta
+        beta, is_least = _descend(objective, penalties, last, root)
         if is_least or np.array_equal(last, beta):
             return beta, is_least
-    return beta, not len(beta)
+    return beta, False
 
 
 def _minimise_on_axes(samples: SummedLoss, penalties: Array, beta: Array) -> tuple[Array, bool]:
-    """On principal axes the Hessian's diagonal is mostly enough, and far cheaper than the whole."""
+    """Try the Hessian's diagonal first, which is cheap and mostly enough on principal axes."""
     root = np.sqrt(samples.diagonal(beta) + penalties).clip(1e-150)
     beta, is_least = _descend(samples, penalties, beta, root)
     return (beta, True) if is_least else minimise(samples, penalties, beta)
@@ -140,7 +143,7 @@ def _minimise_by_multipliers(
 
 
 def _extrapolated(last: Array, penalties: Array, penalty: float) -> Array:
-    """From up to two solutions, which are nearly straight in the logarithm of the penalty."""
+    """Guess a start from up to two solutions, which are nearly straight in log penalty."""
     if len(penalties) < 2:
         return np.asarray(last.sum(axis=1))
     step, last_step = np.log(penalties[1] / penalty), np.log(penalties[0] / penalties[1])
@@ -149,6 +152,8 @@ def _extrapolated(last: Array, penalties: Array, penalty: float) -> Array:
 
 
 class CoefficientPath(NamedTuple):
+    """A path holds the fits for a list of penalties."""
+
     coefficients: Array  # (features, penalties, outputs). An intercept is the last feature.
     converged: Array  # for each penalty
 
@@ -159,7 +164,8 @@ def _smooth_path(
     found = CoefficientPath(
         np.zeros((len(is_penalised), len(penalties))), np.ones(len(penalties), bool)
     )
-    for step, index in enumerate(order := np.argsort(-penalties)):
+    order = np.argsort(-penalties)
+    for step, index in enumerate(order):
         before = order[max(step - 2, 0) : step]
         start = _extrapolated(found.coefficients[:, before], penalties[before], penalties[index])
         solved = solve(penalties[index] * is_penalised, start)
@@ -188,7 +194,7 @@ def _joined(outputs: Iterable[CoefficientPath]) -> CoefficientPath:
 
 
 def smooth_path(objectives: Iterable[Objective], width: int, penalties: Array) -> CoefficientPath:
-    """For any smooth objective of each output, from the largest penalty down."""
+    """Minimise each output's smooth objective, from the largest penalty down."""
     solvers = (partial(minimise, objective) for objective in objectives)
     return _joined(_smooth_path(solve, np.ones(width), penalties) for solve in solvers)
 
@@ -202,9 +208,10 @@ def path(
     weights: Array | float = 1.0,
     intercept: bool = False,
 ) -> CoefficientPath:
-    """For each column of ``signs``, from the largest penalty down. Z is best on principal axes."""
-    Z = np.column_stack([Z, np.ones(len(Z))]) if intercept else Z
-    is_penalised = np.arange(Z.shape[1]) < Z.shape[1] - intercept
+    """Fit each column of ``signs``, from the largest penalty down. Z is best on principal axes."""
+    is_penalised = np.ones(Z.shape[1], bool)
+    if intercept:
+        Z, is_penalised = np.column_stack([Z, np.ones(len(Z))]), np.append(is_penalised, False)
     each = (SummedLoss(Z, y, weights, loss.derivatives) for y in signs.T)
     if loss.is_smooth:
         solvers = (partial(_minimise_on_axes, samples) for samples in each)
@@ -213,24 +220,24 @@ def path(
 
 
 def through(matrix: Array, coefficients: Array) -> Array:
-    """``problem.predict``, even if there are no features at all."""
+    """Multiply as ``arrays.predict`` does, even if there are no features at all."""
     return np.asarray(np.tensordot(matrix, coefficients, axes=1))
 
 
 def mean_loss(loss: Loss, Z: Array, signs: Array, coefficients: Array) -> Array:
-    """For each penalty, summed over the outputs."""
+    """Return the mean loss for each penalty, summed over the outputs."""
     return np.asarray(loss(through(Z, coefficients) * signs[:, None]).sum(axis=(0, 2)) / len(Z))
 
 
 class PrincipalAxes(NamedTuple):
-    """Features on their principal axes, of which there are no more than samples."""
+    """These are features on their principal axes, of which there are no more than samples."""
 
     Z: Array
     back: Array  # from coefficients there to those of the features, or to duals if those are wide
 
     @classmethod
     def of_wide(cls, gram: Array) -> "PrincipalAxes":
-        """From FFᵀ."""
+        """Find the axes from FFᵀ."""
         ridge.gram_floor(gram.diagonal())  # refuses an overflow
         values, vectors, _ = decompose(gram, "features")
         return cls(vectors * np.sqrt(values), vectors / np.sqrt(values))
@@ -240,6 +247,7 @@ class PrincipalAxes(NamedTuple):
         if F.shape[1] > len(F):
             wide = cls.of_wide(routines.gram(F))
             return cls(wide.Z, F.T @ wide.back)
-        ridge.gram_floor((gram := routines.gram(F.T)).diagonal())
+        gram = routines.gram(F.T)
+        ridge.gram_floor(gram.diagonal())  # refuses an overflow
         vectors = decompose(gram, "features").vectors
         return cls(F @ vectors, vectors)

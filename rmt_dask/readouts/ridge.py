@@ -1,4 +1,4 @@
-"""Ridge regression for many penalties and widths at once.
+"""Fit ridge regression for many penalties and widths at once.
 
 A penalty is γT, scikit-learn's ``alpha``. Coefficients have shape (width, penalties, outputs).
 """
@@ -17,7 +17,7 @@ _LONG = 2  # rows for each column
 
 
 def gram_floor(diagonal: Array, precision: Precision = DOUBLE) -> float:
-    """What a Gram matrix's smallest eigenvalue plus the penalty must exceed."""
+    """Return what a Gram matrix's smallest eigenvalue plus the penalty must exceed."""
     trace = float(np.abs(diagonal).sum())
     if not precision.holds(trace / len(diagonal)):
         return np.inf
@@ -40,7 +40,7 @@ def _shifted_factor(gram: Array, penalty: float) -> Array:
 def solve_gram(
     gram: Array, B: Array, penalties: Array, precision: Precision = DOUBLE
 ) -> tuple[Array, Array]:
-    """(gram + penalty·I)⁻¹B, and which penalties are safe. The others' solutions are left 0.
+    """Return (gram + penalty·I)⁻¹B, and which penalties are safe. The others' solutions are left 0.
 
     Only the upper triangle is read. ``precision`` is that of the products that were summed in it.
     """
@@ -64,14 +64,14 @@ def solve_gram(
 
 
 def truncated_svd(F: Array, size: int) -> tuple[Array, Array, Array]:
-    """U, s and V without the singular values that ``lstsq`` drops for a long side of ``size``."""
+    """Return U, s and V, truncated as ``lstsq`` would for a long side of ``size``."""
     U, s, Vt = routines.svd(F)
     rank = int((s > EPS * size * s[0]).sum())
     return U[:, :rank], s[:rank], Vt[:rank].T
 
 
 def solve_svd(F: Array, Y: Array, penalties: Array, size: int = 0) -> Array:
-    """Right down to penalty 0, the minimum-norm fit. ``size`` is the rows that F stands for."""
+    """Fit down to penalty 0, where the norm is least. F stands for ``size`` rows."""
     size, n = max(size, *F.shape), F.shape[1]
     if n and len(F) > _LONG * (n + Y.shape[1]):  # its triangle has the same fits, and no long U
         both = np.empty((len(F), n + Y.shape[1]), order="F")
@@ -86,12 +86,12 @@ def _upper_gram(A: Array) -> Array:
 
 
 def _moment(F: Array, Y: Array) -> Array:
-    """FᵀY."""
+    """Return FᵀY."""
     return predict(F.T, Y[:, None])[:, 0]
 
 
 def ridge_path(F: Array, Y: Array, penalties: Array, gram: Array | None = None) -> Array:
-    """Coefficients for one width, through ``gram``: FᵀF if F is tall or square, else FFᵀ.
+    """Return coefficients for one width, through ``gram``: FᵀF if F is tall or square, else FFᵀ.
 
     Where a penalty is too small for that, F itself is factored. If F is float32, that would not
     help, and those coefficients are NaN.
@@ -108,7 +108,7 @@ def ridge_path(F: Array, Y: Array, penalties: Array, gram: Array | None = None) 
 
 
 def nested_path(gram: Array, moment: Array, penalty: float, widths: Array) -> Array:
-    """Coefficients (widest, widths, d) at one penalty, padded with zeros, from FᵀF and FᵀY.
+    """Return coefficients (widest, widths, d) at one penalty, padded with zeros, from FᵀF and FᵀY.
 
     The leading blocks of one Cholesky factor are the factors of all the narrower networks.
     """
@@ -120,7 +120,7 @@ def nested_path(gram: Array, moment: Array, penalty: float, widths: Array) -> Ar
 
 
 def _cheapest_split(T: int, widths: Array, penalties: int) -> tuple[int, float]:
-    """How many of the narrowest widths should share a Cholesky factor, and the total flops."""
+    """Return how many of the narrowest widths should share a Cholesky factor, and the flops."""
     n = widths.astype(float)
     apart = min(penalties, _FEW + 1) * np.minimum(n, T) ** 3 / 3 + 2e6 * penalties
     rest = np.r_[np.cumsum(apart[::-1])[::-1], 0]
@@ -132,7 +132,10 @@ def _cheapest_split(T: int, widths: Array, penalties: int) -> tuple[int, float]:
 
 
 def path_flops(T: int, widths: Array, penalties: int) -> float:
-    """The rough cost of ``ridge_paths``. A factorisation runs at half the rate of a product."""
+    """Return the rough cost of ``ridge_paths``.
+
+    A factorisation runs at half the rate of a product.
+    """
     n = float(widths[-1])
     return 2 * _cheapest_split(T, widths, penalties)[1] + n * T * min(n, T)
 
@@ -163,8 +166,5 @@ def ridge_paths(
             dual.add(F[:, summed:n])
             summed = n
         gram = dual.lower().T if n > T else primal[:n, :n]
-        yield (
-            rows,
-            np.full(len(rows), column),
-            ridge_path(F[:, :n], Y, penalties[rows, column], gram),
-        )
+        path = ridge_path(F[:, :n], Y, penalties[rows, column], gram)
+        yield rows, np.full(len(rows), column), path

@@ -1,4 +1,4 @@
-"""One drawn network's errors, with all its features in memory."""
+"""Compute one drawn network's errors, with all its features in memory."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -50,7 +50,7 @@ def simulate(
     gammas: Array,
     widths: Array,
 ) -> list[Values]:
-    """For problems with the same inputs, whose targets are fitted as the outputs of one model.
+    """Fit problems with the same inputs as the outputs of one model, and return their errors.
 
     Each gets ``train_mse``, ``squared_norm`` and the means of its score on the test set. Those
     have the shape of ``gammas``, which has a column for each width.

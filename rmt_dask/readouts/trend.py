@@ -1,4 +1,4 @@
-"""The unpenalised affine term beside a kernel such as the thin-plate spline, split by rows.
+"""Fit the unpenalised affine term beside a kernel such as the thin-plate spline, split by rows.
 
 ``kernel_ridge.Affine`` is the same for samples in memory.
 """
@@ -22,7 +22,7 @@ def _design(samples: Rows, sums: Array, T: int) -> Array:
 
 
 def _design_factors(triangle: Array, T: int) -> Factors:
-    """Without the directions that ``lstsq`` drops."""
+    """Factor the design, without the directions that ``lstsq`` drops."""
     return basis.factors(triangle, EPS * T * float(routines.svd(triangle)[1][0]))
 
 
@@ -32,7 +32,7 @@ def _pseudo_inverse(R: Array) -> Array:
 
 
 def _coefficients(inverse: Array, of_targets: Array, of_fits: Array) -> Array:
-    """Of the affine fit to Y − Kα, for the duals α of several models."""
+    """Return the affine fit to Y − Kα, for the duals α of several models."""
     models = of_fits.shape[1] // of_targets.shape[1]
     return np.asarray(inverse @ (np.tile(of_targets, models) - of_fits))
 
@@ -42,7 +42,7 @@ def _with_trend(predictions: Array, design: Array, coefficients: Array) -> Array
 
 
 def beside_affine_term(system: System, train: Split, test: Split) -> tuple[System, int]:
-    """The system on the complement of that term, whose predictions include the term's own fit.
+    """Return the system on the complement of the affine term. Its predictions add the term.
 
     ``train`` and ``test`` are the samples. Also returns the number of the term's dimensions.
     """

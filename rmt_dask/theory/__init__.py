@@ -1,1 +1,1 @@
-"""The formulas of docs/theory.md, with one file for each of its sections."""
+"""Each file here computes one section of docs/theory.md, and that section names the file."""

@@ -1,4 +1,4 @@
-"""The errors of a network averaged over the data as well as over W.
+"""Compute the errors of a network averaged over the data as well as over W.
 
 After Simon, Karkada, Ghosh and Belkin (arXiv:2311.14646), and Defilippis, Loureiro and
 Misiakiewicz (arXiv:2405.15699). The kernel's operator has eigenvalues η with multiplicities m, and
@@ -27,39 +27,39 @@ _LAST_STEP = 1e-9  # in log s. Newton's method then leaves about its square.
 
 
 class SpectralSums(Protocol):
-    """The sums over a spectrum, for any positive scales s."""
+    """These are the sums over a spectrum, for any positive scales s."""
 
     @property
     def rank(self) -> float:
-        """The number of modes, without those of the tail. It may be infinite."""
+        """Return the number of modes, without those of the tail. It may be infinite."""
 
     @property
     def tail(self) -> float:
-        """The sum of the eigenvalues that are far below any s. They add tail/s to z."""
+        """Return the sum of the eigenvalues that are far below any s. They add tail/s to z."""
 
     @property
     def trace(self) -> float:
-        """No less than s·z, for any s."""
+        """Return an upper bound on s·z, for any s."""
 
     @property
     def floor(self) -> float:
-        """The value of ``missed`` as s falls to zero."""
+        """Return the value of ``missed`` as s falls to zero."""
 
     def counts(self, s: Array) -> Counts: ...
 
     def energies(self, s: Array) -> tuple[Array, Array]:
-        """What the mean fit misses, Σ v² (s/(η + s))², and L = Σ v² ηs/(η + s)²."""
+        """Return what the mean fit misses, Σ v² (s/(η + s))², and L = Σ v² ηs/(η + s)²."""
 
 
 def _gap(s: Array, penalty: Array, apart: Array) -> Array:
-    """The u = min(T, n) − z that solves s·u·(u + |T − n|) = γT."""
+    """Return the u = min(T, n) − z that solves s·u·(u + |T − n|) = γT."""
     product = penalty / s
     divisor = apart + np.hypot(apart, 2 * np.sqrt(product))
     return np.asarray(np.divide(2 * product, divisor, out=np.zeros(len(s)), where=divisor > 0))
 
 
 def _newton_step(sums: SpectralSums, s: Array, penalty: Array, least: Array, apart: Array) -> Array:
-    """In log s, for z + u = min(T, n). Its sign is always right, since both z and u fall with s.
+    """Return the step in log s for z + u = min(T, n). As z and u fall with s, its sign is right.
 
     The equation is taken as the logarithm of a ratio, which is nearly straight. Where z is close to
     a finite rank, the modes that are not learnt stand in for it, or it would be lost in rounding.
@@ -78,7 +78,7 @@ def _newton_step(sums: SpectralSums, s: Array, penalty: Array, least: Array, apa
 
 
 def _scale(sums: SpectralSums, penalty: Array, n: Array, T: Array) -> Array:
-    """The root s, by Newton's method inside a shrinking bracket."""
+    """Return the root s, by Newton's method inside a shrinking bracket."""
     least, apart, per_pair = np.minimum(T, n), np.abs(T - n), penalty / (T * n)
     # At the upper end z is at most half of min(T, n). At the lower end it would have to be zero.
     high = np.log(np.maximum(2 * sums.trace / least, 4 * per_pair).clip(_LEAST_SCALE))
@@ -148,5 +148,5 @@ def errors(sums: SpectralSums, noise_variance: float, gamma: Array, n: Array, T:
 
 
 def kernel_errors(sums: SpectralSums, noise_variance: float, ridge: Array, T: Array) -> Values:
-    """Of kernel ridge regression, for each pair of a ridge and T. There s (T − z) is the ridge."""
+    """Return the errors of kernel ridge regression, in which s (T − z) is the ridge."""
     return errors(sums, noise_variance, ridge * _ENDLESS / T, np.full(len(T), _ENDLESS), T)

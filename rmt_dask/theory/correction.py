@@ -1,4 +1,4 @@
-"""A correction of the theory for finite size. docs/theory.md derives it.
+"""Correct the theory for finite size, as docs/theory.md derives.
 
 The papers' theory weights every feature alike. A feature of high leverage really counts for less,
 and misses the test samples by more. Both effects are measured on fresh feature columns f. With
@@ -35,7 +35,7 @@ _ITERATIONS = 3  # for the common shift of all leverages. More change nothing th
 
 
 class _Profile(NamedTuple):
-    """For each κ or cell, one value for each column."""
+    """A profile has each quantity above for each κ or cell, and for each column."""
 
     q: Array
     d: Array
@@ -48,7 +48,7 @@ class _Profile(NamedTuple):
     mean_pull: Array  # what that would average to over endless columns
 
     def relative(self, df1: Array) -> "_Profile":
-        """As numbers of about 1 in size."""
+        """Return the profile in units that make its numbers about 1 in size."""
         d, tt, g = (values.mean(axis=1) for values in (self.d, self.tt, self.g))
         return self._replace(
             q=_over(self.q - self.q.mean(axis=1, keepdims=True), df1),
@@ -62,18 +62,21 @@ class _Profile(NamedTuple):
 
 
 def _over(values: Array, scale: Array, otherwise: float = 0.0) -> Array:
-    """A scale of zero means that the term to be corrected is zero too."""
+    """Divide by ``scale``. A scale of zero means that the term to be corrected is zero too."""
     quotient = np.full(values.shape, float(otherwise))
     return np.asarray(np.divide(values, scale[:, None], out=quotient, where=scale[:, None] > 0))
 
 
 def _mean(a: Array, b: Array) -> Array:
-    """⟨·⟩ of a product of (cells, columns) arrays, for each cell."""
+    """Return ⟨·⟩ of a product of (cells, columns) arrays, for each cell."""
     return np.asarray((a[:, None, :] @ b[:, :, None])[:, 0, 0] / a.shape[1])
 
 
 def _factors(profile: _Profile, n: Array, df1: Array, free: Array) -> Array:
-    """What multiplies the bias and the variance, from relative profiles. ``free`` is n − df₂."""
+    """Return what multiplies the bias and the variance, from relative profiles.
+
+    ``free`` is n − df₂.
+    """
     df2, spread, shift = n - free, profile.q * (df1 / n)[:, None], np.zeros(len(n))
     for _ in range(_ITERATIONS):
         weight = 1 / np.maximum(spread + (1 + shift)[:, None], _LEAST_DIVISOR)  # ω
@@ -94,7 +97,7 @@ def _factors(profile: _Profile, n: Array, df1: Array, free: Array) -> Array:
 
 
 def _cubic(x: Array) -> Array:
-    """Lagrange's weights of the points −1, 0, 1 and 2, for x between the middle two."""
+    """Return Lagrange's weights of the points −1, 0, 1 and 2, for x between the middle two."""
     a, b, c, d = x + 1, x, x - 1, x - 2
     return np.stack([-b * c * d / 6, a * c * d / 2, -a * b * d / 2, a * b * c / 6], axis=1)
 

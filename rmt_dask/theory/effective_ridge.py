@@ -1,4 +1,4 @@
-"""The effective ridge κ, which turns a finite network into kernel ridge regression with Φ.
+"""The effective ridge κ turns a finite network into kernel ridge regression with Φ.
 
 With λ the positive eigenvalues of Φ, r = 1/(λ + κ), df₁ = Σ λr and df₂ = Σ (λr)², κ solves
 κ (n − df₁) = γT. Each eigenvalue counts with a weight: 1, or an estimate from random probes.
@@ -14,7 +14,7 @@ from ..linalg.interpolation import Interpolated
 
 
 class FixedPoint(NamedTuple):
-    """One value for each cell."""
+    """A fixed point has one value of each quantity for each cell."""
 
     kappa: Array
     dof: Array  # df₁
@@ -24,13 +24,13 @@ class FixedPoint(NamedTuple):
 
 
 def _sums(eigenvalues: Array, weights: Array, kappa: Array) -> Array:
-    """Σ r, Σ λr and Σ λr²."""
+    """Return Σ r, Σ λr and Σ λr²."""
     r = 1 / np.add.outer(eigenvalues, kappa)
     return np.stack([weights @ r, weights * eigenvalues @ r, weights * eigenvalues @ (r * r)])
 
 
 def solve(eigenvalues: Array, penalty: Array, n: Array, weights: Array | None = None) -> FixedPoint:
-    """The fixed point for each pair of ``penalty`` (γT) and ``n``.
+    """Return the fixed point for each pair of ``penalty`` (γT) and ``n``.
 
     The equation is convex, so Newton's method falls monotonically onto the root from above.
     Its step is arranged so that nothing cancels at n = rank, where the root is hardest.

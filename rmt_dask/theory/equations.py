@@ -1,4 +1,4 @@
-"""Deterministic equivalents of the errors: their mean over W, for fixed data.
+"""Compute the deterministic equivalents of the errors: their mean over W, for fixed data.
 
 With Φ = U diag(λ) Uᵀ, u = UᵀY, C = Φ(X̂, X) U and r = 1/(λ + κ):
 
@@ -42,7 +42,7 @@ class KernelBlocks(NamedTuple):
 
 
 class Factored(NamedTuple):
-    """What all γ and n share."""
+    """All γ and n share this decomposition of Φ, with the targets in its basis."""
 
     problem: Problem
     eigen: Eigen
@@ -55,6 +55,7 @@ class Factored(NamedTuple):
 
 
 def factor(problem: Problem, kernel: KernelFunction) -> Factored:
+    """Decompose the kernel on the training samples, and turn the test kernel into its basis."""
     eigen = of_kernel(kernel, problem.X)
     C = np.empty((len(problem.X_test), len(eigen.values)))
     diagonal = kernel.diagonal(problem.X_test)
@@ -68,7 +69,7 @@ def factor(problem: Problem, kernel: KernelFunction) -> Factored:
 
 
 def inflate(numerator: Array, slack: Array) -> Array:
-    """numerator / (n − df₂): infinite at the interpolation peak, unless nothing varies."""
+    """Return numerator / (n − df₂): infinite at the interpolation peak, unless nothing varies."""
     at_peak = np.where(numerator > 0, np.inf, 0.0)
     with np.errstate(over="ignore"):
         ratio: Array = np.divide(numerator, slack, out=at_peak, where=slack > 0)
@@ -76,13 +77,13 @@ def inflate(numerator: Array, slack: Array) -> Array:
 
 
 def train_and_variance(point: FixedPoint, fit: Array, load: Array, g: Array, T: int) -> Array:
-    """Train MSE and test variance from fit = κ²Σ r²‖u‖², load = Σ λr²‖u‖² and the mean of g."""
+    """Return train MSE and test variance, from fit = κ²Σ r²‖u‖², load = Σ λr²‖u‖² and mean g."""
     ripple = inflate(point.kappa * load * (point.kappa * point.curvature), point.slack)
     return np.stack([(fit + ripple) / T, inflate(load * g.clip(0), point.slack)])
 
 
 class Theory:
-    """The predictions for a list of cells, each a pair of γ and n."""
+    """This gives the predictions for a list of cells, each a pair of γ and n."""
 
     def __init__(
         self, factored: Factored, gamma: Array, n: Array, like: "Theory | None" = None
@@ -107,7 +108,7 @@ class Theory:
         return Interpolated(function, self._batch)(self.point.kappa)
 
     def errors(self) -> Array:
-        """Train MSE, test bias and test variance: (3, cells)."""
+        """Return train MSE, test bias and test variance: (3, cells)."""
         problem, eigen, u, C, unexplained = self._factored
         # g = unexplained + κ² Σ C²r²/λ is the formula above without its cancellation.
         reach = np.einsum("ij,ij->j", C, C) / (len(C) * self._values)
@@ -128,21 +129,21 @@ class Theory:
     @cached_property
     def _left_out(self) -> LeaveOneOut | LeaveGroupOut:
         problem = self._problem
-        if self._like and isinstance(shared := self._like._left_out, LeaveOneOut):
-            return shared.for_targets(problem.Y)
+        if self._like and isinstance(self._like._left_out, LeaveOneOut):
+            return self._like._left_out.for_targets(problem.Y)
         return leaving_out(self._factored.eigen, problem.Y, problem.targets.centred, problem.groups)
 
     def _load(self, kappa: Array) -> Array:
-        """tr V · (n − df₂)."""
+        """Return tr V · (n − df₂)."""
         return np.asarray(self._energy * self._values @ self._resolvent(kappa) ** 2)
 
     def squared_norm(self) -> Array:
-        """Of the coefficients, which is tr V."""
+        """Return the squared norm of the coefficients, which is tr V."""
         [load] = self._at_kappa(lambda kappa: self._load(kappa)[None]).clip(0)
         return inflate(load, self.point.slack)
 
     def leave_one_out(self) -> Array:
-        """The expected leave-one-out MSE as bias and variance, from the training data alone.
+        """Return the expected leave-one-out MSE as bias and variance, from the training data alone.
 
         A third row is the bias without ``LeftOut.centring``: that of a fit with an intercept.
         """
@@ -158,13 +159,10 @@ class Theory:
         return np.stack([bias, inflate(spread, self.point.slack), with_intercept])
 
     def _margins(self, kappa: Array) -> Array:
-        """By how much each left-out sample's class leads the runner-up, and the variance of it."""
+        """Return the lead of each left-out sample's class over the runner-up, and its variance."""
         Y, targets = self._problem.Y, self._problem.targets
-        (residuals, g, centring), truth, d = (
-            self._left_out.each(kappa),
-            targets.decide(Y),
-            Y.shape[1],
-        )
+        residuals, g, centring = self._left_out.each(kappa)
+        truth, d = targets.decide(Y), Y.shape[1]
         votes, spread = (Y + targets.offset)[:, None] - residuals - centring, g * self._load(kappa)
         if d == 1:
             return np.stack([(2 * truth - 1)[:, None] * votes[:, :, 0], spread])
@@ -173,7 +171,7 @@ class Theory:
         return np.stack([own - votes.max(axis=2), spread * 2 / (d - 1)])  # as if classes were alike
 
     def left_out_misclassification(self) -> Array:
-        """The leave-one-out error rate. Of many classes, only the runner-up can overtake."""
+        """Return the leave-one-out error rate. Of many classes, only the runner-up can overtake."""
         scale = self._values[[0, -1]] if len(self._values) else np.ones(2)
         kappa = self.point.kappa.clip(1e-6 * scale[0], 1e6 * scale[1])
         below, above = np.divmod(np.log(kappa) / np.log(_RUNG), 1)
@@ -183,16 +181,14 @@ class Theory:
         ladder = np.ascontiguousarray(ladder.swapaxes(1, 2))
         first = np.asarray(np.searchsorted(rungs, below))
         for cells in spans(0, len(kappa), self._batch // 4):
-            share = above[cells, None]
-            lead, spread = (1 - share) * ladder[:, first[cells]] + share * ladder[
-                :, first[cells] + 1
-            ]
+            share, lower = above[cells, None], first[cells]
+            lead, spread = (1 - share) * ladder[:, lower] + share * ladder[:, lower + 1]
             deviation = np.sqrt(inflate(spread, self.point.slack[cells, None]))
             rates[cells] = special.ndtr(-lead / np.maximum(deviation, 1e-100)).mean(axis=1)
         return rates
 
     def misclassification(self) -> Array:
-        """The test error rate of a prediction that is Gaussian with mean m and covariance g·V."""
+        """Return the test error rate of a Gaussian prediction of mean m and covariance g·V."""
         problem, _, u, C, unexplained = self._factored
         voters, squares, d = Voters(problem.targets, problem.Y_test, len(C)), C * C, u.shape[1]
 
@@ -208,7 +204,7 @@ class Theory:
         return np.concatenate([batch(some) for some in spans(0, len(self._n), together)])
 
     def dispersion(self, fresh: Array) -> Array:
-        """The standard deviation of fᵀ(Φ + κI)⁻¹f / n over feature columns f, given as Uᵀf."""
+        """Return the standard deviation of fᵀ(Φ + κI)⁻¹f / n over columns f, given as Uᵀf."""
         squares = fresh.T**2
         squares -= squares.mean(axis=0)
         [variance] = self._at_kappa(lambda k: (squares @ self._resolvent(k)).var(axis=0)[None])

@@ -1,4 +1,4 @@
-"""A network's test MSE on more samples than a pilot has, with a band and with checks.
+"""Forecast a network's test MSE on more samples than a pilot has, with a band and with checks.
 
 tests/benchmarks/forecast.py names the tasks on which the band's constants were chosen, and holds
 them against others.
@@ -31,7 +31,7 @@ _CLEAR_OF_THE_PEAK = 2  # the ratio of n to T₀, or its inverse, at which the p
 
 
 def deviations(unsure: Uncertainty, mismatch: Array, doublings: Array) -> tuple[Array, Array]:
-    """The standard deviations of log MSE, downwards and upwards."""
+    """Return the standard deviations of log MSE, downwards and upwards."""
     sampling = unsure.stderr * (1 + _SLOPE * unsure.further_modes)
     both = sampling**2 + (_DRIFT * doublings) ** 2 + (_MISMATCH * mismatch) ** 2
     unseen = _UNSEEN * unsure.unevenness.clip(max=1) ** 2 * (doublings / _UNSEEN_FROM).clip(max=1)
@@ -41,7 +41,11 @@ def deviations(unsure: Uncertainty, mismatch: Array, doublings: Array) -> tuple[
 
 
 def check_groups(groups: Array | None) -> None:
-    if groups is not None and (count := len(np.unique(groups))) < LEAST_GROUPS:
+    """Refuse a pilot that has groups, but too few to forecast from."""
+    if groups is None:
+        return
+    count = len(np.unique(groups))
+    if count < LEAST_GROUPS:
         raise ValueError(
             f"The pilot has {count} groups, and a forecast for new groups takes {LEAST_GROUPS} or "
             "more. Use a larger pilot, if there are more."
@@ -49,7 +53,7 @@ def check_groups(groups: Array | None) -> None:
 
 
 class Forecaster:
-    """All that forecasts for one activation share: one decomposition of the pilot's Φ."""
+    """All forecasts for one activation share this one decomposition of the pilot's Φ."""
 
     def __init__(self, problem: Problem, kernel: KernelFunction, most_modes: float) -> None:
         check_groups(problem.groups)
@@ -66,7 +70,7 @@ class Forecaster:
         return averaged.errors(self._curves, 0.0, gamma, n, T / self._effect)
 
     def _checked(self, gamma: Array, n: Array) -> Array:
-        """The logarithm of the curves' error at T₀ over the theory's leave-one-out error there."""
+        """Return the logarithm of the forecast at T₀ over the theory's leave-one-out error."""
         point, measured = effective_ridge.solve(self._values, gamma * self._T, n), self._measured
         x, known = np.log(point.kappa.clip(measured.ridge[0])), np.log(measured.ridge)
         loo, spread = (
@@ -78,22 +82,23 @@ class Forecaster:
         return np.asarray(np.log((forecast + rounding) / (left_out + rounding)))
 
     def _mismatch(self, gamma: Array, n: Array) -> Array:
-        """At the pilot's own peak both errors are wild, so there the check is interpolated."""
+        """Return ``_checked``, interpolated across the pilot's peak, where both errors are wild."""
         narrow, wide = self._T / self._effect / _CLEAR_OF_THE_PEAK, self._T * _CLEAR_OF_THE_PEAK
         gamma, n = np.broadcast_arrays(gamma, n)
         share = (np.log(n / narrow) / np.log(wide / narrow)).clip(0, 1)
         found = np.zeros(n.shape)
         for weight, clear in ((1 - share, np.minimum(n, narrow)), (share, np.maximum(n, wide))):
-            if (some := weight > 0).any():
+            some = weight > 0
+            if some.any():
                 found[some] += weight[some] * self._checked(gamma[some], clear[some])
         return found.clip(-_MOST_MISMATCH, _MOST_MISMATCH)
 
     def _anchor(self, mismatch: Array, T: Array) -> Array:
-        """The factor that makes a forecast agree with the pilot at T₀. It fades away from there."""
+        """Return the factor that makes a forecast match the pilot at T₀, and fades elsewhere."""
         return np.asarray(np.exp(-mismatch * np.sqrt(np.minimum(T / self._T, self._T / T))))
 
     def network(self, gamma: Array, n: Array, T: Array) -> Values:
-        """The forecast with its band and its checks, for arrays that broadcast together."""
+        """Return the forecast with its band and its checks, for arrays that broadcast together."""
         shape, mismatch = np.broadcast(gamma, n, T).shape, self._mismatch(gamma, n)
         errors = self._errors(*map(np.ravel, np.broadcast_arrays(gamma, n, T)))
         unsure = Uncertainty(*(x.reshape(shape) for x in self._curves.uncertainty(errors["scale"])))
@@ -109,7 +114,7 @@ class Forecaster:
         }
 
     def kernel(self, gamma: Array, n: Array, T: Array) -> Array:
-        """The forecast at infinite width and the ridge γT/n."""
+        """Return the forecast at infinite width and the ridge γT/n."""
         per_sample = gamma / n
         mismatch = self._mismatch(per_sample * _ENDLESS, np.array(_ENDLESS))
         ridge, size = np.broadcast_arrays(per_sample * T / self._effect, T / self._effect)

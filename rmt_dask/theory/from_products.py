@@ -1,4 +1,4 @@
-"""The theory from matrix products alone.
+"""Compute the theory from matrix products alone.
 
 Traces are estimated with random ±1 probes that ride in the same Krylov block as the targets.
 """
@@ -37,7 +37,10 @@ def _estimate(
     forms: Array,
     left_out: int = -1,
 ) -> Values:
-    """The theory without one group of probes. ``forms`` has ẑᵀΦ(X̂, X̂)ẑ for each test probe."""
+    """Return the theory without one group of probes.
+
+    ``forms`` has ẑᵀΦ(X̂, X̂)ẑ for each test probe.
+    """
     (T, d), squares = system.train.shape, ritz.coordinates**2
     own, tested = squares[:, d : d + probes], squares[:, -len(forms) :]
     kept, chosen = (np.arange(x.shape[1]) % _groups(forms) != left_out for x in (own, tested))
@@ -58,7 +61,7 @@ def _estimate(
 
 
 def _spread(ritz: Ritz, columns: slice, kappa: Array) -> Array:
-    """The standard deviation of fᵀ(Φ + κI)⁻¹f over these columns f of the starting block."""
+    """Return the standard deviation of fᵀ(Φ + κI)⁻¹f over these columns f of the starting block."""
     squares = ritz.coordinates[:, columns].T ** 2
     forms = [
         squares @ (1 / np.add.outer(ritz.values, kappa[some])) for some in spans(0, len(kappa), 256)
@@ -79,7 +82,7 @@ def theory(
     n: Array,
     options: IterativeOptions,
 ) -> KrylovSolution:
-    """The theory for each pair of γ and n.
+    """Return the theory for each pair of γ and n.
 
     ``back`` multiplies by Φ(X, X̂) and ``test`` by Φ(X̂, X̂). The ``fresh`` feature columns join
     the block too, and give the dispersion. Without any, it is that of Gaussian features.

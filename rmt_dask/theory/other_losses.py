@@ -1,4 +1,4 @@
-"""The errors of a readout with any convex loss, averaged over W for fixed data.
+"""Compute the errors of a readout with any convex loss, averaged over W for fixed data.
 
 The derivation is heuristic, in the manner of Opper and Winther's adaptive TAP equations. Each
 sample's loss is replaced by a quadratic h z²/2 − b z, whose b has the variance t over W. That is a
@@ -32,7 +32,7 @@ _LEASH = 3  # by which an extrapolated log c may differ from the computed one
 
 
 class _Sites(NamedTuple):
-    """The quadratic that stands for each sample's loss."""
+    """A site is the quadratic that stands for one sample's loss."""
 
     h: Array
     b: Array
@@ -86,7 +86,7 @@ class _WeightedRidge:
 
 
 def _renewed(loss: Loss, y: Array, state: Array) -> tuple[_Sites, float]:
-    """Each sample's quadratic, given its score without it. Also the mean training loss."""
+    """Return each sample's quadratic, given its left-out score, and the mean training loss."""
     mean, variance, c = state[0], state[1] ** 2, np.exp(state[2])
     pull, spread, slope, losses = loss.response(y * mean, variance, c)
     slope = np.minimum(slope, loss.stiffest / c)

@@ -1,4 +1,4 @@
-"""The theory of Liao, Couillet and Mahoney (arXiv:2006.05013) for paired cosines and sines.
+"""This is the theory of Liao, Couillet and Mahoney (arXiv:2006.05013) for paired cosines and sines.
 
 The cosines have the kernel Φ + D and the sines Φ − D, and each half has a fixed point of its own.
 The network then acts as one with the kernel Φ + eD, which is the sum of the two halves
@@ -54,6 +54,7 @@ def errors(problem: Problem, kernel: KernelFunction, gamma: Array, n: Array) -> 
 def _cell_errors(
     problem: Problem, phi: KernelBlocks, D: KernelBlocks, gamma: float, n: int
 ) -> tuple[float, float]:
+    """Return the train and the test MSE of one cell."""
     T = len(problem.X)
 
     @functools.lru_cache(maxsize=1)

@@ -41,7 +41,7 @@ _TINY = 1e-300
 
 
 class Measured(NamedTuple):
-    """What leaving out shows, at each of some ascending ridges."""
+    """This is what leaving out shows, at each of some ascending ridges."""
 
     ridge: Array
     loo: Array  # the MSE of kernel regression, or of the mean network
@@ -51,7 +51,7 @@ class Measured(NamedTuple):
 
 
 def _relative_stderr(squares: Array, groups: Array | None) -> Array:
-    """Of the mean of each column. Only different groups are independent."""
+    """Return each column mean's relative standard error. Only whole groups are independent."""
     sums = gaps = squares - squares.mean(axis=0)
     if groups is not None:
         sums = np.vstack([gaps[rows].sum(axis=1) for rows in grouping.members(groups)])
@@ -80,13 +80,14 @@ def measure(problem: Problem, eigen: Eigen) -> Measured:
 
 
 def _ridge_at(values: Array, ridges: Array, z: float) -> float:
-    """The ridge at which so many modes are learnt, or else the nearest of ``ridges``."""
+    """Return the ridge at which so many modes are learnt, or else the nearest of ``ridges``."""
     learnt = values @ (1 / np.add.outer(values, ridges))
     return float(np.exp(np.interp(-math.log(z), -np.log(learnt), np.log(ridges))))
 
 
 def design_effect(eigen: Eigen, groups: Array | None, ridges: Array) -> float:
-    """The samples that are worth one independent one: 1 without groups, 2 for pairs of copies.
+    """Return the samples that are worth one independent one: 1 without groups, 2 for pairs of
+    copies.
 
     Even independent samples look alike to a fit with few modes, so the effect is taken relative to
     that of shuffled groups. It depends on the ridge, and the ridge that matters depends on it. A
@@ -108,7 +109,7 @@ def design_effect(eigen: Eigen, groups: Array | None, ridges: Array) -> float:
 
 
 class _Reach(NamedTuple):
-    """The measured curves, from s* upwards."""
+    """These are the measured curves, from s* upwards."""
 
     log_scale: Array
     log_odds: Array  # of z/(1 − z/rank), which is z itself unless the rank is finite
@@ -139,12 +140,12 @@ def _reach(values: Array, measured: Measured, T: int, effect: float, rank: float
 
 
 def _log_fullness(log_odds: Array, rank: float) -> Array:
-    """The logarithm of 1/(1 − z/rank), by which z is below its odds."""
+    """Return the logarithm of 1/(1 − z/rank), by which z is below its odds."""
     return np.asarray(np.logaddexp(0, log_odds - math.log(rank)))
 
 
 def _exponents(reach: _Reach, rank: float) -> tuple[float, float]:
-    """How fast the odds of z fall with s, and how fast B falls with z, just above s*."""
+    """Return how fast the odds of z fall with s, and how fast B falls with z, just above s*."""
     x = np.arange(reach.log_scale[0], reach.log_scale[-1], _STEP)
     log_odds, log_missed = (
         np.interp(x, reach.log_scale, y) for y in (reach.log_odds, reach.log_missed)
@@ -157,14 +158,17 @@ def _exponents(reach: _Reach, rank: float) -> tuple[float, float]:
 
 
 def _spread(missed: Array) -> Array:
-    """L, from the table of B. It is s times the integral of B′(t)/t from s upwards."""
+    """Return L, from the table of B. It is s times the integral of B′(t)/t from s upwards."""
     steps = np.diff(missed) * np.exp(-(_LOG_SCALES[1:] + _LOG_SCALES[:-1]) / 2)
     integrals = np.r_[np.cumsum(steps[::-1])[::-1], 0]
     return np.asarray((integrals * np.exp(_LOG_SCALES)).clip(0))
 
 
 class Uncertainty(NamedTuple):
-    """What makes B uncertain, at each of some scales. Below s*, the first two are those of s*."""
+    """This is what makes B uncertain, at each of some scales.
+
+    Below s*, the first two are those of s*.
+    """
 
     stderr: Array
     unevenness: Array
@@ -176,7 +180,7 @@ class Uncertainty(NamedTuple):
 
 
 class PilotCurves:
-    """Tables over all scales. ``most_modes`` is the kernel's rank, if that is known beforehand."""
+    """These tables give the sums at all scales. ``most_modes`` bounds the kernel's rank."""
 
     tail = 0.0
 
@@ -204,7 +208,7 @@ class PilotCurves:
         fuller = (fullness - _log_fullness(measured_odds, self.rank)).clip(0)
         self._further_modes = (self._log_odds - measured_odds - fuller).clip(0)
         self._promised = fall_of_missed * self._further_modes
-        self._unseen_fall = fall_of_missed * fuller * (not is_complete)
+        self._unseen_fall = np.zeros_like(fuller) if is_complete else fall_of_missed * fuller
         self._log_missed = log_missed - self._promised
         self._spread = _spread(np.exp(self._log_missed))
         self.floor = float(np.exp(self._log_missed[0]))

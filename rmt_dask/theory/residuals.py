@@ -1,4 +1,4 @@
-"""How fresh feature columns are missed on the samples to predict, which ``correction`` needs.
+"""Find how fresh feature columns are missed on the samples to predict, for ``correction``.
 
 A column has the values f on the training samples. The mean network at ridge κ predicts its values
 on other samples with the residual ρ, as it predicts the targets with the residual e.
@@ -23,7 +23,7 @@ _LEFT_OUT = 64  # training samples that stand for all
 
 
 class Residuals(NamedTuple):
-    """With κ on the first axis. Each mean is over the samples to predict."""
+    """Each of these means is over the samples to predict, and has κ on its first axis."""
 
     g: Array  # for each column, the mean of ρ²
     g2: Array  # and of ρ·κ ∂ρ/∂κ
@@ -39,7 +39,7 @@ ResidualsAt = Callable[[Array], ResidualsOf]
 
 
 def _projections(length: int, count: int, which: int) -> Array:
-    """Rows that keep the sum of squares of any vector: on average, or exactly if it is short."""
+    """Return rows that keep a vector's sum of squares: on average, or exactly if it is short."""
     if length <= count:
         return np.eye(length)
     key = streams.Stream.PROBES, which
@@ -47,6 +47,7 @@ def _projections(length: int, count: int, which: int) -> Array:
 
 
 def few_outputs(Y: Array) -> Array:
+    """Mix the columns of Y down to at most ``OUTPUTS``, keeping their sum of squares."""
     return np.asarray(Y @ _projections(Y.shape[1], OUTPUTS, 4).T)
 
 
@@ -59,7 +60,7 @@ def _mean_product(a: Array, b: Array, rows: int) -> Array:
 
 
 class OnTestSet:
-    """The test set, with C = Φ(X̂, X) U. ``features`` gives the columns f̂ of some neurons there."""
+    """This predicts the test set, with C = Φ(X̂, X) U. ``features`` gives some neurons' f̂."""
 
     def __init__(
         self, values: Array, u: Array, C: Array, Y_test: Array, features: Callable[[slice], Array]
@@ -73,14 +74,14 @@ class OnTestSet:
         self._misses: dict[tuple[float, int], tuple[Array, Array]] | None = None
 
     def for_targets(self, u: Array, Y_test: Array) -> "OnTestSet":
-        """From now on both remember how the columns are missed, which the targets do not affect."""
+        """Return a copy for other targets. Both then share a cache of the columns' misses."""
         self._misses = {} if self._misses is None else self._misses
         other = copy.copy(self)
         other._u, other._Y = few_outputs(u), few_outputs(Y_test)
         return other
 
     def _missed(self, kappa: Array, fresh: Array, tested: Array, neurons: slice) -> Array:
-        """``Residuals.g`` and ``g2``."""
+        """Return ``Residuals.g`` and ``g2``."""
         used, few = (_FEWER if neurons.start else PROJECTIONS), _FOR_THE_SLOPE
         if len(self._C) <= PROJECTIONS:  # the samples themselves, and none stands for another
             used = few = len(self._C)

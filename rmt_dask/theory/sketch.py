@@ -1,4 +1,4 @@
-"""The theory from one wide network, which stands in for Φ where T is far above n.
+"""Compute the theory from one wide network, which stands in for Φ where T is far above n.
 
 Z is σ(XWᵀ)/√m for m ≥ n features. The ridge ρ on Z acts as the ridge κ on Φ does, and the
 sketch's own variance is exchanged for that of n features. The equivalence of the two ridges is
@@ -37,7 +37,7 @@ _INTERCEPT_RIDGE = 1e-8  # per sample. It keeps the intercept finite where the f
 
 
 class Sketch(NamedTuple):
-    """What all γ and n share."""
+    """All γ and n share this decomposition of the sketch's Gram matrix."""
 
     T: int
     values: Array  # l, with exact zeros for the null space
@@ -52,19 +52,22 @@ class Sketch(NamedTuple):
         return len(self.values)
 
     def rotated(self, F: Array) -> Array:
-        """p for each row of features σ(XWᵀ)."""
+        """Return p for each row of features σ(XWᵀ)."""
         return np.asarray(F @ self.vectors / np.sqrt(self.width))
 
     def shrinkage(self, rho: Array) -> Array:
-        """s: (m, ridges)."""
+        """Return s: (m, ridges)."""
         return np.asarray(rho / np.add.outer(self.values, rho))
 
     def resolvent(self, rho: Array) -> Array:
-        """r: (m, ridges). It is left 0 in the null space, where it would only multiply rounding."""
+        """Return r: (m, ridges).
+
+        It is left 0 in the null space, where it would only multiply rounding.
+        """
         return np.asarray((self.values > 0)[:, None] / np.add.outer(self.values, rho))
 
     def coefficients(self, rho: Array) -> Array:
-        """b: (m, ridges, d)."""
+        """Return b: (m, ridges, d)."""
         return np.asarray(self.resolvent(rho)[:, :, None] * self.moment[:, None])
 
     def sums_in_basis(self, packed: Array) -> tuple[Array, Array, float]:
@@ -76,7 +79,7 @@ class Sketch(NamedTuple):
 
 
 def factor(packed: Array, width: int, label: str) -> Sketch:
-    """From the training samples' packed Gram matrix of [F, Y, 1]."""
+    """Decompose the training samples' packed Gram matrix of [F, Y, 1]."""
     whole, m = routines.unpack(packed), width
     gram_floor(whole.diagonal())  # refuses an overflow
     values, vectors = routines.eigh(whole[:m, :m])
@@ -91,7 +94,7 @@ def _squares(values: Array) -> Array:
 
 
 class SketchedTheory:
-    """The predictions for a list of cells, each a pair of γ and n."""
+    """This gives the predictions for a list of cells, each a pair of γ and n."""
 
     def __init__(self, sketch: Sketch, gamma: Array, n: Array) -> None:
         self.sketch, self._n, self._surplus = sketch, n, sketch.width - n
@@ -110,13 +113,16 @@ class SketchedTheory:
         self._own_slack = self._f * (self._f / self._H)  # m − df₂
 
     def _sums(self, rho: Array) -> Array:
-        """Σ s, Σ s², Σ s (1 − s) and Σ (1 − s), outside the null space."""
+        """Return Σ s, Σ s², Σ s (1 − s) and Σ (1 − s), outside the null space."""
         values = self.sketch.values[self.sketch.width - self._rank :, None]
         s, kept = rho / (values + rho), values / (values + rho)
         return np.stack([part.sum(axis=0) for part in (s, s * s, s * kept, kept)])
 
     def _solve(self, penalty: Array, sums: Interpolated) -> Array:
-        """ρ, by bisection of its logarithm. κ (n − df₁) grows with ρ wherever it is positive."""
+        """Return ρ, by bisection of its logarithm.
+
+        κ (n − df₁) grows with ρ wherever it is positive.
+        """
         m, trace = self.sketch.width, float(self.sketch.values.sum()) or 1.0
         low = np.full(len(penalty), np.log(_LOWEST_RIDGE * trace))
         high = np.log((penalty + trace) / self._n)
@@ -132,7 +138,7 @@ class SketchedTheory:
         return Interpolated(function, self._batch)(self._rho)
 
     def _added(self, load: Array, cells: slice = slice(None)) -> Array:
-        """load · (1/(n − df₂) − 1/(m − df₂)): what n features vary by more than the sketch."""
+        """Return load · (1/(n − df₂) − 1/(m − df₂)), the variance beyond the sketch's own."""
         return inflate(load * (self._surplus / self._own_slack)[cells], self._slack[cells])
 
     def fixed_point(self) -> Values:
@@ -142,12 +148,12 @@ class SketchedTheory:
         return {"kappa": self._kappa, "dof": self._dof, "delta": delta}
 
     def squared_norm(self) -> Array:
-        """Of the coefficients. Times its n − df₂, that is the same for any width."""
+        """Return the coefficients' squared norm. Times n − df₂, it is the same at any width."""
         [own] = self._at_rho(lambda rho: _squares(self.sketch.coefficients(rho))[None]).clip(0)
         return inflate(own * self._own_slack / self.sketch.width, self._slack)
 
     def dispersion(self) -> Array:
-        """Each of the sketch's features is a fresh one to all the others."""
+        """Return the dispersion. Each of the sketch's features is fresh to all the others."""
         sketch, squares = self.sketch, self.sketch.vectors**2
 
         def batch(rho: Array) -> Array:
@@ -190,7 +196,7 @@ class SketchedTheory:
         }
 
     def _scatter(self, s: Array, b: Array, missed: Array, reach: Array) -> Array:
-        """How five sums respond to the weight of each feature.
+        """Return how five sums respond to the weight of each feature.
 
         The sums are the sketch's own test MSE, ‖b‖², the mean of Σ (p s)², f and H. This gives the
         totals of their responses over the features, and then their 5 × 5 covariance.
@@ -219,7 +225,7 @@ class SketchedTheory:
         return np.vstack([totals, covariance.reshape(-1, s.shape[1])])
 
     def _stderr(self, added: Array, load: Array, spread: Array, scatter: Array) -> Array:
-        """Of own + added, where added = ‖b‖² · spread · (m − n) / (H (n − m + f²/H))."""
+        """Return the stderr of own + added, with added = ‖b‖² spread (m − n)/(H (n − df₂))."""
         peak, f, H, zero = np.isinf(added), self._f, self._H, np.zeros(len(added))
         added = np.where(peak, 0, added)
 
@@ -240,10 +246,11 @@ class SketchedTheory:
         return np.where(peak, np.inf, np.sqrt(variance.clip(0)))
 
     def left_out(self, F: Array, Y: Array, centred: bool) -> Array:
-        """Three sums over these training samples for each cell, which ``leave_one_out`` takes.
+        """Return three sums over these training samples for each cell, which ``leave_one_out``
+        takes.
 
         Centred samples give away the one left out, unless the fit has an intercept. See
-        ``eigen.LeaveOneOut``.
+        ``readouts.leave_one_out.LeaveOneOut``.
         """
         sketch = self.sketch
         P = sketch.rotated(F) * (sketch.values > 0)
@@ -272,14 +279,14 @@ class SketchedTheory:
         return Interpolated(batch, BATCH_ENTRIES // Y.size)(self._rho)
 
     def leave_one_out(self, sums: Array) -> tuple[Array, Array]:
-        """The MSE, from ``left_out`` over all the samples, and where it can be trusted."""
+        """Return the MSE, from ``left_out`` over all the samples, and where it can be trusted."""
         own, spread, weights = sums.clip(0)
         [load] = self._at_rho(lambda rho: _squares(self.sketch.coefficients(rho))[None])
         mse = (own + self._added(load * spread * self._gain * ~self._ridgeless)) / self.sketch.T
         return mse, weights < _LEAST_PIVOT**-2
 
     def wrong_votes(self, F: Array, voters: Voters) -> Array:
-        """For each cell, how many of these test samples a prediction N(p·b, wg) gets wrong."""
+        """Count, for each cell, the test samples that a prediction N(p·b, wg) gets wrong."""
         P = self.sketch.rotated(F)
         squares, is_null, d = P * P, self.sketch.values == 0, self.sketch.moment.shape[1]
         unexplained = squares[:, is_null].sum(axis=1)

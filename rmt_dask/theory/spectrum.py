@@ -1,4 +1,4 @@
-"""The eigenvalues of FFᵀ/T: their limiting law, and those of one draw.
+"""Compute the eigenvalues of FFᵀ/T: their limiting law, and those of one draw.
 
 With λ the positive eigenvalues of Φ, κ(z) solves κ (n − Σ λ/(λ + κ)) = −zT. The equation maps the
 lower half-plane into itself, so for Im z > 0 it has exactly one root there.
@@ -36,13 +36,14 @@ def _newton(values: Array, n: int, zT: Array, kappa: Array, tolerance: float) ->
 
 
 def complex_ridge(values: Array, n: int, T: int, z: Array) -> Array:
-    """κ(z) for Im z > 0, continued down from far above the axis to stay on the right branch."""
+    """Return κ(z) for Im z > 0, continued from far above the axis to stay on the right branch."""
     kappa = np.empty(len(z), complex)
     for some in spans(0, len(z), 2**16 // (len(values) + 1)):
         x, goal = z[some].real, z[some].imag
         height = np.maximum(4 * (np.abs(x) + values.sum() / T * (1 + n / T)), goal)
         k = -(x + 1j * height) * T / n
-        while (falling := height > goal).any():
+        while (height > goal).any():
+            falling = height > goal
             height = np.maximum(height / 4, goal)
             k[falling] = _newton(values, n, (x + 1j * height)[falling] * T, k[falling], 1e-2)
         kappa[some] = _newton(values, n, z[some] * T, k, 1e-8)
@@ -50,7 +51,7 @@ def complex_ridge(values: Array, n: int, T: int, z: Array) -> Array:
 
 
 def ridge_at(values: Array, n: int, T: int, z: complex) -> complex:
-    """κ(z) for any z off [0, ∞)."""
+    """Return κ(z) for any z off [0, ∞)."""
     if z.imag == 0:
         return float(effective_ridge.solve(values, np.array([-z.real * T]), np.array([n])).kappa[0])
     kappa = complex(complex_ridge(values, n, T, np.array([complex(z.real, abs(z.imag))]))[0])
@@ -58,7 +59,7 @@ def ridge_at(values: Array, n: int, T: int, z: complex) -> complex:
 
 
 def law(values: Array, n: int, T: int, x: Array) -> tuple[Array, Array, float]:
-    """The density and the distribution function at x ≥ 0, and the atom at zero.
+    """Return the density and the distribution function at x ≥ 0, and the atom at zero.
 
     The distribution function is −Im E log det(FFᵀ/T − z)/πT just above the axis. Its equivalent,
     Σ log(−z(1 + λ/κ)) + n log(1 + δ) − nδ/(1 + δ), needs no integration over a grid.
@@ -82,7 +83,7 @@ def law(values: Array, n: int, T: int, x: Array) -> tuple[Array, Array, float]:
 
 
 def empirical_cdf(F: Array, x: Array) -> Array:
-    """The share of the T eigenvalues of FFᵀ/T at or below each x."""
+    """Return the share of the T eigenvalues of FFᵀ/T at or below each x."""
     T = len(F)
     gram = routines.gram(F.T if F.shape[1] <= T else F)  # both have the same positive eigenvalues
     values = routines.eigenvalues(gram) / T

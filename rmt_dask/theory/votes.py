@@ -1,4 +1,4 @@
-"""How often a Gaussian prediction votes for the wrong class.
+"""Compute how often a Gaussian prediction votes for the wrong class.
 
 Two classes have a closed form. More are counted over random predictions, whose noise depends only
 on the test sample's position. So a cell's error rate does not depend on the grid around it.
@@ -19,17 +19,20 @@ _HUGE = 1e100  # a variance that gives the limit at the interpolation peak, and 
 
 
 def _draws(tested: int, outputs: int) -> int:
-    """Random predictions for each test sample, each used with both signs. Two classes need none."""
+    """Count the random predictions for a sample, each used with both signs.
+
+    Two classes need none.
+    """
     return 8 * -(-_VOTES // tested) if outputs > 1 else 0
 
 
 def entries(tested: int, outputs: int) -> int:
-    """Of all the random predictions of one cell."""
+    """Count the entries of all the random predictions of one cell."""
     return tested * _draws(tested, outputs) * outputs
 
 
 def rows_at_a_time(tested: int, outputs: int) -> int:
-    """Whole tiles of the noise's stream."""
+    """Return how many samples to take at a time, in whole tiles of the noise's stream."""
     per_tile = max(entries(tested, outputs) // tested, 1) * streams.TILE
     return streams.TILE * max(_ENTRIES // per_tile, 1)
 
@@ -42,7 +45,7 @@ def _of_two_classes(targets: Targets, truth: Array, mean: Array, spread: Array) 
 
 
 def _leads(targets: Targets, truth: Array, mean: Array, spread: Array) -> Array:
-    """By how many ``spread`` each other class leads the true one: (cells, classes, samples)."""
+    """Return each class's lead over the true one, in ``spread``: (cells, classes, samples)."""
     votes, samples = np.ascontiguousarray(mean.transpose(1, 2, 0)), np.arange(len(truth))
     votes += targets.offset[:, None]
     own = votes[:, truth, samples]
@@ -58,7 +61,7 @@ def _leads(targets: Targets, truth: Array, mean: Array, spread: Array) -> Array:
 
 
 def _overtaken(leads: Array, roots: Array, truth: Array, noise: Array) -> Array:
-    """For each cell, the draws of ±noise with which another class wins.
+    """Count, for each cell, the draws of ±noise with which another class wins.
 
     The noise is (classes, draws, samples), so that every step runs along contiguous memory. It is
     float32: leads are in units of the noise, so rounding turns about one draw in ten million.
@@ -77,7 +80,7 @@ def _overtaken(leads: Array, roots: Array, truth: Array, noise: Array) -> Array:
 
 
 class Voters:
-    """The samples of a test set of ``tested`` from the ``first`` on, with their targets Y."""
+    """Voters are the samples with targets Y, from ``first`` on in a test set of ``tested``."""
 
     def __init__(self, targets: Targets, Y: Array, tested: int, first: int = 0) -> None:
         self._targets, self._truth, self._first = targets, targets.decide(Y), first
@@ -87,7 +90,8 @@ class Voters:
         self._keeps = len(Y) * self._draws * Y.shape[1] <= KEPT_ENTRIES
 
     def _noise(self, some: slice, classes: int) -> Array:
-        if (noise := self._kept.get(some.start)) is None:
+        noise = self._kept.get(some.start)
+        if noise is None:
             rows = slice(self._first + some.start, self._first + some.stop)
             drawn = streams.draw(0, (streams.Stream.VOTES,), rows, self._draws * classes)
             by_class = drawn.T.reshape(self._draws, classes, -1).swapaxes(0, 1)
@@ -97,7 +101,7 @@ class Voters:
         return noise
 
     def wrong(self, mean: Array, variance: Array, covariance: Array) -> Array:
-        """For each cell, the expected number of wrong votes.
+        """Return the expected number of wrong votes for each cell.
 
         The predictions' ``mean`` is (samples, cells, d). Their covariance is the product of
         ``variance``, (samples, cells), and ``covariance``, (cells, d, d).

@@ -1,10 +1,14 @@
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from oracles import FUNCTIONS, run, unprocessed
+from pages import ROOT
 from scipy import special, stats
 
 import rmt_dask as rmt
+from rmt_dask.models.activations import FAMILIES
 
 DRAWS = 100_000
 RANDOM = ["fourier(length=0.7)", "laplacian_fourier(length=2)"]
@@ -29,7 +33,34 @@ def check_monte_carlo(sigma, X, weights="gaussian"):
         assert (abs(phi - products.mean(axis=-1)) <= slack).all()
 
 
-@pytest.mark.parametrize("sigma", [*FUNCTIONS, *RANDOM, *SHIFTED])
+def documented(kind):
+    """Return the names and defaults in the rows of the docs' table of labels that start so."""
+    lines = (ROOT / "docs" / "api.md").read_text("utf-8").splitlines()
+    rows = "".join(line for line in lines if line.startswith(f"| {kind}"))
+    return {
+        name: {key: float(value) for key, value in re.findall(r"(\w+)=([-\d.]+)", parameters)}
+        for name, parameters in re.findall(r"`([a-z][a-z0-9_]*)(\(.*?\))?`", rows)
+    }
+
+
+def test_the_docs_list_each_activation_in_its_row_with_its_defaults():
+    rows = {"Activations with a closed-form": {}, "Activations by quadrature": {}, "Fourier": {}}
+    closed, by_quadrature, fourier = rows.values()
+    for name, definition in FAMILIES.items():
+        if definition.draws:
+            fourier[name] = definition.defaults
+        elif definition.formula or definition.kernel:
+            closed[name] = definition.defaults
+        else:
+            by_quadrature[name] = definition.defaults
+    assert {kind: documented(kind) for kind in rows} == rows
+
+
+# A new row of the table is tested without being listed here.
+UNLISTED = [name for name, row in FAMILIES.items() if name not in FUNCTIONS and not row.paired]
+
+
+@pytest.mark.parametrize("sigma", [*FUNCTIONS, *UNLISTED, *RANDOM, *SHIFTED])
 def test_expected_kernel_matches_monte_carlo(sigma, samples):
     check_monte_carlo(sigma, samples)
 

@@ -33,7 +33,9 @@ def liblinear(gamma, F, labels):
     return LinearSVC(C=C, fit_intercept=False, dual=False, tol=1e-10).fit(F, labels)
 
 
-@pytest.mark.parametrize(("route", "n"), [("dense", 30), ("dense", 200)])
+@pytest.mark.parametrize(
+    ("route", "n"), [("dense", 30), ("blockwise-tall", 30), ("blockwise-wide", 200)]
+)
 def test_the_simulation_is_scikit_learns(route, n):
     p, T, gamma = 12, 120, 0.03
     sweep = rmt.Sweep(DATA, "relu", gamma, n, p, T, 0, loss="squared_hinge", theory=False)

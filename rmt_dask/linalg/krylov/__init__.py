@@ -1,1 +1,1 @@
-"""Block Lanczos, on matrices that are known only by their products."""
+"""Block Lanczos solves with matrices that are known only by their products."""

@@ -1,4 +1,4 @@
-"""An orthonormal basis that is split by rows, and how a block of new directions joins it."""
+"""Keep an orthonormal basis that is split by rows, and add blocks of new directions to it."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -15,21 +15,21 @@ _LEAST_NEW = 0.01  # of a direction's squared length must lie outside the basis,
 
 
 class Factors(NamedTuple):
-    """Of a block W = QR with orthonormal Q, which is W·``inverse``."""
+    """These factor a block as W = QR, where Q = W·``inverse`` is orthonormal."""
 
     R: Array
     inverse: Array
 
 
 def factors(triangle: Array, floor: float) -> Factors:
-    """From a block's ``partition.triangle``, without its directions of a length up to ``floor``."""
+    """Factor a block from its ``partition.triangle``, without directions up to ``floor`` long."""
     _, lengths, Vt = routines.svd(triangle)
     kept = lengths > floor
     return Factors(lengths[kept, None] * Vt[kept], Vt[kept].T / lengths[kept])
 
 
 def _refined(gram: Array, *overlaps: Array) -> Factors:
-    """Of what is left of a nearly orthonormal block once these overlaps are taken out."""
+    """Factor what is left of a nearly orthonormal block once the overlaps are taken out."""
     for overlap in overlaps:
         gram = gram - routines.gram(overlap.T)  # by Pythagoras, which saves a pass over the rows
     squares, axes = routines.eigh(gram)
@@ -48,7 +48,7 @@ def _chained(second: Factors, first: Factors) -> Array:
 def orthonormal(
     workers: Workers, block: Split, rough: Shared, against: list[Split]
 ) -> tuple[Split, Shared]:
-    """Q and R with block ≈ QR, and Q orthogonal to the orthonormal columns ``against``.
+    """Return Q and R with block ≈ QR, and Q orthogonal to the orthonormal columns ``against``.
 
     ``rough`` is the block's ``factors``. Normalising by those comes first, because taking out the
     overlaps would otherwise leave small directions crooked.
@@ -68,7 +68,7 @@ def _combination(segment: Array, weights: Array, so_far: Array | float) -> Array
 
 @dataclass(frozen=True)
 class Basis:
-    """The columns V, in segments.
+    """A basis keeps its columns V on the workers, in segments.
 
     A segment is a copy of its blocks. A product sends its block to many workers, and Dask keeps
     those replicas for as long as the block itself.
@@ -84,7 +84,7 @@ class Basis:
         return self.columns[-1].stop if self.columns else 0
 
     def extended(self, block: Split, width: int) -> "Basis":
-        """The same with one more block."""
+        """Return a copy that has one more block."""
         full = self.blocks // SEGMENT
         start = self.columns[full - 1].stop if full else 0
         segment = partition.side_by_side(self.workers, *self.segments[full:], block)
@@ -96,7 +96,7 @@ class Basis:
         )
 
     def times(self, weights: Array) -> Split:
-        """V·weights."""
+        """Return V·weights."""
         total: Split | float = 0.0
         for segment, columns in zip(self.segments, self.columns, strict=True):
             total = self.workers.each("combine", _combination, segment, weights[columns], total)
@@ -104,6 +104,6 @@ class Basis:
         return total
 
     def coordinates(self, B: Split) -> Array:
-        """VᵀB, here."""
+        """Compute VᵀB, and fetch it to this process."""
         overlaps = [partition.inner(self.workers, segment, B) for segment in self.segments]
         return np.concatenate(self.workers.fetch(*overlaps))

@@ -1,4 +1,4 @@
-"""Block Lanczos: one Krylov basis for every shift of a matrix known only by its products."""
+"""Block Lanczos builds one Krylov basis for all shifts of a matrix, from products alone."""
 
 import operator
 from collections.abc import Callable, Sequence
@@ -23,7 +23,7 @@ _INTACT = {"double": 1e-9, "single": 1e-4}  # the error, against ‖A‖, that r
 
 @dataclass(frozen=True, kw_only=True)
 class IterativeOptions:
-    """Settings of the iterative route, which a sweep takes as ``iterative``.
+    """Set up the iterative route. A sweep takes these options as ``iterative``.
 
     ``method="iterative"`` uses that route, and ``"auto"`` does where no exact one fits.
 
@@ -63,7 +63,7 @@ class IterativeOptions:
 
 
 class Operator(NamedTuple):
-    """A positive semi-definite matrix A, by its products, and the room for working with it."""
+    """An operator multiplies by a positive semi-definite A, and knows the room for work on it."""
 
     label: str
     order: int
@@ -75,12 +75,12 @@ class Operator(NamedTuple):
 
 
 def _own_copy(block: Array, attempt: int) -> Array:
-    """``attempt`` only makes the keys of all later tasks new."""
+    """Return the block. ``attempt`` only makes the keys of all later tasks new."""
     return block
 
 
-def _witness(block: Array, panel: int) -> Array:
-    """A panel's rows of a random ±1 column, which float32 holds exactly."""
+def _check_vector(block: Array, panel: int) -> Array:
+    """Return a panel's rows of a random ±1 column, which float32 holds exactly."""
     return streams.signs(streams.generator(0, streams.Stream.WITNESS, panel), (len(block), 1))
 
 
@@ -93,7 +93,7 @@ def _column_lengths(triangle: Array) -> Array:
 
 
 def _start_factors(triangle: Array) -> Factors:
-    """Each column counts alike, whatever its length."""
+    """Factor the starting block so that each column counts alike, whatever its length."""
     lengths = _column_lengths(triangle)
     scale = np.where(lengths > 0, lengths, 1)
     R, inverse = basis.factors(triangle / scale, _START_FLOOR)
@@ -111,7 +111,7 @@ def _without(product: Array, overlaps: Array, *blocks: Array) -> Array:
 
 
 def _longest_column(overlaps: Array, triangle: Array) -> float:
-    """Of a product, from its part inside the last blocks and the factor of the rest."""
+    """Return the length of a product's longest column, from its overlaps and its rest's factor."""
     return float(_column_lengths(np.concatenate([overlaps, triangle])).max())
 
 
@@ -124,7 +124,7 @@ def _squared_gap(A: Array, B: Array) -> Array:
 
 
 class Lanczos:
-    """The basis V, fully reorthogonalised and on the workers, and A's projection on it, here."""
+    """An iteration keeps the fully reorthogonalised basis V on the workers, and VᵀAV here."""
 
     def __init__(self, A: Operator, start: Split, max_steps: int, attempt: int = 0) -> None:
         self._A, self._max_steps, workers = A, max_steps, A.workers
@@ -135,8 +135,10 @@ class Lanczos:
         [first] = workers.fetch(link)
         self._blocks = [block]  # the last one of the basis, if any, and the next
         panels = Split(range(len(block.panels)))
-        self._witness = workers.each("witness", _witness, self._start, panels)  # see is_intact
-        self._witness_image: Split | None = None  # A times that, from the first step on
+        self._check_vector = workers.each(
+            "check-vector", _check_vector, self._start, panels
+        )  # see is_intact
+        self._check_image: Split | None = None  # A times that, from the first step on
         self.basis = Basis(workers)
         self.projection = Projection(
             label=A.label,
@@ -153,7 +155,7 @@ class Lanczos:
 
     @property
     def _width(self) -> int:
-        """Of the next block."""
+        """Return the width of the next block."""
         return len(self.projection.link)
 
     @property
@@ -162,15 +164,15 @@ class Lanczos:
 
     @property
     def is_exhausted(self) -> bool:
-        """Whether it is out of steps or room, or A maps the basis into itself."""
+        """Tell whether steps or room have run out, or A maps the basis into itself."""
         return self.steps == self._max_steps or self.is_out_of_room or not self._width
 
     def _products(self, block: Split) -> tuple[Split, Split]:
-        """A times the block, and times the witness, which rides along in the first product."""
-        if self._witness_image is not None:
-            return self._A.times(block), self._witness_image
+        """Multiply A by the block, and by the check vector, which rides in the first product."""
+        if self._check_image is not None:
+            return self._A.times(block), self._check_image
         workers = self._A.workers
-        both = self._A.times(partition.side_by_side(workers, block, self._witness))
+        both = self._A.times(partition.side_by_side(workers, block, self._check_vector))
         product, image = (
             workers.each("split-columns", _columns, both, columns)
             for columns in (slice(None, -1), slice(-1, None))
@@ -181,7 +183,7 @@ class Lanczos:
         """Add the next block. Nothing changes if this raises."""
         workers, block = self._A.workers, self._blocks[-1]
         workers.reserve(self._A.order * (self.basis.size + self._width))
-        W, witness_image = self._products(block)
+        W, check_image = self._products(block)
         overlaps = workers.total("overlaps", _overlaps, W, *self._blocks)
         W = workers.each("subtract", _without, W, overlaps, *self._blocks)
         triangle = partition.triangle(workers, W)
@@ -191,21 +193,21 @@ class Lanczos:
         found = workers.fetch(overlaps, link, norm)
         self.basis = self.basis.extended(block, self._width)
         self.projection = self.projection.extended(*found)
-        self._blocks, self._witness_image = [block, W], witness_image
+        self._blocks, self._check_image = [block, W], check_image
 
     def ritz(self) -> Ritz:
         return self.projection.ritz(self._A.largest_dense)
 
     def is_intact(self) -> bool:
-        """Whether the basis that the workers have now is the one that the projection is of.
+        """Tell whether the basis that the workers have now is the one that the projection is of.
 
         Dask computes the rows of a lost worker again. Another processor may round differently, and
         the recurrence amplifies that until the new rows no longer match the others. So test that
         VᵀVg = g on a random vector g, V's first block, and AV = VH + (the next block's part).
-        The last is multiplied from the left by the witness u. Since uᵀA is known, that takes no
-        pass over A.
+        The last is multiplied from the left by the check vector u. Since uᵀA is known, that
+        takes no pass over A.
         """
-        assert self._witness_image is not None, "there is no basis before the first step"
+        assert self._check_image is not None, "there is no basis before the first step"
         workers, H = self._A.workers, self.projection
         state = streams.generator(0, streams.Stream.PROBES)
         g, mix = (state.standard_normal((size, 1)) for size in (H.size, H.first.shape[1]))
@@ -214,10 +216,10 @@ class Lanczos:
         start = np.pad(H.first @ mix, ((0, H.size - len(H.first)), (0, 0)))
 
         try:
-            [beyond] = workers.fetch(partition.inner(workers, self._blocks[-1], self._witness))
-            expected = H.times(self.basis.coordinates(self._witness)[:, 0])
+            [beyond] = workers.fetch(partition.inner(workers, self._blocks[-1], self._check_vector))
+            expected = H.times(self.basis.coordinates(self._check_vector)[:, 0])
             expected[H.last] += H.link.T @ beyond[:, 0]
-            found = self.basis.coordinates(self._witness_image)[:, 0]
+            found = self.basis.coordinates(self._check_image)[:, 0]
             started = workers.each("combine", operator.matmul, self._start, mix)
             squared_gap = workers.total("check", _squared_gap, started, self.basis.times(start))
             errors = (
@@ -231,7 +233,7 @@ class Lanczos:
 
 
 def _settled(ritz: Ritz, groups: Sequence[slice], shifts: Array, goal: float) -> Array:
-    """Residuals fall as the shift grows, so a few shifts decide for all the cells."""
+    """Tell which shifts have converged. Residuals fall as the shift grows, so a few decide."""
     trials = np.unique(shifts)
     trials = trials[np.unique(np.linspace(0, len(trials) - 1, 48).round().astype(int))]
     good = np.all([ritz.residuals(group, trials) <= goal for group in groups], axis=0)
@@ -251,14 +253,10 @@ def converge(
     while True:
         lanczos.step()
         edge = least / lanczos.steps**2  # the smallest Ritz value falls at about this rate
-        if not (
-            lanczos.is_exhausted
-            or lanczos.steps >= latest
-            or (
-                lanczos.steps >= earliest
-                and lanczos.projection.looks_done(groups, lowest, edge, goal)
-            )
-        ):
+        is_due = lanczos.is_exhausted or lanczos.steps >= latest
+        if not is_due and lanczos.steps >= earliest:
+            is_due = lanczos.projection.looks_done(groups, lowest, edge, goal)
+        if not is_due:
             continue
         ritz = lanczos.ritz()
         current = shifts(ritz)

@@ -1,4 +1,4 @@
-"""Tall matrices that are split by rows, and what an algorithm may ask of those who hold them.
+"""Work with tall matrices that are split by rows among the workers.
 
 No process holds such a matrix whole. An algorithm says what to do with each panel of rows, and
 sees only the small results that it fetches.
@@ -13,14 +13,13 @@ import numpy as np
 from .. import routines
 from ..arrays import Array
 
-Shared: TypeAlias = (
-    Any  # stands for a small value that the workers have, and that any task may take
-)
+# This stands for a small value that the workers have, and that any task may take.
+Shared: TypeAlias = Any
 
 
 @dataclass(frozen=True)
 class Split:
-    """One value for each panel of rows. Usually it stands for those rows of a matrix."""
+    """A split has one value for each panel of rows, which is usually those rows of a matrix."""
 
     panels: Sequence[Any]
 
@@ -40,7 +39,7 @@ class Workers(Protocol):
     """
 
     def each(self, name: str, function: Callable[..., Any], *arguments: Any) -> Split:
-        """The function's result for every panel."""
+        """Return the function's result for every panel."""
 
     def total(
         self,
@@ -49,13 +48,13 @@ class Workers(Protocol):
         *arguments: Any,
         merge: Callable[..., Any] = summed,
     ) -> Shared:
-        """The results for all panels, merged several at a time in a fixed order."""
+        """Return the results for all panels, merged several at a time in a fixed order."""
 
     def once(self, name: str, function: Callable[..., Any], *arguments: Any) -> Shared:
-        """The function's result on small arguments."""
+        """Return the function's result on small arguments."""
 
     def fetch(self, *values: Shared) -> list[Any]:
-        """Wait for these, and bring them here."""
+        """Wait for the values, and bring them to this process."""
 
     def reserve(self, entries: int) -> None:
         """Keep room, on all the workers together, for a basis of so many entries."""
@@ -66,7 +65,7 @@ def _inner(A: Array, B: Array) -> Array:
 
 
 def inner(workers: Workers, A: Split, B: Split) -> Shared:
-    """AᵀB."""
+    """Return AᵀB."""
     return workers.total("overlaps", _inner, A, B)
 
 
@@ -76,7 +75,7 @@ def _minus(B: Array, A: Array, weights: Array) -> Array:
 
 
 def minus(workers: Workers, B: Split, A: Split, weights: Shared) -> Split:
-    """B − A·weights."""
+    """Return B − A·weights."""
     return workers.each("subtract", _minus, B, A, weights)
 
 
@@ -85,7 +84,7 @@ def _side_by_side(*matrices: Array) -> Array:
 
 
 def side_by_side(workers: Workers, *matrices: Split) -> Split:
-    """The columns of all the matrices in one."""
+    """Return the columns of all the matrices in one."""
     return workers.each("join-columns", _side_by_side, *matrices)
 
 
@@ -94,5 +93,5 @@ def _triangle(*rows: Array) -> Array:
 
 
 def triangle(workers: Workers, A: Split) -> Shared:
-    """R of A = QR, from the panels' own R. Unlike AᵀA, it keeps A's small singular values."""
+    """Return R of A = QR, from the panels' own R. Unlike AᵀA, R keeps small singular values."""
     return workers.total("factor", _triangle, A, merge=_triangle)

@@ -1,4 +1,4 @@
-"""A matrix as a Krylov basis V sees it: the small banded H = VᵀAV, and its eigenvalues.
+"""A Krylov basis V sees a matrix as the small banded H = VᵀAV, and through H's eigenvalues.
 
 This is all that the process which steers the iterative route holds.
 """
@@ -23,7 +23,7 @@ _LIFT = 1e-3  # added to H's eigenvalues while they are found from its Cholesky 
 
 
 class Ritz(NamedTuple):
-    """The eigenvalues of H, without its null space, and the starting block's part in each."""
+    """These are H's eigenvalues outside its null space, with the starting block's part in each."""
 
     values: Array
     coordinates: Array  # of the starting block's columns
@@ -34,7 +34,7 @@ class Ritz(NamedTuple):
     solutions: Callable[[slice, Array], Array]
 
     def residuals(self, columns: slice, shifts: Array) -> Array:
-        """Each shifted system's residual, relative to the part of the columns left unfitted."""
+        """Return each shift's residual, relative to the part of the columns left unfitted."""
         r = 1 / (self.values[:, None] + shifts)
         if not len(r) or not len(self.tail):
             return np.zeros(len(shifts))
@@ -44,12 +44,12 @@ class Ritz(NamedTuple):
         return np.asarray(errors / np.where(sizes > 0, sizes, 1))
 
     def load(self, columns: slice, shifts: Array) -> Array:
-        """αᵀAα for the solution α at each shift: the squared norm of a fit's coefficients."""
+        """Return αᵀAα, the coefficients' squared norm, for the solution α at each shift."""
         energy = squared_norms(self.coordinates[:, columns])
         return np.asarray(energy * self.values @ np.add.outer(self.values, shifts) ** -2)
 
     def unfitted(self, columns: slice, shifts: Array) -> Array:
-        """The squared norm of the training residual, for each shift."""
+        """Return the squared norm of the training residual, for each shift."""
         gains = (shifts / (self.values[:, None] + shifts)) ** 2
         energy = squared_norms(self.coordinates[:, columns])
         return np.asarray(energy @ gains + self.null_energy[columns].sum())
@@ -63,7 +63,7 @@ def _from_vectors(
 
 @dataclass(frozen=True, kw_only=True)
 class Projection:
-    """H, with what ties it to the two ends of the basis.
+    """A projection holds H, and what ties H to the two ends of the basis.
 
     The starting block is V's first block times ``first``, and AV = VH + Q·``link``·(the rows of
     the last block), where Q is the next block.
@@ -86,7 +86,7 @@ class Projection:
         return slice(self.size - self.link.shape[1], self.size)
 
     def extended(self, overlaps: Array, link: Array, norm: float) -> "Projection":
-        """With a block Q more. ``overlaps`` has those of AQ with the block before, and with Q."""
+        """Add a block Q to a copy. ``overlaps`` has AQ's with the block before, and with Q."""
         height, width = overlaps.shape
         band = np.pad(self.band, ((0, max(height - len(self.band), 0)), (0, width)))
         rows, columns = np.triu_indices(height, width - height, width)
@@ -95,7 +95,7 @@ class Projection:
         return replace(self, band=band, link=link, norm=max(self.norm, norm))
 
     def times(self, vector: Array) -> Array:
-        """H·vector."""
+        """Return H·vector."""
         product: Array = self.band[0] * vector
         for k, diagonal in enumerate(self.band[1:], start=1):
             product[k:] += diagonal[:-k] * vector[:-k]
@@ -118,7 +118,7 @@ class Projection:
         return np.stack([self._solution(columns, max(shift, floor)) for shift in shifts], axis=1)
 
     def looks_done(self, groups: Sequence[slice], shift: float, least: float, goal: float) -> bool:
-        """``Ritz.residuals`` for one shift, by a banded solve rather than an eigendecomposition."""
+        """Test ``Ritz.residuals`` at one shift, by a cheap banded solve."""
         try:
             X = self._solution(slice(0, groups[-1].stop), max(shift, 1e-10 * self.norm))
         except np.linalg.LinAlgError:
@@ -128,14 +128,14 @@ class Projection:
         return all(norm(errors[:, g]) <= goal * (shift + least) * norm(X[:, g]) for g in groups)
 
     def _dense(self) -> Array:
-        """H's lower triangle."""
+        """Return H's lower triangle."""
         H = np.zeros((self.size, self.size))
         for k, diagonal in enumerate(self.band):
             np.fill_diagonal(H[k:], diagonal[: self.size - k])
         return H
 
     def _ends_from_the_band(self) -> tuple[Array, Array, Array]:
-        """The eigenvalues, and their vectors' rows in the first and in the last block."""
+        """Return the eigenvalues, and their vectors' rows in the first and in the last block."""
         rows = np.r_[: len(self.first), self.last]
         lift = _LIFT * self.norm or 1.0
         try:
@@ -148,7 +148,7 @@ class Projection:
         return values - lift, ends[: len(self.first)], ends[len(self.first) :]
 
     def ritz(self, largest_dense: int) -> Ritz:
-        """Past a side of ``largest_dense``, by a slower way that holds no square matrix."""
+        """Decompose H. Past a side of ``largest_dense``, a slower way holds no square matrix."""
         vectors = None
         if self.size <= largest_dense:
             values, vectors = routines.eigh(self._dense())
@@ -165,13 +165,15 @@ class Projection:
             values = values.clip(min=EPS * abs(values[-1]) or 1.0)
         coordinates = top.T @ self.first
         values, kept = values[zeros:], coordinates[zeros:]
+        if vectors is None:
+            solutions = partial(self._by_banded_solves, floor if len(values) else np.inf)
+        else:
+            solutions = partial(_from_vectors, vectors[:, zeros:], values, kept)
         return Ritz(
             values=values,
             coordinates=kept,
             null_energy=squared_norms(coordinates[:zeros].T),
             tail=self.link @ bottom[:, zeros:],
             floor=floor,
-            solutions=partial(self._by_banded_solves, floor if len(values) else np.inf)
-            if vectors is None
-            else partial(_from_vectors, vectors[:, zeros:], values, kept),
+            solutions=solutions,
         )

@@ -1,1 +1,1 @@
-"""The expected kernel Φ of an activation under Gaussian weights."""
+"""This folder computes the expected kernel Φ of an activation under Gaussian weights."""

@@ -1,4 +1,4 @@
-"""The expected kernel of any activation under Gaussian weights, to a controlled accuracy.
+"""Compute the expected kernel of any activation under Gaussian weights, to a controlled accuracy.
 
 With hₖ the orthonormal Hermite polynomials and μₖ(s) = E[σ(sξ) hₖ(ξ)], Mehler's formula gives
 Φ(a, b) = Σₖ μₖ(‖a‖) μₖ(‖b‖) cᵏ. The tail after K terms is at most |c|ᴷ times the energy that they
@@ -25,6 +25,8 @@ _PROMISED = 1e-8  # a larger estimated error is reported
 
 
 class _HermiteSeries(NamedTuple):
+    """A series expands σ(sξ) in Hermite polynomials, for each sample's norm s."""
+
     norms: Array
     mu: Array  # (terms, samples)
     energy: Array  # E σ(sξ)²
@@ -44,7 +46,7 @@ def _legendre(edges: Array, order: int) -> tuple[Array, Array]:
 
 @functools.cache
 def _line_rule(level: int) -> tuple[Array, Array]:
-    """Nodes, and weights times hₖ. Panels meet and shrink at zero, where kinks usually are."""
+    """Return nodes, and weights times hₖ. Panels shrink towards zero, where kinks usually are."""
     width = 0.5 ** (level + 1)
     edges = np.r_[0, width * 0.25 ** np.arange(3, 0, -1), np.arange(width, 11.01 + level, width)]
     x, w = _legendre(np.r_[-edges[:0:-1], edges], 14)
@@ -65,7 +67,7 @@ def _moments(function: Function, norms: Array, level: int) -> tuple[Array, Array
 
 
 def _spread(key: Array, count: int) -> Array:
-    """Indices of ``count`` entries from the smallest key to the largest."""
+    """Return indices of ``count`` entries from the smallest key to the largest."""
     return np.take(np.argsort(key), np.linspace(0, len(key) - 1, min(count, len(key))).astype(int))
 
 
@@ -116,7 +118,7 @@ def _polar(function: Function, a: Array, b: Array, c: Array, level: int) -> Arra
 
 
 def _direct(function: Function, a: Array, b: Array, c: Array, goal: Array) -> tuple[Array, float]:
-    """Integrals, refined on a spread of the pairs, and their error in units of ``goal``."""
+    """Return integrals, refined on a spread of the pairs, and their error in units of ``goal``."""
     some = np.union1d(_spread(a * b, 6), _spread(c, 6))
     coarse = _polar(function, a[some], b[some], c[some], 0)
     for level in range(4):
@@ -158,6 +160,7 @@ def _fill(
 
 
 def expected_kernel(label: str, function: Function, pairs: Pairs) -> Array:
+    """Return Φ for the pairs, and warn if its estimated error is above the promised one."""
     aa, bb = pairs.norms()
     a = _series(function, np.sqrt(aa.ravel()))
     if pairs.diagonal:
@@ -177,6 +180,7 @@ def expected_kernel(label: str, function: Function, pairs: Pairs) -> Array:
 
 
 def mean_square(function: Function, variance: float) -> float:
+    """Return E σ(t)², for a centred Gaussian t of this variance."""
     x, basis = _line_rule(0)
     return float(basis[0] @ function(math.sqrt(variance) * x[None])[0] ** 2)
 

@@ -1,4 +1,4 @@
-"""The losses of a classifier, other than the squared error.
+"""This folder has a classifier's losses, other than the squared error.
 
 To add a loss, add a file to this folder. It subclasses ``Loss``, and ends with ``LOSS = Mine()``.
 Sweeps and the classifier then accept its name. ``logistic.py`` is smooth, and ``hinge.py`` is not.
@@ -19,4 +19,3 @@ def _find_losses() -> dict[str, Loss]:
 
 
 LOSSES = _find_losses()
-LOGISTIC = LOSSES["logistic"]

@@ -1,4 +1,4 @@
-"""What a loss declares, for the simulation and for the theory."""
+"""Define what a loss declares, for the simulation and for the theory."""
 
 import abc
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""The loss of a support vector machine."""
+"""Define the loss of a support vector machine."""
 
 import math
 

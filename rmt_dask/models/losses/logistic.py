@@ -1,4 +1,4 @@
-"""The loss of logistic regression."""
+"""Define the loss of logistic regression."""
 
 import numpy as np
 from scipy import special

@@ -1,1 +1,1 @@
-"""Laws of the data, as the theory averaged over data takes them."""
+"""This folder has laws of the data, as the theory averaged over data takes them."""

@@ -1,4 +1,4 @@
-"""The spectrum of an activation's Φ, and of a teacher, on Gaussian inputs x ~ N(0, I/p).
+"""Find the spectrum of an activation's Φ, and of a teacher, on Gaussian inputs x ~ N(0, I/p).
 
 Write x = r·u, with its norm r and its direction u. Φ depends only on two norms and one cosine, so
 its eigenfunctions are a function of r times a spherical harmonic of u. For each degree l, Funk and
@@ -33,7 +33,7 @@ _SCALES_AT_A_TIME = 128
 
 
 class Modes(NamedTuple):
-    """A spectrum as ``Population`` takes it, with what shows where its theory holds."""
+    """This is a spectrum as ``Population`` takes it, with what shows where its theory holds."""
 
     eigenvalues: Array
     multiplicity: Array

@@ -1,4 +1,4 @@
-"""Sums over a known spectrum, from which the errors averaged over data follow."""
+"""Compute sums over a known spectrum, from which the errors averaged over data follow."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +11,7 @@ from ...linalg.interpolation import Interpolated
 
 
 class Counts(NamedTuple):
-    """What decides the scale s, at each of some scales."""
+    """These sums decide the scale s. Each has a value for each of some scales."""
 
     z: Array  # the modes that are learnt
     d: Array  # z − q, which is also −dz/d log s
@@ -37,7 +37,7 @@ class Spectrum:
         return float(self.multiplicity @ self.eigenvalues) + self.tail
 
     def _shares(self, s: Array) -> tuple[Array, Array]:
-        """Of each eigenvalue, the share that is learnt and the rest."""
+        """Return the share of each eigenvalue that is learnt, and the rest."""
         total = np.add.outer(self.eigenvalues, s)
         return self.eigenvalues[:, None] / total, s / total
 

@@ -1,4 +1,4 @@
-"""A law of the data as a kernel sees it: its eigenvalues, and the target's energy along them."""
+"""A kernel sees a law of the data as its eigenvalues, and the target's energy along them."""
 
 import hashlib
 import math
@@ -41,7 +41,7 @@ def nonnegative(name: str, given: Any, length: int | None = None) -> Array:
 
 
 def check_power_law(capacity: object, source: object) -> tuple[float, float]:
-    """The two exponents, if their sums converge."""
+    """Return the two exponents, if their sums converge."""
     checked = checks.real("capacity", capacity, 1, strict=True)
     if checked > _MOST_CAPACITY:
         raise ValueError(f"capacity={checked:g} is past the limit of {_MOST_CAPACITY}. Lower it.")
@@ -49,7 +49,8 @@ def check_power_law(capacity: object, source: object) -> tuple[float, float]:
 
 
 def _modes(capacity: float) -> tuple[Array, Array]:
-    """Points k and weights for the sum of a smooth function over 1, 2, ... up to the last mode.
+    """Return points k and weights for the sum of a smooth function over 1, 2, ... up to the last
+    mode.
 
     The far terms become an integral by the midpoint rule of Euler and Maclaurin, whose first
     correction moves 1/24 of a term. Gauss's rule takes the integral in log k.
@@ -67,7 +68,7 @@ def _modes(capacity: float) -> tuple[Array, Array]:
 
 
 class Population:
-    """A law of the data, given by the spectrum of its kernel and of its target.
+    """Define a law of the data by the spectrum of its kernel and of its target.
 
     ``PopulationSweep`` averages the errors over training sets from it.
 
@@ -134,12 +135,12 @@ class Population:
 
     @property
     def name(self) -> str:
-        """The label of its results."""
+        """Return the label of its results."""
         return self._name
 
     @property
     def noise(self) -> float:
-        """The standard deviation of the noise in the target."""
+        """Return the standard deviation of the noise in the target."""
         return self._noise
 
     @classmethod
@@ -235,7 +236,7 @@ class Population:
         return made
 
     def _spectrum(self) -> Spectrum:
-        """A new one each time, since it remembers its values and threads must not share that."""
+        """Return a new spectrum, since each has a cache that threads must not share."""
         return Spectrum(**self._parts)
 
     def _probe(self) -> list[float]:
@@ -248,7 +249,7 @@ class Population:
 
 
 class Law:
-    """A ``Population`` on the first axis of a sweep, where feature maps and kernels are too."""
+    """This puts a ``Population`` on the first axis of a sweep, as a feature map would be."""
 
     def __init__(self, given: object, weights: WeightLaw = GAUSSIAN) -> None:
         if isinstance(given, str):
