@@ -10,9 +10,10 @@ from typing import Any, TextIO
 import numpy as np
 import pandas as pd
 
+from ..datasets.files import formats
+from ..datasets.files.delimited import FileOptions
 from ..datasets.report import counted, listing, warn
-from ..datasets.tables import encoding, files
-from ..datasets.tables.delimited import FileOptions
+from ..datasets.tables import encoding
 from ..datasets.tables.raw import RawTable, row_name
 from ..linalg.arrays import Array, spans
 from ..models.problem import class_codes
@@ -86,7 +87,7 @@ class Predictor:
     def _blocks(self) -> Iterator[RawTable]:
         """Read the file a block at a time, with its columns named as in training."""
         names, known, next_row = None, set(self._options.wanted), None
-        for table in files.stream(self._path, self._options):
+        for table in formats.stream(self._path, self._options):
             rows = table.cells.index
             if len(table.names) == 1:
                 _refuse_empty_lines(table, rows[0] if next_row is None else next_row)

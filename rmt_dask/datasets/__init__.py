@@ -1,11 +1,11 @@
 """Training and test data for any (p, T). Every function here returns a ``Data``."""
 
 from .data import Data
+from .files.loading import from_file
+from .images import digits, fashion_mnist, mnist
 from .precomputed import from_kernel
-from .sources.images import digits, fashion_mnist, mnist
 from .sources.mixture import gaussian_mixture
 from .sources.teacher import teacher
-from .tables.in_file import from_file
 from .tables.in_memory import from_arrays
 from .time_series import narma10, series, series_from_file
 

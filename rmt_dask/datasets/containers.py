@@ -1,4 +1,4 @@
-"""The one door for users' arrays: whatever holds the values, they mean the same behind it."""
+"""Opening users' arrays and frames, so that values mean the same whatever holds them."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -32,7 +32,7 @@ class Opened(NamedTuple):
 
 
 def _lazy(X: da.Array) -> da.Array:
-    """With known chunks, of which none is empty, and NaN for masked values."""
+    """Give a Dask array known chunks, of which none is empty, and NaN for masked values."""
     X = X.compute_chunk_sizes() if np.isnan(X.shape).any() else X
     if isinstance(X._meta, np.ma.MaskedArray) and X.dtype.kind in "biuf":
         X = da.ma.filled(X if X.dtype.kind == "f" else X.astype(np.float64), np.nan)
@@ -69,7 +69,7 @@ def from_arrow(values: Any) -> Any:
 
 
 def opened(name: str, values: Any) -> Opened:
-    """What is lazy stays so if it is an array of numbers. Masked values become missing."""
+    """Take the values and labels out of any container. A lazy array of numbers stays lazy."""
     if hasattr(values, "todense"):
         raise ValueError(f"{name} is a sparse matrix. Give a dense array: {name}.toarray().")
     if isinstance(values, xr.DataArray):
@@ -86,7 +86,7 @@ def opened(name: str, values: Any) -> Opened:
     elif isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
         return Opened(pd.Series(values))
     elif hasattr(values, "chunks"):  # Dask, Zarr, HDF5 and their like
-        chunks = ("16MiB", *[-1] * (len(values.shape) - 1))
+        chunks = {axis: -1 if axis else "16MiB" for axis in range(len(values.shape))}
         if values.dtype.kind in "biuf":
             is_dask = isinstance(values, da.Array)
             return Opened(_lazy(values if is_dask else da.from_array(values, chunks=chunks)))
@@ -99,7 +99,7 @@ def opened(name: str, values: Any) -> Opened:
 
 
 def loaded(values: Any) -> Any:
-    """``Opened.values`` in memory, and in this machine's byte order, which pandas needs."""
+    """Load opened values into memory, in this machine's byte order, which pandas needs."""
     values = checks.unmasked(values.compute()) if isinstance(values, da.Array) else values
     dtypes = (
         set(values.dtypes) if isinstance(values, pd.DataFrame) else {getattr(values, "dtype", 0)}
@@ -119,7 +119,7 @@ def holds_numbers(column: pd.Series) -> bool:
 
 
 def plain(values: Any) -> Array:
-    """``Opened.values`` as a NumPy array, in which numbers held as objects are numbers."""
+    """Return opened values as a NumPy array, in which numbers held as objects are numbers."""
     array = np.asarray(loaded(values))
     if array.dtype != object:
         return array
@@ -132,7 +132,7 @@ def plain(values: Any) -> Array:
 
 
 def numbers(name: str, values: Any) -> Any:
-    """A matrix of real numbers. One in memory is finite and float64. A lazy one stays lazy."""
+    """Return a matrix of real numbers, which is finite and float64 unless it is lazy."""
     X = opened(name, values).values
     if isinstance(X, da.Array):
         checks.table(name, X)
@@ -141,12 +141,12 @@ def numbers(name: str, values: Any) -> Any:
 
 
 def _only_counts(labels: pd.Index) -> bool:
-    """Whether these are the labels that pandas gives where it was given none."""
+    """Tell whether these are the labels that pandas gives where it was given none."""
     return bool(labels.equals(pd.RangeIndex(len(labels))))
 
 
 def row_positions(name: str, other: Opened, inputs_name: str, inputs: Opened) -> Array | None:
-    """Where the rows of ``inputs`` are in ``other``, or None if they are paired as they stand."""
+    """Find the rows of ``inputs`` in ``other``. Return None if they pair as they stand."""
     own, wanted = other.rows, inputs.rows
     if own is None or wanted is None or len(own) != len(wanted) or own.equals(wanted):
         return None
@@ -163,18 +163,19 @@ def row_positions(name: str, other: Opened, inputs_name: str, inputs: Opened) ->
 
 
 def paired(name: str, values: Any, inputs_name: str, inputs: Opened) -> Opened:
-    """Targets, groups or weights, with their rows in the order of the inputs' labels."""
+    """Open targets, groups or weights, with their rows in the order of the inputs' labels."""
     other = opened(name, values)
     positions = row_positions(name, other, inputs_name, inputs)
     return other if positions is None else other.take_rows(positions)
 
 
 def in_same_columns(names: Sequence[str], first: Opened, second: Opened) -> Opened:
-    """``second`` with its columns in the order of the labels of ``first``, if both have labels."""
+    """Put the columns of ``second`` in the order of those of ``first``, if both have labels."""
     wanted, own = first.columns, second.columns
     if wanted is None or own is None or own.equals(wanted):
         return second
-    if odd := sorted(set(wanted) ^ set(own), key=str):
+    odd = sorted(set(wanted) ^ set(own), key=str)
+    if odd:
         raise ValueError(
             f"{names[0]} and {names[1]} differ in the columns {listing(map(repr, odd))}. "
             "Give both the same."

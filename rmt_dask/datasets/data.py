@@ -53,7 +53,7 @@ class Recipe:
         return self.source.classes is not None
 
     def size(self, axis: str, value: object) -> int:
-        """A checked p or T, by default the data's own."""
+        """Check a p or a T, which is by default the data's own."""
         own = self.source.dimension if axis == "p" else self.source.size
         if value is None and own is None:
             raise ValueError(f"{axis}=None, but {self.name} has no {axis} of its own. Give {axis}.")
@@ -65,20 +65,20 @@ class Recipe:
         return size
 
     def width(self, p: int) -> int:
-        """The columns of the raw samples."""
+        """Count the columns of the raw samples."""
         return self.source.dimension or p
 
     def output_width(self, p: int) -> int:
-        """The columns of the samples that a sweep sees."""
+        """Count the columns of the samples that a sweep sees."""
         return self.layers[-1].width if self.layers else p
 
     def probes(self, p: int) -> dict[str, list[float]]:
-        """Values that identify the user's functions behind the samples."""
+        """Return values that identify the user's functions behind the samples."""
         own = {f"data.layer{x.depth + 1}": x.features.sigma.probe() for x in self.layers}
         return self.source.probes(p) | {key: values for key, values in own.items() if values}
 
     def nests(self, p: int) -> bool:
-        """Whether a smaller T gives the same samples after preprocessing too."""
+        """Tell whether a smaller T gives the same samples after preprocessing too."""
         return self.preprocess == "none" and (self.reduce != "pca" or p == self.width(p))
 
     def identity(self, digests: Mapping[str, Array]) -> dict[str, Any]:
@@ -91,12 +91,13 @@ class Recipe:
         return self.source.identity(digests) | options | {"test_size": self.source.test_size}
 
     def has_rounding_columns(self, sizes: Sequence[int]) -> bool:
-        """Whether at one of these ascending T a column to standardise varies by rounding alone."""
+        """Tell whether, at one of these ascending T, a column to scale varies by rounding alone."""
+        if self.preprocess != "standardize":
+            return False
         seen: list[Array] = []
         for start, stop in itertools.pairwise([0, *sizes]):
-            if self.preprocess != "standardize" or not (
-                ends := self.source.extremes(slice(start, stop), self.seed)
-            ):
+            ends = self.source.extremes(slice(start, stop), self.seed)
+            if ends is None:
                 return False
             low, high = seen = [np.min([*seen, *ends], axis=0), np.max([*seen, *ends], axis=0)]
             if (preprocessing.is_constant(low, high) & (low != high)).any():
@@ -107,7 +108,7 @@ class Recipe:
         return [("train", self.source.training_span(T)), ("test", slice(0, self.source.test_size))]
 
     def preparation(self, p: int, T: int | None = None) -> Preparation:
-        """Given T, it also knows the groups of that many training samples."""
+        """Return the preprocessing to dimension p. Given T, it has the training groups too."""
         groups = None if T is None else self.source.groups(slice(0, T), self.seed)
         return Preparation(
             self.preprocess,
@@ -132,7 +133,8 @@ class Recipe:
         p = self.source.dimension or 1
         read = min(T, max(ENTRIES_TO_SEARCH // p, 2))
         rows = self.source.rows("train", slice(0, read), p, self.seed)
-        if (groups := groups_of_copies(*rows, is_kernel=self.source.is_kernel)) is None:
+        groups = groups_of_copies(*rows, is_kernel=self.source.is_kernel)
+        if groups is None:
             return 0, 0.0
         sizes = np.bincount(groups)
         return int(sizes.max()), float(np.mean(sizes[groups] > 1)) * T / read
@@ -144,7 +146,7 @@ class Recipe:
         return T * self.width(1) > ENTRIES_TO_SEARCH or self.count_copies(T)[0] > 0
 
     def raw(self, split: Split, span: slice, p: int) -> tuple[Any, Array]:
-        """Samples in their order, before any encoding, and with their own labels."""
+        """Return samples in their order, before any encoding, and with their own labels."""
         X, Y = self.source.ordered(split, span, p, self.seed)
         frame = self.source.raw_inputs(split, span, p, self.seed)
         if self.classes:
@@ -152,7 +154,7 @@ class Recipe:
         return X if frame is None else frame, _flat(Y)
 
     def described(self, without: Collection[str] = ()) -> str:
-        """For people to read. ``without`` names the parameters that a sweep varies."""
+        """Describe the data for people. ``without`` names the parameters that a sweep varies."""
         source = self.source
         task = f"{len(source.classes)} classes" if source.classes else "regression"
         shown = {"p": source.dimension or "any", "T": source.size or "any"}
@@ -167,16 +169,19 @@ class Recipe:
         )
 
     def problem(self, p: int, T: int) -> Problem:
-        return self.preparation(p, T)(*(self.source.rows(*s, p, self.seed) for s in self.spans(T)))
+        """Load and preprocess T training samples and the test set."""
+        train, test = (self.source.rows(*place, p, self.seed) for place in self.spans(T))
+        return self.preparation(p, T)(train, test)
 
     def with_targets_at(
         self, each: Sequence[Mapping[str, Any]], p: int, problem: Problem
     ) -> list[Problem]:
-        """One of this recipe's problems again, for each of some parameters of its targets."""
+        """Return a problem of these data again, with the targets of each set of parameters."""
         T, found = len(problem.X), []
         sides = (self.source.targets_at(each, *span, p, self.seed) for span in self.spans(T))
         for Y, Y_test in zip(*sides, strict=True):
-            offset = Y.mean(axis=0) * (self.preprocess in preprocessing.CENTRING_TARGETS)
+            is_centred = self.preprocess in preprocessing.CENTRING_TARGETS
+            offset = Y.mean(axis=0) if is_centred else np.zeros(Y.shape[1])
             targets = problem.targets._replace(offset=offset)
             found.append(problem._replace(Y=Y - offset, Y_test=Y_test - offset, targets=targets))
         return found
@@ -266,7 +271,7 @@ class Data:
         return self._shown(Arrays(X, _flat(Y), X_test, _flat(Y_test)), centred=True)
 
     def _shown(self, arrays: Arrays, *, centred: bool = False) -> Arrays:
-        """A kernel's samples become its values at the training set, as in scikit-learn."""
+        """Centre a series' targets, and give a kernel's values at the training set for its rows."""
         if self._recipe.source.is_series and centred:
             mean = arrays.y.mean(axis=0)
             return arrays._replace(y=arrays.y - mean, y_test=arrays.y_test - mean)
@@ -358,7 +363,7 @@ def _flat(Y: Array) -> Array:
 
 
 def recipe_of(data: object, *, also: Collection[str] = ()) -> Recipe:
-    """Of plain samples, or of those kinds too: "layers", "kernel" and "series"."""
+    """Return the private side of a data set. ``also`` admits "layers", "kernel" or "series"."""
     if not isinstance(data, Data):
         raise TypeError(
             f"data is a {type(data).__name__}, not a data set. Make one with rmt.datasets, "

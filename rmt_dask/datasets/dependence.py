@@ -22,15 +22,15 @@ _SERIAL_CORRELATION = 0.8  # of a column's ranks with those one row down
 
 
 def row_hashes(*blocks: Array) -> Array:
-    """One 64-bit number for the values in each row, whatever their type."""
+    """Return one 64-bit number for the values in each row, whatever their type."""
     hashes = np.zeros(len(blocks[0]), np.uint64)
     for column in (column for block in blocks for column in block.T):
         hashes = pd.util.hash_array(hashes ^ pd.util.hash_array(column.astype(np.float64) + 0.0))
     return hashes
 
 
-def copies(X: Array, Y: Array, rows: Array | None = None) -> tuple[Array, Array]:
-    """For each sample, the first with the same inputs or else itself, and whether it recurs.
+def find_copies(X: Array, Y: Array, rows: Array | None = None) -> tuple[Array, Array]:
+    """Return for each sample the first with the same inputs, and whether those inputs recur.
 
     Samples with equal inputs are copies or replicates, which must be left out together. But some
     inputs *recur*, so that new data will have them too. Those are all the inputs of a design with
@@ -69,7 +69,7 @@ def groups_of_copies(X: Array, Y: Array, *, is_kernel: bool = False) -> Array | 
         X = X[:, 1:].astype(np.float32)
     if not len(X) or not _may_repeat(X):
         return None
-    first = copies(X, Y)[0]
+    first = find_copies(X, Y)[0]
     return first if (first != np.arange(len(X))).any() else None
 
 
@@ -103,8 +103,18 @@ def joined_groups(groups: Array, copies: Array) -> Array | None:
     return None
 
 
+def with_copies_joined(groups: Array, X: Array, y: Array) -> Array:
+    """Return the groups of an estimator's samples, where those that share a copy count as one."""
+    codes = pd.factorize(np.ravel(y))[0].reshape(len(y), -1)  # the targets may be text
+    copies = groups_of_copies(X, codes)
+    if copies is None:
+        return groups
+    joined = joined_groups(np.unique(groups, return_inverse=True)[1], copies)
+    return groups if joined is None else joined
+
+
 def looks_serial(X: Array, y: Array) -> bool:
-    """Whether the target and most features drift from row to row. Being sorted is not that."""
+    """Tell whether the target and most features drift from row to row, short of being sorted."""
     if len(y) < SERIAL_ROWS.start:
         return False
     rows = slice(SERIAL_ROWS.stop)

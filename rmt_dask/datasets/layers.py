@@ -19,7 +19,7 @@ class InnerLayer:
     seed: int | None  # None until the data seed is known, if it follows that
 
     def __call__(self, X: Array) -> Array:
-        """Divided by √width, so that a sample's norm stays about the same."""
+        """Return the features over √width, so that a sample's norm stays about the same."""
         F = self.features.block(
             X, slice(0, self.width), self.seed or 0, purpose=_FIRST_PURPOSE + self.depth
         )

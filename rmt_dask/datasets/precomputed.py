@@ -4,6 +4,7 @@ Each sample is its position in the matrix, followed by its row. So the matrix is
 hashed as any table is, and ``models.kernels.PRECOMPUTED`` only has to pick columns.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -42,16 +43,17 @@ def _check_symmetry(K: Any) -> None:
         )
 
 
-def _parts(side: int) -> Iterator[slice]:
-    """The rows of principal submatrices: all of them, or else runs and strides through them."""
-    count = -(-side // _CHECKED_SIDE)
-    yield from spans(0, side, -(-side // count))
-    yield from (slice(start, side, count) for start in range(count) if count > 1)
+def _submatrices(side: int) -> Iterator[slice]:
+    """Yield the rows of principal submatrices: all at once, or else in runs and strides."""
+    count = math.ceil(side / _CHECKED_SIDE)
+    yield from spans(0, side, math.ceil(side / count))
+    if count > 1:
+        yield from (slice(start, side, count) for start in range(count))
 
 
 def _check_definiteness(K: Any) -> None:
     harmless = _ROUNDING if K.dtype == np.float32 else _DOUBLE_ROUNDING
-    for rows in _parts(len(K)):
+    for rows in _submatrices(len(K)):
         part = np.asarray(K[rows][:, rows], np.float64)
         shifted = np.array(part, order="F")
         # Each of these is at most the largest eigenvalue.

@@ -21,7 +21,10 @@ _ROUNDING = 4 * EPS  # the relative range that a few operations on one number ca
 
 
 class Transform(NamedTuple):
-    """X ↦ ((X − mean) · gain) @ projection · scale, through any layers, and Y ↦ Y − offset."""
+    """A transform maps X to ((X − mean) · gain) @ projection · scale, and Y to Y − offset.
+
+    The inputs then pass through any layers.
+    """
 
     mean: Array | float = 0.0
     gain: Array | float = 1.0
@@ -43,7 +46,7 @@ class Transform(NamedTuple):
         return self.inputs(rows[0]), rows[1] - self.offset
 
     def for_reading(self, rows: Rows) -> Rows:
-        """``apply``, without a copy of X where nothing changes. That is as slow as generating X."""
+        """Do as ``apply``, but spare X a needless copy, which is as slow as generating it."""
         X, Y = rows
         changes = np.any(self.mean) or np.any(self.gain * self.scale != 1) or self.layers
         if changes or self.projection is not None or X.dtype != np.float64 or not X.flags.forc:
@@ -53,7 +56,7 @@ class Transform(NamedTuple):
 
 
 def is_constant(low: Array, high: Array) -> Array:
-    """Which columns vary by rounding at most, as one of 0.3 and 0.1 + 0.2 does.
+    """Mark the columns that vary by rounding at most, as one of 0.3 and 0.1 + 0.2 does.
 
     Standardising would blow that up to a feature, and any other test value up to 1e15.
     """
@@ -72,7 +75,7 @@ class Moments(NamedTuple):
 
     @property
     def centre(self) -> Array:
-        """The mean, which is exact for a constant column so that it becomes exactly zero."""
+        """Return the mean. It is exact for a constant column, which so becomes exactly zero."""
         return np.where(self.low == self.high, self.low, self.mean)
 
     @property
@@ -82,7 +85,7 @@ class Moments(NamedTuple):
 
 
 def _gains(raw: Moments, keep_indicators: bool) -> Array:
-    """What equalises the columns. A rare category's mark would then outweigh all the others."""
+    """Return what equalises the columns. Indicators may be spared, since rare ones blow up."""
     gains = np.where(raw.variances > 0, raw.variances, np.inf) ** -0.5
     is_indicator = (raw.low == 0) & (raw.high == 1)
     is_indicator &= np.isclose(raw.variances, raw.mean * (1 - raw.mean), rtol=1e-9, atol=0)
@@ -99,12 +102,12 @@ def moments(full: bool, transform: Transform | None, rows: Rows) -> Moments:
 
 
 def target_moments(rows: Rows) -> Moments:
-    """As if X had no columns."""
+    """Return the moments of the targets alone, as if X had no columns."""
     return moments(False, None, (rows[0][:, :0], rows[1]))
 
 
 def merge(a: Moments, b: Moments) -> Moments:
-    """The pairwise update of Chan, Golub and LeVeque, which does not cancel."""
+    """Combine moments by the pairwise update of Chan, Golub and LeVeque, which does not cancel."""
     rows, gap, shift = a.rows + b.rows, b.mean - a.mean, b.target_mean - a.target_mean
     weight = a.rows * b.rows / rows
     return Moments(
@@ -122,7 +125,7 @@ Summarise = Callable[[Split, bool, Transform | None], Moments]
 
 
 def _random_axes(dimension: int, p: int) -> Array:
-    """Gram–Schmidt on fixed Gaussian columns, so a smaller p gives the first columns."""
+    """Orthonormalise fixed Gaussian columns in order, so a smaller p gives the first axes."""
     Q, R = routines.qr(streams.draw(0, (streams.Stream.PROJECTION,), slice(0, dimension), p))
     return np.asarray(Q * np.sign(R.diagonal()))
 
@@ -151,7 +154,7 @@ def _to_unit_norm(split: Split, transform: Transform, raw: Moments, run: Summari
 
 
 def on_its_own(train: Transform, run: Summarise) -> Transform:
-    """The training set's projection, with the test set's own centre and scale."""
+    """Keep the training set's projection, but take the test set's own centre and scale."""
     return _to_unit_norm("test", train._replace(scale=1.0), run("test", False, None), run)
 
 
@@ -164,7 +167,7 @@ def fit(
     *,
     keep_indicators: bool = False,
 ) -> tuple[Transform, Transform]:
-    """The transforms of the training set and of the test set."""
+    """Return the transforms of the training set and of the test set."""
     pca = p < dimension and reduce == "pca"
     shared = Transform(projection=_random_axes(dimension, p) if p < dimension and not pca else None)
     if preprocess == "none" and not pca:

@@ -30,7 +30,7 @@ def counted(count: int, noun: str) -> str:
 
 @dataclass
 class Report:
-    """Filled in while a table is read. Names are empty where the arrays had none."""
+    """A report is filled in while a table is read. Names are empty where the arrays had none."""
 
     features: list[str] = field(default_factory=list)
     targets: list[str] = field(default_factory=list)

@@ -2,20 +2,21 @@
 
 import abc
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from dask.delayed import Delayed
 from dask.tokenize import tokenize
 
-from ..linalg.arrays import Array, Rows
+from ..linalg.arrays import Array, Rows, spans
 
 Split = Literal["train", "test"]
 Dependence = Literal["groups", "order"]
 
 
 class Part(NamedTuple):
-    """How to get ``size`` samples: call ``read`` on these of the source's ``chunks``."""
+    """``read`` makes ``size`` samples from the source's chunks that ``chunks`` names."""
 
     size: int
     read: Callable[..., Rows]
@@ -24,14 +25,14 @@ class Part(NamedTuple):
 
 
 def encode(codes: Array, classes: int) -> Array:
-    """Two classes become −1 and +1, and more become 0/1 columns."""
+    """Encode two classes as −1 and +1, and more as 0/1 columns."""
     return 2.0 * codes[:, None] - 1 if classes == 2 else np.eye(classes)[codes]
 
 
 class Source(abc.ABC):
-    """Raw samples in one fixed order for each data seed. ``span`` picks positions in that order.
+    """A source gives raw samples, in one fixed order for each data seed.
 
-    ``p`` matters only to a source without a dimension of its own.
+    ``span`` picks positions in that order. ``p`` matters only to a source without a dimension.
     """
 
     dimension: int | None = None
@@ -48,93 +49,98 @@ class Source(abc.ABC):
 
     @abc.abstractmethod
     def rows(self, split: Split, span: slice, p: int, seed: int | None) -> Rows:
-        """The samples as sweeps take them, which may be in their order in storage."""
+        """Return the samples for a sweep, which may keep their order in storage."""
 
     def training_span(self, T: int) -> slice:
+        """Return the positions of T training samples."""
         return slice(0, T)
 
     def ordered(self, split: Split, span: slice, p: int, seed: int | None) -> Rows:
+        """Return the samples of ``rows`` in the seed's order."""
         return self.rows(split, span, p, seed)
 
     def raw_inputs(self, split: Split, span: slice, p: int, seed: int | None) -> Any:
-        """The inputs of ``ordered`` as a frame, if they had to be encoded. Otherwise None."""
+        """Return the inputs of ``ordered`` as a frame, or None unless they had to be encoded."""
         return None
 
     @property
     def dependence(self) -> Dependence | None:
-        """What the user said of how the samples depend on each other."""
+        """Return what the user said of how the samples depend on each other."""
         return None
 
     @property
     def may_repeat(self) -> bool:
-        """Whether rows could be copies of each other, of which the user has said nothing."""
+        """Tell whether rows could be copies of each other, of which the user has said nothing."""
         is_table = self.size is not None and not self.is_series
         return is_table and self.dependence is None
 
     def labels(self, split: Split, span: slice, seed: int | None) -> Array | None:
-        """Each sample's group or rank in time, as ``ordered`` has them."""
+        """Return each sample's group or rank in time, as ``ordered`` has them."""
         return None
 
     def groups(self, span: slice, seed: int | None) -> Array | None:
-        """Each training sample's group, as ``rows`` and ``parts`` have them."""
+        """Return each training sample's group, as ``rows`` and ``parts`` have them."""
         return None
 
     def for_seeds(self, seeds: Sequence[int | None]) -> "Source":
-        """With only as many training samples as each of these seeds has."""
+        """Return a source that has only as many training samples as each of these seeds has."""
         return self
 
-    @abc.abstractmethod
     def parts(self, split: Split, span: slice, p: int, seed: int | None, size: int) -> list[Part]:
-        """``rows`` in parts of at most ``size`` samples, for tasks to read."""
+        """Cut the samples of ``rows`` into parts of at most ``size`` samples, for tasks to read."""
+        return [
+            Part(some.stop - some.start, partial(self.rows, split, some, p, seed))
+            for some in spans(span.start, span.stop, size)
+        ]
 
     def chunks(self) -> dict[Hashable, Delayed]:
-        """The stored arrays that parts are read from, by name."""
+        """Return the stored arrays that parts are read from, by name."""
         return {}
 
     def stored_bytes(self) -> int:
-        """The size of all ``chunks`` together."""
+        """Return the size of all ``chunks`` together."""
         return 0
 
     def bytes_in_memory(self) -> int:
-        """How much of the samples the process that has this source holds."""
+        """Return how many bytes of samples the source itself holds."""
         return 0
 
     def extremes(self, span: slice, seed: int | None) -> tuple[Array, Array] | None:
-        """Each column's least and greatest training value, if the samples are a user's floats."""
+        """Return each column's least and greatest training value, if they are a user's floats."""
         return None
 
     def digests(self) -> dict[str, Delayed]:
-        """What has to be computed for the whole of ``identity``."""
+        """Return the tasks whose results ``identity`` needs."""
         return {}
 
     @abc.abstractmethod
     def identity(self, digests: Mapping[str, Array]) -> dict[str, Any]:
-        """JSON that decides the samples, as far as the computed ``digests`` are given."""
+        """Return JSON that decides the samples, as far as the computed ``digests`` are given."""
 
     def probes(self, p: int) -> dict[str, list[float]]:
-        """Values that identify the user's functions behind the samples of dimension p."""
+        """Return values that identify the functions behind the samples of dimension p."""
         return {}
 
     def parameters(self) -> dict[str, bool]:
-        """The numbers that a sweep may vary, and whether the user has set each already."""
+        """Name the numbers that a sweep may vary, and tell whether the user has set each already."""
         return {}
 
     def with_parameters(self, values: Mapping[str, Any]) -> "Source":
-        """With these values of some of its ``parameters``."""
+        """Return a source with these values of some of its ``parameters``."""
         return self
 
     def targets_at(
         self, each: Sequence[Mapping[str, Any]], split: Split, span: slice, p: int, seed: int | None
     ) -> list[Array]:
-        """The targets of ``rows`` for each of some parameters that leave the inputs as they are."""
+        """Return the targets of ``rows`` for each set of parameters that change no input."""
         return [self.with_parameters(values).rows(split, span, p, seed)[1] for values in each]
 
     def described(self) -> dict[str, Any]:
-        """What people should know of its arguments, beside its sizes."""
+        """Return the arguments that a description shows, beside the sizes."""
         return {}
 
     def trimmed(self, T: int, seeds: Sequence[int | None]) -> "Source":
-        """A source that is cheaper to send, with the same first T samples for these seeds."""
+        """Return a source that is cheaper to send, with the same first T samples of each seed."""
         return self
 
     def __dask_tokenize__(self) -> str:

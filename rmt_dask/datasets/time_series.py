@@ -13,11 +13,12 @@ from ..linalg import streams
 from ..linalg.arrays import Array
 from . import containers
 from .data import Data, Recipe
+from .files import formats
+from .files.delimited import FileOptions
 from .report import Report, warn
 from .sources import sampling
 from .sources.table import Side, Table
-from .tables import files, kinds, samples, totals
-from .tables.delimited import FileOptions
+from .tables import kinds, samples, totals
 from .tables.encoding import Column
 from .tables.raw import RawTable, names, row_name
 
@@ -26,7 +27,7 @@ _UNEVEN = 1.5  # times the median step, which months and daylight saving stay be
 
 
 class Series(Table):
-    """The last steps are the test set, and T counts back from them."""
+    """A series is tested on its last steps, and T counts back from them."""
 
     is_series = True
 
@@ -157,7 +158,8 @@ def _numbers(table: RawTable) -> pd.DataFrame:
     cure = "A series takes numbers. Choose them with features=, and name times with order=."
     as_numbers = {name: Column(name=name, kind="number") for name in table.names}
     frame, _ = kinds.typed(table, trained=as_numbers, cure=cure)
-    for row, column in np.argwhere(frame.isna())[:1]:
+    if frame.isna().any(axis=None):
+        row, column = np.argwhere(frame.isna())[0]
         raise ValueError(
             f"{table.source}, {row_name(table.cells.index, row)}, column "
             f"{table.names[column]!r} is empty. Fill the gaps of a series first."
@@ -177,8 +179,9 @@ def _in_order(table: RawTable, position: int | None, report: Report) -> Array | 
                 "order=."
             )
         return slice(None)
-    times = pd.Series(samples.parts_of(table, {"order": position}, report)["order"])
-    if (odd := times.isna() | times.duplicated()).any():
+    times = pd.Series(samples.dependence_columns(table, {"order": position}, report)["order"])
+    odd = times.isna() | times.duplicated()
+    if odd.any():
         raise ValueError(
             f"{table.source}, {row_name(rows, odd.argmax())}: the time is missing, or repeats "
             "an earlier one. A series has one row for each step."
@@ -191,6 +194,36 @@ def _in_order(table: RawTable, position: int | None, report: Report) -> Array | 
             f"a gap of {steps.max() / np.median(steps):.3g} steps. Each row counts as one."
         )
     return np.asarray(times.argsort())
+
+
+def _inputs_and_targets(
+    table: RawTable,
+    target: list[str],
+    features: list[str],
+    order: str | None,
+    horizon: int,
+    report: Report,
+) -> tuple[Array, Array]:
+    """Read the columns of a series, with its rows in the order of time."""
+    targets = [table.find("target", name) for name in target]
+    clock = None if order is None else table.find("order", str(order))
+    taken = set() if horizon else set(targets)  # a target may be an input to its own future
+    if clock is not None:
+        taken.add(clock)
+    rest = [i for i in table.other_columns(taken, report) if not table.is_empty(i)]
+    inputs = [table.find("features", name) for name in features] or rest
+    if not inputs or not targets or (not horizon and set(inputs) & set(targets)):
+        raise ValueError("A series needs a target and an input. At horizon=0 they must differ.")
+    rows = _in_order(table, clock, report)
+    frames = [_numbers(table.select(some)) for some in (inputs, targets)]
+    name_row = partial(row_name, table.cells.index)
+    is_total = totals.find(frames[0], frames[1], name_row)
+    if is_total.any():
+        where = name_row(is_total.argmax())
+        raise ValueError(f"{table.source}, {where} sums up the other rows. Remove it.")
+    report.treatments |= {table.names[position]: "numbers" for position in inputs}
+    u, y = (np.ascontiguousarray(frame.to_numpy(np.float64)[rows]) for frame in frames)
+    return u, y
 
 
 def series_from_file(
@@ -261,28 +294,13 @@ def series_from_file(
         wanted=[*names(target), *names(features), *names(order)],
         only_wanted=bool(names(features)),
     )
-    table = files.read(path, written, report)
-    targets = [table.find("target", name) for name in names(target)]
-    clock = None if order is None else table.find("order", str(order))
-    taken = [*([] if clock is None else [clock]), *([] if horizon else targets)]
-    rest = [i for i in table.other_columns(taken, report) if not table.is_empty(i)]
-    inputs = [table.find("features", name) for name in names(features)] or rest
-    if not inputs or not targets or (not horizon and set(inputs) & set(targets)):
-        raise ValueError("A series needs a target and an input. At horizon=0 they must differ.")
-    rows = _in_order(table, clock, report)
-    frames = [_numbers(table.select(some)) for some in (inputs, targets)]
-    name_row = partial(row_name, table.cells.index)
-    is_total = totals.find(frames[0], frames[1], name_row)
-    if is_total.any():
-        where = name_row(is_total.argmax())
-        raise ValueError(f"{table.source}, {where} sums up the other rows. Remove it.")
-    u, y = (np.ascontiguousarray(frame.to_numpy(np.float64)[rows]) for frame in frames)
+    table = formats.read(path, written, report)
+    u, y = _inputs_and_targets(table, names(target), names(features), order, horizon, report)
     if horizon >= len(u):
         raise ValueError(f"horizon={horizon} is past the end of the {len(u):,} rows. Lower it.")
     u, y = u[: len(u) - horizon], y[horizon:]
     known = u[: Series(u, y, test_size, washout).before_the_test]
     varies = np.ptp(known, axis=0) > 0
     deviations = np.where(varies, known.std(axis=0), np.inf) * np.sqrt(max(varies.sum(), 1))
-    report.treatments |= {table.names[position]: "numbers" for position in inputs}
     source = Series((u - known.mean(axis=0)) / deviations, y, test_size, washout)
     return _data(table.source, source, report)

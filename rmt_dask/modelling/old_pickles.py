@@ -22,7 +22,7 @@ _MODULES = {
     "datasets._frames": "datasets.tables.encoding",
     "datasets._generated": "datasets.sources.generated",
     "datasets._hashing": "datasets.sources.hashing",
-    "datasets._images": "datasets.sources.images",
+    "datasets._images": "datasets.images",
     "datasets._kernel": "datasets.precomputed",
     "datasets._layers": "datasets.layers",
     "datasets._mixture": "datasets.sources.mixture",

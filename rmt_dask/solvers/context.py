@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from dask.delayed import Delayed
 
-from ..datasets import preprocessing as _preprocess
+from ..datasets import preprocessing
 from ..datasets.data import Recipe
 from ..datasets.preprocessing import Moments, Transform
 from ..datasets.source import Part, Split
@@ -151,9 +151,9 @@ class Context:
     def moments(
         self, split: Split, full: bool, after: Transform | None, size: int, allowance: Allowance
     ) -> Moments:
-        """One pass over the samples, which this waits for. See ``_preprocess.moments``."""
+        """One pass over the samples, which this waits for. See ``preprocessing.moments``."""
         transform = after and _as_argument(after)
-        return self._merged(split, size, allowance, _preprocess.moments, full, transform)
+        return self._merged(split, size, allowance, preprocessing.moments, full, transform)
 
     def target_moments(self, split: Split, size: int, allowance: Allowance) -> Moments:
         """The same for the targets alone."""
@@ -162,11 +162,11 @@ class Context:
                 seen: Moments = self.executor.compute([self.train_targets])[0]
                 offset = self._preprocessing.targets.offset
                 return seen._replace(target_mean=seen.target_mean + offset)
-        return self._merged(split, size, allowance, _preprocess.target_moments)
+        return self._merged(split, size, allowance, preprocessing.target_moments)
 
     def _merged(self, split: Split, size: int, allowance: Allowance, *call: Any) -> Moments:
         steps = [Step(*call, block.rows) for block in self.raw_blocks(split, size)]
-        total = self.map_reduce("moments", steps, _preprocess.merge, allowance)
+        total = self.map_reduce("moments", steps, preprocessing.merge, allowance)
         merged: Moments = self.executor.compute([total])[0]
         return merged
 

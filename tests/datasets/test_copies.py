@@ -88,6 +88,16 @@ def test_groups_that_share_a_copy_are_left_out_together(twice, rng):
     assert not set(split.y) & set(split.y_test)
 
 
+def test_an_estimator_joins_such_groups_too(twice):
+    positions = np.arange(400)
+    widths = []
+    for groups in (positions // 8 * 2 + positions % 2, positions // 8):
+        model = rmt.RandomFeatureRegressor(n=400, gamma=1e-6).fit(*twice, groups=groups)
+        lower, upper = model.predict_interval(twice[0][:1])
+        widths.append(upper - lower)
+    assert_allclose(*widths, rtol=1e-4)
+
+
 def test_groups_that_copies_tie_into_one_are_refused(twice, rng):
     with pytest.raises(ValueError, match=r"in another group.* Remove the copies"):
         from_arrays(*twice, groups=rng.permutation(400) // 4)

@@ -20,7 +20,7 @@ from sklearn.preprocessing import StandardScaler
 
 import rmt_dask as rmt
 from rmt_dask.datasets import from_arrays, gaussian_mixture, teacher
-from rmt_dask.datasets.sources import images as _images
+from rmt_dask.datasets import images as downloads
 
 
 def same(a, b):
@@ -172,7 +172,7 @@ def mirror(tmp_path, monkeypatch, rng):
     """A loopback server with four tiny IDX files, standing in for both download sites."""
     (folder := tmp_path / "served").mkdir()
     images, labels, sums = rng.integers(0, 256, (6, 2, 2)), np.arange(6) % 3, []
-    for name, array in zip(_images._FILES, [images, labels] * 2, strict=True):
+    for name, array in zip(downloads._FILES, [images, labels] * 2, strict=True):
         header = struct.pack(f">{1 + array.ndim}I", 0x800 + array.ndim, *array.shape)
         (folder / f"{name}.gz").write_bytes(gzip.compress(header + array.astype("u1").tobytes()))
         sums.append(hashlib.md5((folder / f"{name}.gz").read_bytes()).hexdigest())
@@ -180,8 +180,8 @@ def mirror(tmp_path, monkeypatch, rng):
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         for name in ("mnist", "fashion_mnist"):
-            monkeypatch.setitem(_images._URLS, name, f"http://127.0.0.1:{server.server_port}/")
-            monkeypatch.setitem(_images._MD5, name, sums)
+            monkeypatch.setitem(downloads._URLS, name, f"http://127.0.0.1:{server.server_port}/")
+            monkeypatch.setitem(downloads._MD5, name, sums)
         monkeypatch.delenv("RMT_DASK_DATA", raising=False)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr(pooch, "os_cache", lambda name: tmp_path / "cache")

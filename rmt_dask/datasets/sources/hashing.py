@@ -16,7 +16,7 @@ _BLOCK_ENTRIES = 2**20  # stored hashes depend on this: never change it
 
 
 def _digest(name: str, step: int, block: Array, block_id: Sequence[int]) -> Array:
-    """The hash of one block of ``step`` rows. Bytes are hashed as they are, for speed."""
+    """Hash one block of ``step`` rows. Bytes are hashed as they are, for speed."""
     checks.finite(name, block, block_id[0] * step)
     small = block.dtype == np.uint8 or (block.min() >= 0 and block.max() < 256)
     if small and block.dtype.kind == "f":
@@ -34,7 +34,7 @@ def _combined(X: Array | da.Array, digests: Array) -> str:
 
 
 def content_hash(name: str, X: Array) -> str:
-    """Of an array in memory. It also refuses NaN and infinity."""
+    """Hash an array in memory, and refuse NaN and infinity."""
     blocks = enumerate(spans(0, len(X), _step(X)))
     return _combined(X, np.vstack([_digest(name, _step(X), X[rows], [i]) for i, rows in blocks]))
 
@@ -50,18 +50,18 @@ def _block_digests(name: str, X: da.Array) -> da.Array:
 
 
 def blocks(X: da.Array) -> list[Delayed]:
-    """Each block of rows. Optimising would rename a chunk in the graph, and so send it again."""
+    """List the blocks of rows. Optimising would rename a chunk, and so send it again."""
     return list(X.to_delayed(optimize_graph=False).ravel())
 
 
 def lazy_digests(name: str, X: da.Array) -> Delayed:
-    """The task whose result ``lazy_hash`` takes."""
+    """Return the task whose result ``lazy_hash`` takes."""
     digests: Delayed = delayed(np.vstack, pure=True)(blocks(_block_digests(name, X)))
     return digests
 
 
 def lazy_hash(name: str, X: da.Array, digests: Array) -> str:
-    """``content_hash`` of a Dask array."""
+    """Return what ``content_hash`` would for the values of a Dask array."""
     # Zarr reads a file that it cannot see as zeros, so check the workers' view against ours.
     if not futures_of(X):
         first = _block_digests(name, X)[:1].compute(scheduler="sync")

@@ -1,5 +1,6 @@
 """Classes that are Gaussian."""
 
+import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
@@ -11,8 +12,8 @@ from ...linalg import streams
 from ...linalg.arrays import Array, Rows
 from ...linalg.streams import Stream
 from ..data import Data, Recipe
-from ..source import Split, encode
-from .generated import TEST_SIZE, Generated, covariance_root, draws, times_root
+from ..source import Source, Split, encode
+from .generated import TEST_SIZE, checked_test_size, covariance_root, draws, times_root
 from .hashing import content_hash
 
 
@@ -33,16 +34,19 @@ _PRESETS: dict[str, tuple[Any, Any]] = {
 
 
 def _probability(flip: object) -> float:
-    if (checked := checks.real("flip", flip, 0)) > 1:
+    checked = checks.real("flip", flip, 0)
+    if checked > 1:
         raise ValueError(f"flip={flip!r} is not a probability. Give a number from 0 to 1.")
     return checked
 
 
-class _Mixture(Generated):
+class _Mixture(Source):
+    """``given`` has the means and the covariances, each as arrays, a function of p or None."""
+
     def __init__(
-        self, preset: str | None, given: tuple[Any, Any], shares: Any, flip: float, *common: Any
+        self, preset: str | None, given: tuple[Any, Any], shares: Any, flip: float, test_size: int
     ) -> None:
-        super().__init__(*common)
+        self.test_size = checked_test_size(test_size)
         self._preset, self._flip = preset, _probability(flip)
         self._given = [
             part if part is None or callable(part) else [np.array(x, float) for x in part]
@@ -59,6 +63,7 @@ class _Mixture(Generated):
         self._shares /= self._shares.sum()
 
     def _classes(self, p: int) -> tuple[list[Array], list[Array]]:
+        """Return each class's mean, and the root of its covariance."""
         means, covariances = (
             [np.asarray(x, float) for x in part(p)] if callable(part) else part
             for part in self._given
@@ -86,11 +91,10 @@ class _Mixture(Generated):
         return np.asarray(np.searchsorted(np.cumsum(self._shares)[:-1], spot, side="right"))
 
     def _targets(self, split: Split, span: slice, seed: int | None) -> Array:
-        count, (chance, other) = (
-            len(self._shares),
-            draws(split, span, seed)(Stream.NOISE, 2, streams.uniform).T,
-        )
-        shifts = (chance < self._flip) * (1 + (other * (count - 1)).astype(int))
+        count = len(self._shares)
+        chance, other = draws(split, span, seed)(Stream.NOISE, 2, streams.uniform).T
+        # A flipped label moves on by 1 to count − 1 classes, each as likely as the others.
+        shifts = np.where(chance < self._flip, 1 + (other * (count - 1)).astype(int), 0)
         return encode((self._codes(span) + shifts) % count, count)
 
     def rows(self, split: Split, span: slice, p: int, seed: int | None) -> Rows:
@@ -114,10 +118,11 @@ class _Mixture(Generated):
         return {"generator": "gaussian_mixture", **settings}
 
     def parameters(self) -> dict[str, bool]:
-        return super().parameters() | {"flip": self._flip != 0}
+        return {"test_size": self.test_size != TEST_SIZE, "flip": self._flip != 0}
 
     def with_parameters(self, values: Mapping[str, Any]) -> Self:
-        other = super().with_parameters(values)
+        other = copy.copy(self)
+        other.test_size = values.get("test_size", self.test_size)
         other._flip = _probability(values.get("flip", self._flip))
         return other
 
@@ -199,5 +204,6 @@ def gaussian_mixture(
         given = _PRESETS[preset]
     elif preset is not None:
         raise ValueError(f"preset={preset!r} contradicts means and covariances. Leave one out.")
-    source = _Mixture(preset, given, proportions, flip, test_size, data_seed)
+    source = _Mixture(preset, given, proportions, flip, test_size)
+    checks.whole("data_seed", data_seed, 0)  # None would mean the order of a file
     return Data(Recipe("gaussian_mixture", source, preprocess, reduce, data_seed))

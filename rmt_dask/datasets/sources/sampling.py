@@ -15,7 +15,9 @@ _EXCHANGED = 32  # sets of copies of each size, on each side of the cut, that ma
 
 
 def test_count(test_size: object, available: int, spare: int) -> int:
-    if not (value := checks.real("test_size", test_size, 0)):
+    """Turn a count or a fraction into a count that leaves ``spare`` of the available samples."""
+    value = checks.real("test_size", test_size, 0)
+    if not value:
         return 0
     count = max(round(value * available), 1) if value < 1 else checks.whole("test_size", value)
     if count > available - spare or (value == 1 and isinstance(test_size, float)):
@@ -33,7 +35,7 @@ def _shuffled(count: int, seed: int | None, key: int) -> Array:
 
 
 def _by_class(order: Array, y: Array, balance: bool) -> Array:
-    """So that every prefix holds the classes in proportion, or in turn."""
+    """Reorder rows so that every prefix holds the classes in proportion, or in turn."""
     members = [order[y[order] == code] for code in range(y.max() + 1)]
     if balance:
         members = [rows[: min(map(len, members))] for rows in members]
@@ -42,18 +44,18 @@ def _by_class(order: Array, y: Array, balance: bool) -> Array:
 
 
 def starts(labels: Array) -> Array:
-    """Where each run of equal labels begins."""
+    """Return where each run of equal labels begins."""
     return np.flatnonzero(np.r_[True, labels[1:] != labels[:-1]])
 
 
 def nearest_cut(labels: Array, wanted: float) -> int:
-    """The position nearest to ``wanted`` that lies between two runs of equal labels."""
+    """Return the position nearest to ``wanted`` that lies between two runs of equal labels."""
     cuts = starts(labels)[1:]
     return int(cuts[np.abs(cuts - wanted).argmin()])
 
 
 def _groups_to_test(sizes: Array, count: int, *, at_least: bool) -> Array:
-    """The last groups that fit into ``count`` rows, and one more if that is nearer or needed."""
+    """Mark the last groups that fit into ``count`` rows, and one more if nearer or needed."""
     tested = np.zeros(len(sizes), bool)
     for group in range(len(sizes) - 1, -1, -1):
         if sizes[group] <= count:
@@ -124,7 +126,7 @@ class Sampling:
 
     @property
     def joined_groups(self) -> Array | None:
-        """The user's groups, where those that share a copy count as one."""
+        """Return the user's groups, where those that share a copy count as one."""
         return self.groups if self.groups is None or self.copies is None else self.copies
 
     @property
@@ -133,7 +135,7 @@ class Sampling:
         return self.times if self.groups is None else self.joined_groups
 
     def order(self, y: Array, balance: bool, seed: int | None, key: int) -> Array:
-        """Row numbers, without those of a skipped class. Each group's are consecutive."""
+        """Return the row numbers, without those of a skipped class. A group's are consecutive."""
         order = _shuffled(len(y), seed, key)
         if self.times is not None:
             order = np.argsort(self.times, kind="stable")
@@ -145,7 +147,7 @@ class Sampling:
         return order if y.ndim == 2 else order[y[order] >= 0]
 
     def cut(self, order: Array, count: int, *, at_least: bool) -> tuple[Array, Array]:
-        """The training rows, and about ``count`` test rows."""
+        """Return the training rows, and about ``count`` test rows."""
         if self.labels is None or not count:
             return order[: len(order) - count], order[len(order) - count :]
         labels = self.labels[order]
@@ -189,7 +191,7 @@ class Sampling:
         return replace(self, **kept)
 
     def identity(self) -> dict[str, Any]:
-        """Nothing at the defaults, so that stores from before these choices still match."""
+        """Hash the choices that are no defaults, so that stores from before them still match."""
         given = {"groups": self.groups, "order": self.times}
         hashes = {k: hashing.content_hash(k, v[:, None]) for k, v in given.items() if v is not None}
         return hashes if self.stratify else hashes | {"stratify": False}

@@ -19,6 +19,7 @@ from .. import dependence
 from ..source import Dependence, Part, Source, Split, encode
 from . import hashing
 from .sampling import Sampling, test_count
+from .selection import largest_block_bytes, select_rows, take_marked
 
 _SPLITS: tuple[Split, ...] = ("train", "test")
 _CHUNK_BYTES = 8 * 10**6  # Dask warns about a message above 10 MB
@@ -32,29 +33,16 @@ class Side(NamedTuple):
     y: Array
 
 
-def _take(
-    first: int, bits: Array, classes: int, finish: Callable[[Array], Array], X: Array, y: Array
-) -> Rows:
-    """The rows of a chunk that packed ``bits`` mark, counting from row ``first``."""
-    rows = first + np.flatnonzero(np.unpackbits(bits))
-    return finish(X[rows]), encode(y[rows], classes) if classes else y[rows]
-
-
 def _edges(side: Side) -> Array:
-    """The first row of each chunk, and the end. A Dask array keeps its own chunks."""
+    """Return the first row of each chunk, and the end. A Dask array keeps its own chunks."""
     if isinstance(side.X, da.Array):
         return np.cumsum([0, *side.X.chunks[0]])
     rows = max(_CHUNK_BYTES // max(side.X[0].nbytes, side.y[0].nbytes), 1)
     return np.append(np.arange(0, len(side.y), rows), len(side.y))
 
 
-def _block_bytes(inputs: Sequence[Any]) -> int:
-    lazy = [X for X in inputs if isinstance(X, da.Array)]
-    return max((X.chunksize[0] * X.shape[1] * X.itemsize for X in lazy), default=0)
-
-
 class Table(Source):
-    """Without a ``test`` side, the end of the order is the test set."""
+    """A table holds finitely many samples. Without a ``test`` side, the last are tested on."""
 
     _trimmed_to: tuple[int, tuple[int | None, ...]] | None = None
     _sampling = Sampling()
@@ -86,17 +74,17 @@ class Table(Source):
             count = len(self._test_order(None))
             self.test_size = test_count(count if test_size is None else test_size, count, spare=0)
         self.size = len(self._indices("train", slice(None), seed))
-        self.block_bytes = _block_bytes([side.X for side in self._sides.values()])
+        self.block_bytes = largest_block_bytes([side.X for side in self._sides.values()])
 
     @property
     def is_too_large_to_search(self) -> bool:
-        """Whether the inputs are a lazy array that is not read here to look for copies."""
+        """Tell whether the inputs are a lazy array that is not read here to look for copies."""
         X = self._sides["train"].X
         return isinstance(X, da.Array) and X.size > dependence.ENTRIES_TO_SEARCH
 
     @property
     def needs_its_copies(self) -> bool:
-        """Whether the copies of a row could end up on two sides of a cut."""
+        """Tell whether the copies of a row could end up on two sides of a cut."""
         is_cut = not self._own_test and self.test_size > 0
         return self.dependence == "groups" or (self.dependence is None and is_cut)
 
@@ -109,7 +97,7 @@ class Table(Source):
             return
         (X, y), groups = self._sides["train"], self._sampling.groups
         rows = np.flatnonzero(y >= 0) if self.classes else np.arange(len(y))
-        X = checks.unmasked(np.asarray(X if len(rows) == len(y) else _select(X, rows)))
+        X = checks.unmasked(np.asarray(X if len(rows) == len(y) else select_rows(X, rows)))
         Y = y[rows].reshape(len(rows), -1)
         firsts = dependence.groups_of_copies(X, Y, is_kernel=self.is_kernel)
         if firsts is None:
@@ -129,16 +117,18 @@ class Table(Source):
         return encode(y, len(self.classes)) if self.classes else y
 
     def _test_order(self, seed: int | None) -> Array:
-        """Of a test side. Its rows are balanced if the training rows are."""
+        """Order the rows of a test side. They are balanced if the training rows are."""
         plain = Sampling(stratify=self._sampling.stratify and self._sampling.labels is None)
         return plain.order(self._sides["test"].y, self._balance, seed, 1)
 
     def _finish(self, seed: int | None) -> Callable[[Array], Array]:
-        """What makes samples of the stored rows."""
+        """Return the function that makes samples of the stored rows."""
         return checks.unmasked
 
     def _indices(self, split: Split, span: slice, seed: int | None) -> Array:
-        if (orders := self._orders.get(seed)) is None:
+        """Return the stored rows of these samples. Only the last seed's order is kept."""
+        orders = self._orders.get(seed)
+        if orders is None:
             train = self._sampling.order(self._sides["train"].y, self._balance, seed, 0)
             if self._own_test:
                 test = self._test_order(seed)
@@ -156,7 +146,7 @@ class Table(Source):
     def rows(self, split: Split, span: slice, p: int, seed: int | None) -> Rows:
         # No error depends on the order of the samples, and storage order needs no shuffle.
         index, (X, y) = np.sort(self._indices(split, span, seed)), self._sides[split]
-        return self._finish(seed)(np.asarray(_select(X, index))), self._encode(y[index])
+        return self._finish(seed)(np.asarray(select_rows(X, index))), self._encode(y[index])
 
     def ordered(self, split: Split, span: slice, p: int, seed: int | None) -> Rows:
         rank = np.argsort(np.argsort(self._indices(split, span, seed)))
@@ -184,19 +174,19 @@ class Table(Source):
             raise ValueError("data_seed has no effect on rows with an order=. Leave it out.")
         if self.dependence is None and not self.has_copies:
             return self
-        smaller, orders = (
-            copy.copy(self),
-            [self._indices(s, slice(None), k) for k in seeds for s in _SPLITS],
-        )
-        smaller.size = min(map(len, orders[::2]))
-        if min(map(len, orders[1::2])) < self.test_size:
+        sizes: dict[Split, list[int]] = {"train": [], "test": []}
+        for seed, split in itertools.product(seeds, _SPLITS):
+            sizes[split].append(len(self._indices(split, slice(None), seed)))
+        smaller = copy.copy(self)
+        smaller.size = min(sizes["train"])
+        if min(sizes["test"]) < self.test_size:
             raise ValueError(
                 "These groups are too few to be split in several ways. Leave out data_seed."
             )
         return smaller
 
     def rearranged(self, positions: Array, groups: Array, seed: int | None) -> "Table":
-        """For this seed alone: the training samples at these positions, in these groups."""
+        """Return a table, for this seed alone, of the training samples at these positions."""
         rows, other = self._indices("train", slice(None), seed)[positions], copy.copy(self)
         self._finish(seed)  # from all the training rows
         labels = np.zeros(len(self._sides["train"].y), int)
@@ -207,17 +197,17 @@ class Table(Source):
         return other
 
     def as_kernel(self, samples: Any) -> "Table":
-        """The same targets and split, for the samples of a kernel matrix."""
+        """Return a table with the same targets and split, for the samples of a kernel matrix."""
         other, side = copy.copy(self), self._sides["train"]._replace(X=samples)
         if len(side.y) != len(samples):
             raise ValueError("A value of y sums the others. Remove that sample from K and y.")
         other._sides, other._hashes = {"train": side, "test": side}, {}
         other.dimension, other.is_kernel = len(samples), True
-        other.block_bytes = _block_bytes([samples])
+        other.block_bytes = largest_block_bytes([samples])
         return other
 
     def _stored(self) -> dict[str, Side]:
-        """Each side once. Without its own, the test set is stored under "train"."""
+        """Return each side once. A test set that was cut off is stored under "train"."""
         shared = self._sides["test"] is self._sides["train"]
         return {"train": self._sides["train"]} if shared else self._sides
 
@@ -234,7 +224,7 @@ class Table(Source):
             for some in filter(len, np.split(index[start:stop] - edges[chunk], cuts)):
                 # One bit for each row, so that naming the rows never costs what sending them would.
                 bits = np.packbits(np.bincount(some - some[0]).astype(bool))
-                read = partial(_take, int(some[0]), bits, len(self.classes or ()), finish)
+                read = partial(take_marked, int(some[0]), bits, len(self.classes or ()), finish)
                 parts.append(Part(len(some), read, names, bool(sparse)))
         return parts
 
@@ -262,19 +252,19 @@ class Table(Source):
         return {"classes": self.classes} if self._balance else {}
 
     def extremes(self, span: slice, seed: int | None) -> tuple[Array, Array] | None:
-        if (X := self._sides["train"].X).dtype.kind != "f":
+        X = self._sides["train"].X
+        if X.dtype.kind != "f":
             return None
-        rows = _select(X, np.sort(self._indices("train", span, seed)))
+        rows = select_rows(X, np.sort(self._indices("train", span, seed)))
         low, high = dask.compute(rows.min(axis=0), rows.max(axis=0))
         return low, high
 
     def _arrays(self) -> dict[str, Any]:
-        """The user's arrays, under the names that a fingerprint has for them."""
-        arrays: dict[str, Any] = {}
-        for suffix, side in zip(
-            ("", "_test")[: 1 + self._own_test], self._sides.values(), strict=False
-        ):
-            arrays |= {f"X{suffix}": side.X, f"y{suffix}": side.y.reshape(len(side.y), -1)}
+        """Return the user's arrays, under the names that a fingerprint has for them."""
+        train, test = self._sides["train"], self._sides["test"]
+        arrays = {"X": train.X, "y": train.y.reshape(len(train.y), -1)}
+        if self._own_test:
+            arrays |= {"X_test": test.X, "y_test": test.y.reshape(len(test.y), -1)}
         return arrays
 
     def _lazy(self) -> dict[str, da.Array]:
@@ -323,22 +313,3 @@ class Table(Source):
         lazy = [X.name for X in self._lazy().values()]
         rows = self.test_size, self._trimmed_to, self._rearranged
         return tokenize(self.identity({}), lazy, layout, rows)
-
-
-def _compress(X: Array, mask: Array) -> Array:
-    return checks.unmasked(X[mask])
-
-
-def _select(X: Any, index: Array) -> Any:
-    """Rows at ascending positions. A Dask array drops the others as each block is read."""
-    if isinstance(X, np.ndarray):
-        return X[index]
-    mask = np.zeros(len(X), bool)
-    mask[index] = True
-    counts = np.diff(np.searchsorted(index, np.cumsum([0, *X.chunks[0]])))
-    return da.blockwise(
-        *(_compress, "ij", X, "ij", da.from_array(mask, chunks=(X.chunks[0],)), "i"),
-        adjust_chunks={"i": tuple(counts.tolist())},
-        token="select-samples",
-        meta=np.empty((0, 0), X.dtype),
-    )

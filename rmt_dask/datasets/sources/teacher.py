@@ -1,5 +1,6 @@
 """Gaussian inputs, and a target that is a function of one direction."""
 
+import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -15,8 +16,8 @@ from ...models import activations, labels
 from ...models.activations import Activation
 from ...models.populations.population import POWER_LAW, check_power_law, nonnegative
 from ..data import Data, Recipe
-from ..source import Split
-from .generated import TEST_SIZE, Generated, covariance_root, draws, times_root
+from ..source import Source, Split
+from .generated import TEST_SIZE, checked_test_size, covariance_root, draws, times_root
 from .hashing import content_hash
 
 _NOISE = 0.1
@@ -73,7 +74,7 @@ class _Covariance:
         return self.identity
 
 
-class _Teacher(Generated):
+class _Teacher(Source):
     _covariance: _Covariance | None = None
 
     def __init__(
@@ -83,9 +84,9 @@ class _Teacher(Generated):
         outputs: int,
         task: str,
         covariance: _Covariance | None,
-        *common: Any,
+        test_size: int,
     ) -> None:
-        super().__init__(*common)
+        self.test_size = checked_test_size(test_size)
         self._function = activations.fixed_function(function, "function")
         self._noise, self.outputs = checks.real("noise", noise, 0), checks.whole("outputs", outputs)
         if covariance:
@@ -96,10 +97,12 @@ class _Teacher(Generated):
             self.classes = (-1, 1)
 
     def _targets(self, Z: Array, noise: Array, seed: int | None) -> Array:
-        """From the white samples Z, for which ``direction`` is θ times the covariance's root."""
+        """Return the targets of white samples Z."""
+        # For white samples, the direction is θ times the root of the covariance.
         p = Z.shape[1]
         direction = streams.draw(seed or 0, (Stream.TEACHER,), slice(0, p), self.outputs)
-        if (inputs := self._covariance and self._covariance.at(p)) and inputs.power is not None:
+        inputs = self._covariance.at(p) if self._covariance else None
+        if inputs and inputs.power is not None:
             direction = np.sign(direction) * np.sqrt(inputs.power)[:, None]
         elif inputs:
             direction = times_root(direction.T, inputs.root).T
@@ -131,8 +134,8 @@ class _Teacher(Generated):
         settings |= {"covariance": self._covariance.identity} if self._covariance else {}
         return {"generator": "teacher", "classes": self.classes and list(self.classes), **settings}
 
-    def _of_the_function(self) -> tuple[dict[str, float], Mapping[str, float]]:
-        """Its parameters, and their defaults."""
+    def _function_parameters(self) -> tuple[dict[str, float], Mapping[str, float]]:
+        """Return the parameters of the function, and their defaults."""
         function = self._function
         defaults = (
             activations.PLAIN
@@ -142,9 +145,9 @@ class _Teacher(Generated):
         return {**function.parameters, "scale": function.scale}, defaults
 
     def parameters(self) -> dict[str, bool]:
-        (own, defaults), exponents = self._of_the_function(), self._exponents
+        (own, defaults), exponents = self._function_parameters(), self._exponents
         return {
-            **super().parameters(),
+            "test_size": self.test_size != TEST_SIZE,
             "noise": self._noise != _NOISE,
             **({} if self.classes else {"outputs": self.outputs != 1}),
             **{f"teacher_{key}": value != defaults[key] for key, value in own.items()},
@@ -156,14 +159,16 @@ class _Teacher(Generated):
         return self._covariance.exponents if self._covariance else {}
 
     def with_parameters(self, values: Mapping[str, Any]) -> Self:
-        other, function = super().with_parameters(values), self._function
+        other, function = copy.copy(self), self._function
+        other.test_size = values.get("test_size", self.test_size)
         other._noise = checks.real("noise", values.get("noise", self._noise), 0)
         other.outputs = values.get("outputs", self.outputs)
-        own = {k: values.get(f"teacher_{k}", v) for k, v in self._of_the_function()[0].items()}
+        own = {k: values.get(f"teacher_{k}", v) for k, v in self._function_parameters()[0].items()}
         label = labels.spell(labels.family(function.label), own)
         given = replace(function.own, scale=own["scale"]) if function.own else label
         other._function = activations.fixed_function(given, "function")
-        if exponents := {key: values.get(key, value) for key, value in self._exponents.items()}:
+        if self._exponents:
+            exponents = {key: values.get(key, value) for key, value in self._exponents.items()}
             other._covariance = _Covariance(labels.spell("power_law", exponents), None)
         return other
 
@@ -240,5 +245,6 @@ def teacher(
     if covariance is None and power is not None:
         raise ValueError("power needs a covariance. Give one variance for each axis.")
     inputs = None if covariance is None else _Covariance(covariance, power)
-    source = _Teacher(function, noise, outputs, task, inputs, test_size, data_seed)
+    source = _Teacher(function, noise, outputs, task, inputs, test_size)
+    checks.whole("data_seed", data_seed, 0)  # None would mean the order of a file
     return Data(Recipe("teacher", source, preprocess, reduce, data_seed))

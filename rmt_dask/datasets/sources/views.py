@@ -14,14 +14,64 @@ from ..data import Data, Recipe
 from ..source import Dependence, Part, Source, Split
 
 
+def _read_changed(
+    change: Callable[[Array], Array], read: Callable[..., Rows], *chunks: Any
+) -> Rows:
+    X, Y = read(*chunks)
+    return change(X), Y
+
+
 class _View(Source):
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    """Another source's samples, which ``training_only`` cuts anew and ``transformed`` changes."""
+
+    def __init__(
+        self,
+        source: Source,
+        *,
+        test_from: int | None = None,
+        change: Callable[[Array], Array] | None = None,
+        change_name: str | None = None,
+    ) -> None:
+        self._source, self._test_from = source, test_from
+        self._change, self._change_name = change, change_name
         self.size, self.test_size = source.size, source.test_size
         self.dimension, self.outputs = source.dimension, source.outputs
         self.classes, self.block_bytes = source.classes, source.block_bytes
         self.largest_group, self.is_encoded = source.largest_group, source.is_encoded
         self.is_kernel, self.has_copies = source.is_kernel, source.has_copies
+
+    def _place(self, split: Split, span: slice) -> tuple[Split, slice]:
+        """Return where the other source has these samples."""
+        if split == "train" or self._test_from is None:
+            return split, span
+        return "train", slice(span.start + self._test_from, span.stop + self._test_from)
+
+    def rows(self, split: Split, span: slice, p: int, seed: int | None) -> Rows:
+        X, Y = self._source.rows(*self._place(split, span), p, seed)
+        return X if self._change is None else self._change(X), Y
+
+    def parts(self, split: Split, span: slice, p: int, seed: int | None, size: int) -> list[Part]:
+        parts = self._source.parts(*self._place(split, span), p, seed, size)
+        if self._change is None:
+            return parts
+        return [one._replace(read=partial(_read_changed, self._change, one.read)) for one in parts]
+
+    def identity(self, digests: Mapping[str, Array]) -> dict[str, Any]:
+        own = {"test_from": self._test_from, "transform": self._change_name}
+        given = {key: value for key, value in own.items() if value is not None}
+        return self._source.identity(digests) | given
+
+    def trimmed(self, T: int, seeds: Sequence[int | None]) -> Source:
+        light = copy.copy(self)
+        if self._test_from is None:
+            light._source = self._source.trimmed(T, seeds)
+        else:
+            light._source = self._source.trimmed(max(T, self._test_from + self.test_size), seeds)
+            light.size = T
+        return light
+
+    def __dask_tokenize__(self) -> str:
+        return tokenize(self._source, self._test_from, self._change_name, self.size, self.test_size)
 
     @property
     def dependence(self) -> Dependence | None:
@@ -50,9 +100,8 @@ class _View(Source):
         return self._source.probes(p)
 
     def parameters(self) -> dict[str, bool]:
-        return {
-            key: given for key, given in self._source.parameters().items() if key != "test_size"
-        }
+        parameters = self._source.parameters()
+        return {key: is_set for key, is_set in parameters.items() if key != "test_size"}
 
     def with_parameters(self, values: Mapping[str, Any]) -> Source:
         other = copy.copy(self)
@@ -61,33 +110,20 @@ class _View(Source):
         return other
 
 
-class TrainingOnly(_View):
-    """A source whose test set is a stretch of another's training set."""
+def training_only(source: Source, size: int, test: slice) -> Source:
+    """Train on the first ``size`` training samples, and test on those at ``test``."""
+    view = _View(source, test_from=test.start)
+    view.size, view.test_size = size, test.stop - test.start
+    return view
 
-    def __init__(self, source: Source, size: int, test: slice) -> None:
-        super().__init__(source)
-        self._start = {"train": 0, "test": test.start}
-        self.size, self.test_size = size, test.stop - test.start
 
-    def _span(self, split: Split, span: slice) -> slice:
-        return slice(span.start + self._start[split], span.stop + self._start[split])
-
-    def rows(self, split: Split, span: slice, p: int, seed: int | None) -> Rows:
-        return self._source.rows("train", self._span(split, span), p, seed)
-
-    def parts(self, split: Split, span: slice, p: int, seed: int | None, size: int) -> list[Part]:
-        return self._source.parts("train", self._span(split, span), p, seed, size)
-
-    def identity(self, digests: Mapping[str, Array]) -> dict[str, Any]:
-        return self._source.identity(digests) | {"test_from": self._start["test"]}
-
-    def trimmed(self, T: int, seeds: Sequence[int | None]) -> Source:
-        test = self._span("test", slice(0, self.test_size))
-        return TrainingOnly(self._source.trimmed(max(T, test.stop), seeds), T, test)
+def transformed(source: Source, name: str, change: Callable[[Array], Array]) -> Source:
+    """Pass the inputs through ``change``. With the source, ``name`` must identify that function."""
+    return _View(source, change=change, change_name=name)
 
 
 class _Empty(Source):
-    """For a sweep that needs no samples, so that it is planned and run like any other."""
+    """A sweep that needs no samples has this source, so that it is planned like any other."""
 
     test_size, outputs = 0, 1
 
@@ -102,34 +138,3 @@ class _Empty(Source):
 
 
 NO_SAMPLES = Data(Recipe("no samples", _Empty(), preprocess="none", reduce="random", seed=None))
-
-
-def _read_changed(
-    change: Callable[[Array], Array], read: Callable[..., Rows], *chunks: Any
-) -> Rows:
-    X, Y = read(*chunks)
-    return change(X), Y
-
-
-class Transformed(_View):
-    """A source whose inputs pass through ``change``, which ``name`` identifies given the source."""
-
-    def __init__(self, source: Source, name: str, change: Callable[[Array], Array]) -> None:
-        super().__init__(source)
-        self._name, self._change = name, change
-
-    def rows(self, split: Split, span: slice, p: int, seed: int | None) -> Rows:
-        return _read_changed(self._change, self._source.rows, split, span, p, seed)
-
-    def parts(self, split: Split, span: slice, p: int, seed: int | None, size: int) -> list[Part]:
-        parts = self._source.parts(split, span, p, seed, size)
-        return [one._replace(read=partial(_read_changed, self._change, one.read)) for one in parts]
-
-    def identity(self, digests: Mapping[str, Array]) -> dict[str, Any]:
-        return self._source.identity(digests) | {"transform": self._name}
-
-    def trimmed(self, T: int, seeds: Sequence[int | None]) -> Source:
-        return Transformed(self._source.trimmed(T, seeds), self._name, self._change)
-
-    def __dask_tokenize__(self) -> str:
-        return tokenize(self._source, self._name)

@@ -224,7 +224,7 @@ class EncodedTable(Table):
         return frame.iloc[self._indices(split, span, seed)].reset_index(drop=True)
 
     def extremes(self, span: slice, seed: int | None) -> None:
-        """Release 0.1 read no such table, so no store of it is affected by its fix."""
+        """Return None, since extremes only check stores of release 0.1, which had no such table."""
 
     def _arrays(self) -> dict[str, Any]:
         arrays = super()._arrays()

@@ -14,7 +14,7 @@ from ..data import Data, Recipe
 from ..report import Report
 from . import samples
 from .raw import RawTable, names
-from .samples import Options, Samples
+from .samples import Samples, TableOptions
 
 
 def _opened(suffix: str, X: Any, y: Any, report: Report) -> tuple[Opened, Opened]:
@@ -76,7 +76,7 @@ def _target(name: str, y: Opened, rows: int, *, may_have_gaps: bool) -> pd.DataF
     return frame
 
 
-def _given_part(option: str, given: Any, X: Opened, date_format: str | None) -> RawTable:
+def _given_column(option: str, given: Any, X: Opened, date_format: str | None) -> RawTable:
     """Return what was given for groups= or order=, where that is no column of X."""
     if isinstance(given, str):
         if X.rows is None or given not in X.rows.names:
@@ -91,9 +91,12 @@ def _given_part(option: str, given: Any, X: Opened, date_format: str | None) -> 
 
 
 def _sides_in_memory(
-    given: Mapping[str, tuple[Opened, Opened]], options: Options, report: Report
+    given: Mapping[str, tuple[Opened, Opened]], options: TableOptions, report: Report
 ) -> list[Samples]:
-    """``given`` has X and y under the suffix of their names. One frame makes tables of both."""
+    """Type the training set and any test set. If either X is a frame, both are tables.
+
+    ``given`` has X and y under the suffix of their names, which is "" or "_test".
+    """
     types, first = {type(X.values) for X, _ in given.values()}, given[""][0]
     is_table = any(issubclass(kind, pd.DataFrame) for kind in types) and da.Array not in types
     outputs = [
@@ -110,22 +113,22 @@ def _sides_in_memory(
         for suffix, (X, _) in given.items()
     )
     levels = [] if first.rows is None else first.rows.names
-    parts = {
+    dependence = {
         option: table.find(option, name)
-        for option, name in options.parts.items()
+        for option, name in options.dependence.items()
         if isinstance(name, str) and (table.matches(name) or name not in levels)
     }
-    taken = set(parts.values())
+    taken = set(dependence.values())
     for position in table.matches(report.targets[0]) if len(report.targets) == 1 else ():
         column, target = table.cells.iloc[:, position], outputs[0].iloc[:, 0]
         if column.astype(object).equals(target.astype(object)):
             taken.add(position)
             report.treatments[table.names[position]] = "left out: it is the target"
     features = samples.default_features(table, taken, options, report)
-    train = samples.of_table(table, features, outputs[0], parts, options, report)
+    train = samples.training_set(table, features, outputs[0], dependence, options, report)
     if first.columns is not None and first.columns.inferred_type == "string":
         samples.warn_of_identifiers(train.X)
-    return [train, *(samples.like(train, test, features, outputs[1], report) for test in tests)]
+    return [train, *(samples.test_set(train, test, features, outputs[1], report) for test in tests)]
 
 
 def from_arrays(
@@ -215,7 +218,7 @@ def from_arrays(
     """
     if (X_test is None) != (y_test is None):
         raise ValueError("Only one of X_test and y_test is given. Give both, or neither.")
-    options = Options(
+    options = TableOptions(
         task=task,
         classes=classes,
         test_size=test_size,
@@ -237,8 +240,8 @@ def from_arrays(
     own = [] if getattr(y, "name", None) is None else [y.name]  # which may be any label, or a tuple
     report.targets = names(own if labels is None else labels)
     sides = _sides_in_memory(given, options, report)
-    for option in options.parts.keys() - sides[0].parts.keys():
-        column = _given_part(option, options.parts[option], given[""][0], date_format)
-        sides[0].parts |= samples.parts_of(column, {option: 0}, Report())
+    for option in options.dependence.keys() - sides[0].dependence.keys():
+        column = _given_column(option, options.dependence[option], given[""][0], date_format)
+        sides[0].dependence |= samples.dependence_columns(column, {option: 0}, Report())
     source = samples.assemble(sides, options, report)
     return Data(Recipe("arrays", source, preprocess, reduce, data_seed, report))

@@ -20,7 +20,7 @@ _MOST_LEVELS = 10  # values such as "36 months" that can be categories. More are
 
 
 def _are_durations(words: Words) -> bool:
-    """A few times that recur, such as the shifts 6:00 and 14:00, are categories."""
+    """Tell whether a column holds times. A few that recur, such as shifts, are categories."""
     distinct = words.filled.sum()
     are_levels = distinct <= _MOST_LEVELS and 2 * distinct <= words.counts[words.filled].sum()
     is_timedelta = words.matching(r".* days?,? .*:.*").any()
@@ -29,7 +29,7 @@ def _are_durations(words: Words) -> bool:
 
 
 def _kind(words: Words) -> Kind:
-    """Numbers with a stray word among them are numbers, so that the word is an error."""
+    """Tell what a column holds. A stray word among numbers leaves it one of numbers."""
     if words.prevail(words.matching(times.DATE_LIKE)):
         return "date"
     filled = words.texts[words.filled]

@@ -71,7 +71,7 @@ class RawTable:
 
     @property
     def is_text(self) -> bool:
-        """Whether it is a CSV file or a sheet, whose columns have no types of their own."""
+        """Tell whether the table is a CSV file or a sheet, whose columns have no types."""
         return bool(self.cells.index.name == SPREADSHEET_ROW)
 
     @cached_property

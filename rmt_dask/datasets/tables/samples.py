@@ -11,8 +11,8 @@ import pandas as pd
 
 from ... import checks
 from ...linalg.arrays import Array
-from .. import dependence
 from ..containers import plain
+from ..dependence import SERIAL_COLUMNS, SERIAL_ROWS, looks_serial
 from ..report import Report, counted, listing, warn
 from ..sources.sampling import Sampling
 from ..sources.table import Side, Table
@@ -20,13 +20,16 @@ from . import encoding, kinds, targets, totals
 from .raw import RawTable, array_columns, key, row_name
 from .words import letters
 
-PARTS = {"groups": "groups the rows; not a feature", "order": "orders the rows; not a feature"}
+_NO_FEATURES = {
+    "groups": "groups the rows; not a feature",
+    "order": "orders the rows; not a feature",
+}
 _IDENTIFIER = re.compile(r"(?i:index|idx|row|#|no\.?|nr|(?:.*[\W_]|row)?id)|.*[a-z](?:Id|ID)")
 _LONG_COUNT = 30  # consecutive whole numbers that are more likely row numbers than measurements
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class TableOptions:
     """The arguments that ``from_arrays`` and ``from_file`` share."""
 
     task: str | None = None
@@ -41,17 +44,17 @@ class Options:
     date_format: str | None = None
 
     @property
-    def parts(self) -> dict[str, Any]:
-        """What was given for groups= and for order=."""
-        return {option: vars(self)[option] for option in PARTS if vars(self)[option] is not None}
+    def dependence(self) -> dict[str, Any]:
+        """Return what was given for groups= and for order=."""
+        given = {"groups": self.groups, "order": self.order}
+        return {option: value for option, value in given.items() if value is not None}
 
     def __post_init__(self) -> None:
-        if self.task is not None:
-            checks.choice("task", self.task, ("classification", "regression"))
         if self.data_seed is not None:
             object.__setattr__(self, "data_seed", checks.whole("data_seed", self.data_seed, 0))
         if not isinstance(self.stratify, bool | np.bool_):
             raise ValueError(f"stratify is a {type(self.stratify).__name__}. Give True or False.")
+        targets.check_task(self.task)
 
 
 @dataclass
@@ -60,14 +63,16 @@ class Samples:
 
     X: Any
     y: pd.DataFrame  # whose index numbers the rows for messages
-    parts: dict[str, Any]  # each row's value for groups= and for order=, if they are given
+    dependence: dict[str, Any]  # each row's value for groups= and for order=, if they are given
 
     def row(self, position: Any) -> str:
         return row_name(self.y.index, position)
 
     def without(self, rows: Array) -> "Samples":
         y = self.y[~rows].apply(_as_without_gaps)
-        return Samples(self.X[~rows], y, {k: values[~rows] for k, values in self.parts.items()})
+        return Samples(
+            self.X[~rows], y, {k: values[~rows] for k, values in self.dependence.items()}
+        )
 
 
 def _as_without_gaps(y: pd.Series) -> Any:
@@ -76,7 +81,7 @@ def _as_without_gaps(y: pd.Series) -> Any:
 
 
 def default_features(
-    table: RawTable, taken: set[int], options: Options, report: Report
+    table: RawTable, taken: set[int], options: TableOptions, report: Report
 ) -> list[int]:
     excluded = {table.find("exclude", name) for name in options.exclude}
     features = table.other_columns(taken | excluded, report)
@@ -95,24 +100,24 @@ def _lazy_inputs(table: RawTable, features: list[int]) -> tuple[Any, list[str]]:
     return X.rechunk({1: -1}), names
 
 
-def of_table(
+def training_set(
     table: RawTable,
     features: list[int],
     y: pd.DataFrame,
-    parts: Mapping[str, int],
-    options: Options,
+    dependence: Mapping[str, int],
+    options: TableOptions,
     report: Report,
 ) -> Samples:
-    """Type the training set. ``features`` and ``parts`` are positions of columns."""
+    """Type the training set. ``features`` and ``dependence`` are positions of columns."""
     categorical = [table.names[table.find("categorical", name)] for name in options.categorical]
     X, report.features = _lazy_inputs(table, features)
     if X is None or categorical:
         X, report.date_formats = kinds.typed(table.select(features), categorical=categorical)
         report.features = X.columns.tolist()
-    return Samples(X, y, parts_of(table, parts, report))
+    return Samples(X, y, dependence_columns(table, dependence, report))
 
 
-def like(
+def test_set(
     train: Samples, table: RawTable, features: list[int], y: pd.DataFrame, report: Report
 ) -> Samples:
     """Type a test set as a model of the training set would."""
@@ -134,19 +139,19 @@ def like(
     return Samples(X, y, {})
 
 
-def parts_of(table: RawTable, named: Mapping[str, int], report: Report) -> dict[str, Any]:
+def dependence_columns(table: RawTable, named: Mapping[str, int], report: Report) -> dict[str, Any]:
     """Read the columns at the positions that are ``named`` for groups= and for order=."""
-    parts = {}
+    dependence = {}
     for option, position in named.items():
         column = table.select([position])
         if len(column.names) > 1:
             raise ValueError(
                 f"{checks.argument(option)} has several columns. Give one value for each row."
             )
-        parts[option] = (kinds.as_groups if option == "groups" else kinds.as_times)(column)
+        dependence[option] = (kinds.as_groups if option == "groups" else kinds.as_times)(column)
         if table.names[position] not in report.features:
-            report.treatments[table.names[position]] = PARTS[option]
-    return parts
+            report.treatments[table.names[position]] = _NO_FEATURES[option]
+    return dependence
 
 
 def _usable_rows(side: Samples, report: Report) -> Samples:
@@ -188,7 +193,7 @@ def warn_of_identifiers(X: pd.DataFrame) -> None:
 
 def _sampling(train: Samples, stratify: bool) -> Sampling:
     codes = {}
-    for option, values in train.parts.items():
+    for option, values in train.dependence.items():
         codes[option] = pd.factorize(values, sort=option == "order")[0]
         if codes[option].min() < 0:
             where = train.row(codes[option].argmin())
@@ -212,17 +217,18 @@ def _matrix(X: Any) -> Any:
 
 def _dependence_warning(X: Any, y: Array) -> str:
     cure = "A random split then gives an error that is far too hopeful."
-    y = y[: dependence.SERIAL_ROWS.stop]
+    y = y[: SERIAL_ROWS.stop]
     if isinstance(X, pd.DataFrame):
         kind = X.dtypes.map(encoding.kind_of).to_numpy()
-        for name in X.columns[kind == "date"][:1]:
+        if (kind == "date").any():
+            name = X.columns[kind == "date"][0]
             return (
                 f"The column {name!r} holds dates, so the rows may be a time series. {cure} "
                 f"To predict later rows, use {checks.argument('order', name)}."
             )
-        numbers = np.flatnonzero(kind == "number")[: dependence.SERIAL_COLUMNS]
+        numbers = np.flatnonzero(kind == "number")[:SERIAL_COLUMNS]
         X = X.iloc[: len(y), numbers].to_numpy(float)
-    if not isinstance(X, da.Array) and dependence.looks_serial(X, y):
+    if not isinstance(X, da.Array) and looks_serial(X, y):
         return (
             f"Neighbouring rows are alike, as in a time series or in groups. {cure} To predict "
             f"later rows, use {checks.argument('order')}; to predict for new groups, use "
@@ -231,17 +237,20 @@ def _dependence_warning(X: Any, y: Array) -> str:
     return ""
 
 
-def _encoded(split: Table, frames: Sequence[Any], options: Options, report: Report) -> Table:
+def _encoded(split: Table, frames: Sequence[Any], options: TableOptions, report: Report) -> Table:
     if not isinstance(frames[0], pd.DataFrame):
         raise ValueError("A Zarr table goes only with another of numbers, without gaps.")
-    for name in frames[0].columns[frames[0].columns.duplicated()][:1]:
-        raise ValueError(f"There are several columns named {name!r}. Rename one.")
+    repeated = frames[0].columns[frames[0].columns.duplicated()]
+    if len(repeated):
+        raise ValueError(f"There are several columns named {repeated[0]!r}. Rename one.")
     kept = [name for name in report.features if key(name) in map(key, options.categorical)]
     table = encoding.EncodedTable(split, frames, options.data_seed, kept, report.date_formats)
     columns = table.encoding.columns
     report.treatments = table.treatments | report.treatments
     report.features = [column.name for column in columns]
-    for column in (column for column in columns if column.categories):
+    for column in columns:
+        if not column.categories:
+            continue
         spellings = pd.Series(column.categories, dtype=object)
         twins = spellings[spellings.map(letters).duplicated(keep=False)]
         if len(twins):
@@ -252,7 +261,7 @@ def _encoded(split: Table, frames: Sequence[Any], options: Options, report: Repo
     return table
 
 
-def assemble(sides: Sequence[Samples], options: Options, report: Report) -> Table:
+def assemble(sides: Sequence[Samples], options: TableOptions, report: Report) -> Table:
     """Make a table of the training side, and of the test side if there is one."""
     sides = [_usable_rows(side, report) for side in sides]
     train, inputs = sides[0], [side.X for side in sides]
@@ -263,7 +272,10 @@ def assemble(sides: Sequence[Samples], options: Options, report: Report) -> Tabl
     matrices = map(_matrix, inputs) if is_plain else (np.zeros((len(y), 1)) for y in outputs)
     first, *test = map(Side, matrices, outputs)
     table = Table(
-        *(first, test[0] if test else None, classes, options.test_size),
+        first,
+        test[0] if test else None,
+        classes,
+        options.test_size,
         balance=options.classes is not None,
         sampling=sampling,
         seed=options.data_seed,
@@ -280,12 +292,3 @@ def assemble(sides: Sequence[Samples], options: Options, report: Report) -> Tabl
     if report.dependence:
         warn(report.dependence)
     return table
-
-
-def of_images(sides: Sequence[tuple[Array, Array]], options: Options) -> Table:
-    """Make a table of pixels and labels, which need none of the checks of a user's table."""
-    labels = [pd.DataFrame(y) for _, y in sides]
-    outputs, classes = targets.encoded(labels, options.task, options.classes, Report(), str)
-    train, *test = map(Side, (X for X, _ in sides), outputs)
-    balance = options.classes is not None
-    return Table(train, test[0] if test else None, classes, options.test_size, balance=balance)

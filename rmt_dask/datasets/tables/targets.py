@@ -21,7 +21,7 @@ _LONGEST_LABEL = 1000  # characters
 
 
 def whole_if_possible(values: Array) -> Array:
-    """Gaps make floats of whole numbers, which as class labels should read as they did."""
+    """Turn floats back into the whole numbers that they were before a gap came among them."""
     if values.dtype.kind != "f":
         return values
     is_whole = (values == values.round()) & (abs(values) < EXACT_INTEGERS)
@@ -161,6 +161,11 @@ def _warn_of_slips(codes: Array, labels: tuple[Any, ...], row: Callable[[int], s
         warn(f"The class {'; and '.join(slips[:5])}. Mend it if it is a slip.")
 
 
+def check_task(task: str | None) -> None:
+    if task is not None:
+        checks.choice("task", task, ("classification", "regression"))
+
+
 def encoded(
     targets: Sequence[pd.DataFrame],
     task: str | None,
@@ -169,6 +174,7 @@ def encoded(
     row: Callable[[int], str],
 ) -> tuple[list[Array], tuple[Any, ...] | None]:
     """Return each side's floats, or its class codes with −1 for rows to skip, and the classes."""
+    check_task(task)
     if classes is not None and task == "regression":
         raise ValueError(f"classes={classes!r} contradicts task='regression'. Leave one out.")
     sides = [np.column_stack([plain(column) for _, column in y.items()]) for y in targets]

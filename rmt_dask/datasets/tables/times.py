@@ -58,7 +58,7 @@ def _number(digits: pd.Series) -> pd.Series:
 def _clock_seconds(parts: pd.DataFrame) -> pd.Series:
     """Return the seconds since midnight. An hour such as 13 pm gives NaN."""
     hours, half = _number(parts.hours), parts.half.str.lower()
-    hours = hours.where(half == "", (hours % 12 + 12 * (half == "p")).where(hours <= 12))
+    hours = hours.where(half == "", (hours % 12 + np.where(half == "p", 12, 0)).where(hours <= 12))
     return 3600 * hours + 60 * _number(parts.minutes) + _number(parts.seconds)
 
 

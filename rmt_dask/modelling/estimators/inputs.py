@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ... import checks
-from ...datasets import containers
+from ...datasets import containers, dependence
 from ...datasets.containers import Opened
 from ...linalg.arrays import Array
 
@@ -83,6 +83,7 @@ def all_samples(
         raise ValueError("sample_weight has a negative weight, or is all zero. Give positive ones.")
     if groups is not None:
         groups = pd.factorize(_per_row("groups", groups, inputs, len(X)))[0]
+        groups = dependence.with_copies_joined(groups, X, y)
     return Batch(X, y, weights, groups)
 
 

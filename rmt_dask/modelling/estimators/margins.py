@@ -27,7 +27,7 @@ def _fit(
 def _chosen(loss: Loss, Z: Array, y: Array, samples: Batch, intercept: bool) -> float:
     """The γ with the least cross-validated loss. A group, or the copies of a row, stay together."""
     weights = samples.weights
-    units = dependence.copies(samples.X, y)[0] if samples.groups is None else samples.groups
+    units = dependence.find_copies(samples.X, y)[0] if samples.groups is None else samples.groups
     units = np.unique(units, return_inverse=True)[1]
     if not units.any():
         raise ValueError("gamma='auto' needs two groups or more to validate on. Give a gamma.")

@@ -60,7 +60,7 @@ class Witnesses(NamedTuple):
         if self.is_grouped.any():
             units = np.unique(self.keys, return_inverse=True)[1]
             return LeftOutRows(self.Y, self.weights, units, np.ones(len(units)))
-        first, recurs = dependence.copies(self.X, self.Y, self.rows)
+        first, recurs = dependence.find_copies(self.X, self.Y, self.rows)
         units = np.unique(first, return_inverse=True)[1]
         return LeftOutRows(self.Y, self.weights, units, np.where(recurs, 1 / self.rows, 1))
 

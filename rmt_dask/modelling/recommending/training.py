@@ -73,7 +73,7 @@ def on_the_test_set(unfitted: Model, recipe: Recipe, p: int, T: int) -> HeldOut:
         outputs = votes @ encode(
             np.array([source.classes.index(k) for k in own]), len(source.classes)
         )
-    units, labels = dependence.copies(X, Y)[0][T:], source.labels(*test, recipe.seed)
+    units, labels = dependence.find_copies(X, Y)[0][T:], source.labels(*test, recipe.seed)
     is_new = units >= T
     if source.dependence == "order":
         units = in_blocks(len(units))

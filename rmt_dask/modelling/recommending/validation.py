@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ... import checks
-from ...datasets import dependence as _dependence
 from ...datasets.data import Data, Recipe
+from ...datasets.dependence import find_copies
 from ...datasets.sources.sampling import nearest_cut, starts
 from ...datasets.sources.table import Table
-from ...datasets.sources.views import TrainingOnly, Transformed
+from ...datasets.sources.views import training_only, transformed
 from ...linalg.arrays import Array, Rows
 from ..estimators.tables import QUANTILE_ROWS, Quantiles
 
@@ -48,11 +48,11 @@ class Fold(NamedTuple):
         rows = min(self.size, QUANTILE_ROWS)
         fitted = Quantiles().set_output(transform="default").fit(self.rows(slice(0, rows), p)[0])
         name = f"{transform} of the first {rows} samples"
-        return replace(self.recipe, source=Transformed(self.recipe.source, name, fitted.transform))
+        return replace(self.recipe, source=transformed(self.recipe.source, name, fitted.transform))
 
     def data(self, transform: str, p: int) -> Data:
         recipe = self.transformed(transform, p)
-        return Data(replace(recipe, source=TrainingOnly(recipe.source, self.size, self.test)))
+        return Data(replace(recipe, source=training_only(recipe.source, self.size, self.test)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +84,7 @@ def _first_copies(recipe: Recipe, p: int, T: int) -> Array:
         raise ValueError(
             f"The {T} training samples all have the same inputs, so nothing can be learnt."
         )
-    return _dependence.copies(X, Y)[0]
+    return find_copies(X, Y)[0]
 
 
 def _regrouped(recipe: Recipe, first: Array) -> tuple[Recipe, int]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ... import checks
 from ...datasets.data import Data, recipe_of
-from ...datasets.sources.views import TrainingOnly
+from ...datasets.sources.views import training_only
 from ...models.features import feature_map
 from ...solvers.dense.averaged import PilotForecast
 from ...theory.forecast import LEAST_PILOT, check_groups
@@ -158,7 +158,7 @@ class ForecastSweep(BaseSweep):
         size = pilot_size(pilot, recipe.source.size)
         check_groups(recipe.source.groups(slice(0, size), recipe.seed))
         # Solvers prepare a test set too. The pilot's first samples stand in, so no other is read.
-        source = TrainingOnly(recipe.source, size, slice(0, LEAST_PILOT))
+        source = training_only(recipe.source, size, slice(0, LEAST_PILOT))
         spec = specify(
             FORECAST,
             Data(replace(recipe, source=source)),

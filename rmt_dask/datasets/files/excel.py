@@ -11,10 +11,10 @@ import pyarrow as pa
 from ... import checks
 from ...linalg.arrays import Array
 from ..report import Report, listing, warn
+from ..tables.raw import RawTable, key
+from ..tables.words import UNCOMPUTED
 from . import delimited
 from .delimited import FileOptions
-from .raw import RawTable, key
-from .words import UNCOMPUTED
 
 
 def _explain_gaps(grid: Array, path: Path, sheet: str) -> None:

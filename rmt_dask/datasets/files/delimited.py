@@ -15,9 +15,9 @@ import pyarrow.compute as pc
 from ... import checks
 from ...linalg.arrays import Array
 from ..report import Report
+from ..tables.raw import SPREADSHEET_ROW, RawTable, key
+from ..tables.words import NUMBER_LIKE, matching, parse_numbers
 from . import decimal_mark
-from .raw import SPREADSHEET_ROW, RawTable, key
-from .words import NUMBER_LIKE, matching, parse_numbers
 
 _SEPARATORS = "\t;|,"  # commas come last, since beside another they may be decimal marks
 HEAD = 50  # rows in which the separator and the header are looked for
@@ -145,7 +145,8 @@ def _grid(
             )
     filled = np.bincount(row_of, pc.binary_length(cells), len(rows)) > 0
     fits = widths == width
-    for row in np.flatnonzero(filled & ~fits)[:1]:
+    if (filled & ~fits).any():
+        row = np.argmax(filled & ~fits)
         raise ValueError(
             f"{name}, row {numbers[row]}: it has {widths[row]} fields, and the first row {width}. "
             f"Look for a stray {sep!r} or quote, a note or an unnamed index column in: "

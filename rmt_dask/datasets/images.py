@@ -9,10 +9,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from ...linalg.arrays import Array
-from ..data import Data, Recipe
-from ..tables.samples import Options, of_images
+from ..linalg.arrays import Array
+from .data import Data, Recipe
+from .report import Report
+from .sources.table import Side, Table
+from .tables import targets
 
 _FILES = (
     "train-images-idx3-ubyte",
@@ -57,8 +60,11 @@ def _find(folder: Path) -> list[Path] | None:
     found = []
     for name in _FILES:
         spellings = (f"{name}.gz", name, name.replace("-idx", ".idx"))
-        found += [folder / s for s in spellings if (folder / s).is_file()][:1]
-    return found if len(found) == len(_FILES) else None
+        present = [folder / spelling for spelling in spellings if (folder / spelling).is_file()]
+        if not present:
+            return None
+        found.append(present[0])
+    return found
 
 
 def _locate(name: str, path: str | os.PathLike[str] | None) -> list[Path]:
@@ -71,7 +77,8 @@ def _locate(name: str, path: str | os.PathLike[str] | None) -> list[Path]:
             return found
         raise FileNotFoundError(f"path={str(path)!r} lacks some of {wanted}. Put all four there.")
     root = os.environ.get("RMT_DASK_DATA")
-    if root and (found := _find(Path(root).expanduser() / name)):
+    found = _find(Path(root).expanduser() / name) if root else None
+    if found:
         return found
     registry = {f"{file}.gz": f"md5:{md5}" for file, md5 in zip(_FILES, _MD5[name], strict=True)}
     cache = pooch.create(pooch.os_cache("rmt_dask") / name, _URLS[name], registry=registry)
@@ -87,6 +94,19 @@ def _locate(name: str, path: str | os.PathLike[str] | None) -> list[Path]:
 def _idx_sides(name: str, path: str | os.PathLike[str] | None) -> list[tuple[Array, Array]]:
     X, y, X_test, y_test = map(_read_idx, _locate(name, path), (3, 1, 3, 1))
     return [(X, y), (X_test, y_test)]
+
+
+def _table(
+    sides: Sequence[tuple[Array, Array]],
+    task: str,
+    classes: Sequence[int] | None,
+    test_size: float | None,
+) -> Table:
+    """Make a table of pixels and labels, which need none of the checks of a user's table."""
+    labels = [pd.DataFrame(y) for _, y in sides]
+    outputs, found = targets.encoded(labels, task, classes, Report(), str)
+    train, *test = map(Side, (X for X, _ in sides), outputs)
+    return Table(train, test[0] if test else None, found, test_size, balance=classes is not None)
 
 
 def digits(
@@ -131,8 +151,7 @@ def digits(
     """
     from sklearn.datasets import load_digits
 
-    options = Options(task=task, classes=classes, test_size=test_size)
-    source = of_images([load_digits(return_X_y=True)], options)
+    source = _table([load_digits(return_X_y=True)], task, classes, test_size)
     return Data(Recipe("digits", source, preprocess, reduce, data_seed))
 
 
@@ -185,8 +204,7 @@ def mnist(
     >>> rmt.datasets.mnist(classes=(7, 9), test_size=1024)  # doctest: +SKIP
     mnist: 2 classes, p=784, T=11898, test_size=1024, preprocess='center'
     """
-    options = Options(task=task, classes=classes, test_size=test_size)
-    source = of_images(_idx_sides("mnist", path), options)
+    source = _table(_idx_sides("mnist", path), task, classes, test_size)
     return Data(Recipe("mnist", source, preprocess, reduce, data_seed))
 
 
@@ -239,6 +257,5 @@ def fashion_mnist(
     >>> rmt.datasets.fashion_mnist(classes=(0, 6))  # doctest: +SKIP
     fashion_mnist: 2 classes, p=784, T=12000, test_size=2000, preprocess='center'
     """
-    options = Options(task=task, classes=classes, test_size=test_size)
-    source = of_images(_idx_sides("fashion_mnist", path), options)
+    source = _table(_idx_sides("fashion_mnist", path), task, classes, test_size)
     return Data(Recipe("fashion_mnist", source, preprocess, reduce, data_seed))

@@ -23,9 +23,9 @@ from ... import checks
 from ...linalg.arrays import spans
 from .. import containers
 from ..report import Report, listing
+from ..tables.raw import RawTable, key, names
 from . import delimited, excel
 from .delimited import FileOptions
-from .raw import RawTable, key, names
 
 _SEPARATORS = {".csv": ",", ".txt": ",", ".data": ",", ".zip": ",", ".tsv": "\t", ".tab": "\t"}
 _JSON_LINES = (".jsonl", ".ndjson")
@@ -214,7 +214,7 @@ def _zarr(path: Path, wanted: set[str]) -> dict[str, Any]:
 def _arrays(
     path: Path, options: FileOptions, report: Report, in_blocks: bool
 ) -> Iterator[RawTable]:
-    """The first array that was asked for says how many samples there are."""
+    """Read an NPZ or Zarr file. The first array that was asked for counts the samples."""
     wanted = [key(name) for name in options.wanted]
     wanted += [name.partition("[")[0] for name in wanted]  # a model asks for X as X[0]
     with _explaining(path):

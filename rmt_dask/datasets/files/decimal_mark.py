@@ -6,7 +6,7 @@ import numpy as np
 
 from ... import checks
 from ...linalg.arrays import Array
-from .words import NUMBER_LIKE, matching
+from ..tables.words import NUMBER_LIKE, matching
 
 # A number whose mark cannot separate thousands, and one whose mark could.
 _CLEAR = r"[-+]?(?:(?:0|\d{4,})[MARK]\d+|\d*[MARK](?:\d\d?|\d{4,}))(?:[eE]\S+)?"

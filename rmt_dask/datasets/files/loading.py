@@ -10,10 +10,11 @@ import pandas as pd
 from ... import checks
 from ..data import Data, Recipe
 from ..report import Report
-from . import files, samples, targets
+from ..tables import samples, targets
+from ..tables.raw import RawTable, names
+from ..tables.samples import Samples, TableOptions
+from . import formats
 from .delimited import FileOptions
-from .raw import RawTable, names
-from .samples import Options
 
 
 def _target_of_file(
@@ -27,6 +28,64 @@ def _target_of_file(
             "different columns, and at least one of each."
         )
     return targets.of_file(table.select(outputs), task, report)
+
+
+def _training_set(
+    table: RawTable, target: list[str], features: list[str], options: TableOptions, report: Report
+) -> tuple[Samples, list[int]]:
+    """Type the rows of the training file, and return the positions of its features too."""
+    outputs = [table.find("target", name) for name in target]
+    for name in options.categorical:
+        if table.find("categorical", name) in outputs:
+            raise ValueError(
+                f"{checks.argument('categorical', name)} names the target. "
+                f"Use {checks.argument('task', 'classification')}."
+            )
+    report.targets = [table.names[position] for position in outputs]
+    dependence = {
+        option: table.find(option, str(name)) for option, name in options.dependence.items()
+    }
+    chosen = features
+    if not features:
+        rest = samples.default_features(table, {*outputs, *dependence.values()}, options, report)
+        chosen = [table.names[position] for position in rest]
+    positions = [table.find("features", name) for name in chosen]  # which refuses two of one name
+    y = _target_of_file(table, positions, options.task, report)
+    train = samples.training_set(table, positions, y, dependence, options, report)
+    if isinstance(train.X, pd.DataFrame) and not features:
+        samples.warn_of_identifiers(train.X)
+    return train, positions
+
+
+def _test_set(
+    path: str | os.PathLike[str],
+    written: FileOptions,
+    trained: RawTable,
+    features: list[int],
+    train: Samples,
+    task: str | None,
+    report: Report,
+) -> Samples:
+    """Read a test file as the ``trained`` table was read, and match its columns by name."""
+    chosen = [trained.names[position] for position in features]
+    text = [*train.X.select_dtypes("category")] if isinstance(train.X, pd.DataFrame) else []
+    written = replace(
+        written,
+        wanted=[*report.targets, *chosen],
+        only_wanted=True,
+        as_text=[*written.as_text, *text],
+        not_numbers=text,
+        trained_decimal=trained.decimal,
+    )
+    table = formats.read(path, written, report)
+    positions = table.as_trained(chosen, trained.names)
+    y = _target_of_file(table, positions, task, report)
+    test = samples.test_set(train, table, positions, y, report)
+    only_one_looks_whole = {side.y.dtypes.iloc[0].kind for side in (train, test)} == {"O", "i"}
+    if task == "classification" and only_one_looks_whole:
+        for side in (train, test):
+            side.y = side.y.map(str, na_action="ignore")
+    return test
 
 
 def from_file(
@@ -121,7 +180,7 @@ def from_file(
     ...     rmt.datasets.from_file(path, target="price", exclude="id")
     houses.csv: regression, p=2, T=3, test_size=1, preprocess='standardize'
     """
-    options = Options(
+    options = TableOptions(
         task=task,
         classes=classes,
         test_size=test_size,
@@ -144,50 +203,17 @@ def from_file(
         wanted=[*names(target), *names(features), *options.exclude, *names(groups), *names(order)],
         as_text=[*names(target), *options.categorical, *names(groups)],
         only_wanted=bool(names(features)),
-        not_numbers={*options.exclude, *options.categorical, *names(groups)} - {*names(features)}
-        | {*options.categorical},
+        not_numbers=options.categorical
+        if names(features)
+        else [*options.categorical, *options.exclude, *names(groups)],
     )
     report = Report()
-    table = files.read(path, written, report)
-    outputs = [table.find("target", name) for name in names(target)]
-    for name in options.categorical:
-        if table.find("categorical", name) in outputs:
-            raise ValueError(
-                f"{checks.argument('categorical', name)} names the target. "
-                f"Use {checks.argument('task', 'classification')}."
-            )
-    report.targets, report.decimal = [table.names[i] for i in outputs], table.decimal
+    table = formats.read(path, written, report)
+    train, positions = _training_set(table, names(target), names(features), options, report)
+    report.decimal = table.decimal
     report.numbered_columns = 0 if header else len(table.names) - table.is_empty(-1)
-    parts = {option: table.find(option, str(name)) for option, name in options.parts.items()}
-    chosen = names(features)
-    if not chosen:
-        positions = samples.default_features(table, {*outputs, *parts.values()}, options, report)
-        chosen = [table.names[position] for position in positions]
-    positions = [table.find("features", name) for name in chosen]
-    y = _target_of_file(table, positions, task, report)
-    train = samples.of_table(table, positions, y, parts, options, report)
-    if isinstance(train.X, pd.DataFrame) and not names(features):
-        samples.warn_of_identifiers(train.X)
-    name, sides, others = table.source, [train], table.names
+    sides = [train]
     if test_path is not None:
-        text = train.X.select_dtypes("category") if isinstance(train.X, pd.DataFrame) else ()
-        written = replace(
-            written,
-            wanted=[*report.targets, *chosen],
-            only_wanted=True,
-            as_text=[*written.as_text, *text],
-            not_numbers=[*text],
-            trained_decimal=report.decimal,
-        )
-        test = files.read(test_path, written, report)
-        positions = test.as_trained([others[position] for position in positions], others)
-        y = _target_of_file(test, positions, task, report)
-        sides.append(samples.like(train, test, positions, y, report))
-        if task == "classification" and {side.y.dtypes.iloc[0].kind for side in sides} == {
-            "O",
-            "i",
-        }:
-            for side in sides:  # one file's labels all look whole
-                side.y = side.y.map(str, na_action="ignore")
+        sides.append(_test_set(test_path, written, table, positions, train, task, report))
     source = samples.assemble(sides, options, report)
-    return Data(Recipe(name, source, preprocess, reduce, data_seed, report))
+    return Data(Recipe(table.source, source, preprocess, reduce, data_seed, report))
