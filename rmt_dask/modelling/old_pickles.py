@@ -72,7 +72,6 @@ _MODULES = {
 # The names that went elsewhere than the rest of their module.
 _NAMES = {
     ("numerics.held_out", "Rows"): ("readouts.held_out", "LeftOutRows"),
-    ("models.reservoir", "Weights"): ("models.reservoir", "ReservoirWeights"),
     ("datasets._synthetic", "_Mixture"): ("datasets.sources.mixture", "_Mixture"),
     ("datasets._synthetic", "_opposite_means"): ("datasets.sources.mixture", "_opposite_means"),
     ("datasets._synthetic", "_swapped_covariances"): (
