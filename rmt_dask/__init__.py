@@ -20,14 +20,14 @@ if TYPE_CHECKING:
     from .modelling.estimators.echo_state import EchoStateRegressor as EchoStateRegressor
     from .modelling.estimators.features import RandomFeatureRegressor as RandomFeatureRegressor
     from .modelling.estimators.kernel import KernelRidgeRegressor as KernelRidgeRegressor
-    from .modelling.estimators.saved import load_model as load_model
-    from .modelling.estimators.saved import save_model as save_model
     from .modelling.estimators.tables import TableEncoder as TableEncoder
     from .modelling.estimators.transformers import Preprocessor as Preprocessor
     from .modelling.estimators.transformers import RandomFeatures as RandomFeatures
     from .modelling.old_pickles import load_pickle as load_pickle
-    from .modelling.recommendation import Recommendation as Recommendation
     from .modelling.recommending.choosing import recommend as recommend
+    from .modelling.recommending.recommendation import Recommendation as Recommendation
+    from .modelling.saved import load_model as load_model
+    from .modelling.saved import save_model as save_model
     from .models.activations import Activation as Activation
     from .models.kernels import Kernel as Kernel
     from .models.metrics import Metric as Metric
@@ -65,7 +65,7 @@ _HOMES = {
     "RandomFeatureClassifier": "modelling.estimators.classifier",
     "RandomFeatureRegressor": "modelling.estimators.features",
     "RandomFeatures": "modelling.estimators.transformers",
-    "Recommendation": "modelling.recommendation",
+    "Recommendation": "modelling.recommending.recommendation",
     "ReservoirSweep": "sweeps.studies.reservoir",
     "Resolvent": "results.resolvent",
     "recommend": "modelling.recommending.choosing",
@@ -78,10 +78,10 @@ _HOMES = {
     "TheoryWarning": "cautions",
     "feature_matrix": "results.matrices",
     "kernel_matrix": "results.matrices",
-    "load_model": "modelling.estimators.saved",
+    "load_model": "modelling.saved",
     "load_pickle": "modelling.old_pickles",
     "random_weights": "models.weights",
-    "save_model": "modelling.estimators.saved",
+    "save_model": "modelling.saved",
 }
 __all__ = ["__version__", "datasets"]
 __all__ += list(_HOMES)

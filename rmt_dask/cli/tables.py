@@ -115,9 +115,9 @@ class _Choosing:
         return self._show(recommend, client)
 
     def forecast(self, client: Any) -> None:
-        from ..modelling.outlook import outlook
+        from ..modelling.forecasting import forecast_table
 
-        self._show(outlook, client)
+        self._show(forecast_table, client)
 
     def _show(self, search: Callable[..., Any], client: Any) -> Any:
         found = search(self.data, **self._search, client=client, progress=sys.stderr.isatty())
@@ -128,7 +128,7 @@ class _Choosing:
         return found
 
     def finish(self) -> None:
-        from ..modelling.recommendation import as_json
+        from ..modelling.recommending.recommendation import as_json
 
         if self._as_json:
             click.echo(json.dumps(as_json(self.record), indent=1))
@@ -189,8 +189,8 @@ def fit(path: Path, cluster: ClusterChoice, **options: Any) -> None:
 
     Rows that --test-size sets aside play no part in the choice, and check it.
     """
-    from ..modelling.estimators import saved
-    from ..modelling.recommendation import metric_lines
+    from ..modelling import saved
+    from ..modelling.recommending.recommendation import metric_lines
 
     saved.check_free(path, options["overwrite"])
     saved.check_preprocess(options["preprocess"])
@@ -257,7 +257,7 @@ def predict(
 
     The columns are 'prediction', then 'lower' and 'upper', or each class's probability.
     """
-    from ..modelling.estimators.saved import load_model
+    from ..modelling.saved import load_model
     from .predictions import Predictor
 
     predictor = Predictor(load_model(model), file, written, coverage)

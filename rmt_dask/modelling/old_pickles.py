@@ -1,105 +1,195 @@
-"""Opening the pickles of releases 0.1 and 0.2, which name private modules that have moved."""
+"""Opening the pickles of releases 0.1 and 0.2, whose private names and attributes have changed.
 
+All that the package knows of those pickles is here. The old names are a closed list: whatever an
+estimator, a data set or a recommendation could hold. When one moves, change its right-hand side.
+"""
+
+import copy
+import math
 import os
 import pickle
-from typing import Any
+import pkgutil
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+from joblib import numpy_pickle
+
+from .estimators.features import RandomFeatureRidge
+from .estimators.intervals import Calibration
+from .estimators.kept_samples import KeptSamples
+from .estimators.readout import TrainingSummary
 
 _PACKAGE = "rmt_dask."
-# Each old module, and where its contents are now.
-_MODULES = {
-    "analysis.recommendation": "modelling.recommendation",
-    "analysis.recommending.choosing": "modelling.recommending.choosing",
-    "analysis.recommending.confirmation": "modelling.recommending.confirmation",
-    "analysis.recommending.plot": "modelling.recommending.plot",
-    "analysis.recommending.scores": "modelling.recommending.scores",
-    "analysis.recommending.search": "modelling.recommending.search",
-    "analysis.recommending.training": "modelling.recommending.training",
-    "analysis.recommending.validation": "modelling.recommending.validation",
-    "datasets._containers": "datasets.containers",
-    "datasets._data": "datasets.data",
-    "datasets._dependence": "datasets.dependence",
-    "datasets._encoding": "datasets.tables.encoding",
-    "datasets._frames": "datasets.tables.encoding",
-    "datasets._generated": "datasets.sources.generated",
-    "datasets._hashing": "datasets.sources.hashing",
-    "datasets._images": "datasets.images",
-    "datasets._kernel": "datasets.precomputed",
-    "datasets._layers": "datasets.layers",
-    "datasets._mixture": "datasets.sources.mixture",
-    "datasets._preprocess": "datasets.preprocessing",
-    "datasets._report": "datasets.report",
-    "datasets._sampling": "datasets.sources.sampling",
-    "datasets._series": "datasets.time_series",
-    "datasets._source": "datasets.source",
-    "datasets._synthetic": "datasets.sources.teacher",
-    "datasets._table": "datasets.sources.table",
-    "datasets._teacher": "datasets.sources.teacher",
-    "datasets._views": "datasets.sources.views",
-    "estimators.classifier": "modelling.estimators.classifier",
-    "estimators.echo_state": "modelling.estimators.echo_state",
-    "estimators.features": "modelling.estimators.features",
-    "estimators.inputs": "modelling.estimators.inputs",
-    "estimators.intervals": "modelling.estimators.intervals",
-    "estimators.kernel": "modelling.estimators.kernel",
-    "estimators.margins": "modelling.estimators.margins",
-    "estimators.readout": "modelling.estimators.readout",
-    "estimators.saved": "modelling.estimators.saved",
-    "estimators.saved_checks": "modelling.estimators.saved_checks",
-    "estimators.tables": "modelling.estimators.tables",
-    "estimators.transformers": "modelling.estimators.transformers",
-    "estimators.witnesses": "modelling.estimators.witnesses",
-    "models.expected": "models.expected.closed_forms",
-    "models.isotropic": "models.populations.isotropic",
-    "models.population": "models.populations.population",
-    "numerics.activations": "models.activations",
-    "numerics.eigen": "linalg.eigen",
-    "numerics.erf": "linalg.erf",
-    "numerics.expected": "models.expected.closed_forms",
-    "numerics.gram": "readouts.gram",
-    "numerics.held_out": "readouts.held_out",
-    "numerics.kernel_ridge": "readouts.kernel_ridge",
-    "numerics.kernels": "models.kernels",
-    "numerics.lanczos": "linalg.krylov.lanczos",
-    "numerics.losses": "models.losses",
-    "numerics.margins": "readouts.margins",
-    "numerics.precision": "linalg.precision",
-    "numerics.problem": "models.problem",
-    "numerics.quadrature": "models.expected.quadrature",
-    "numerics.recurrence": "linalg.recurrence",
-    "numerics.streams": "linalg.streams",
-    "numerics.weights": "models.weights",
-}
-# The names that went elsewhere than the rest of their module.
-_NAMES = {
-    ("numerics.held_out", "Rows"): ("readouts.held_out", "LeftOutRows"),
-    ("datasets._synthetic", "_Mixture"): ("datasets.sources.mixture", "_Mixture"),
-    ("datasets._synthetic", "_opposite_means"): ("datasets.sources.mixture", "_opposite_means"),
-    ("datasets._synthetic", "_swapped_covariances"): (
-        "datasets.sources.mixture",
-        "_swapped_covariances",
+# Each name of release 0.2, and what it is called today.
+TODAYS_NAMES = {
+    "analysis.recommendation.Recommendation": (
+        "modelling.recommending.recommendation.Recommendation"
     ),
-    ("datasets._cells", "Typed"): ("modelling.old_pickles", "_TypedColumn"),
+    "datasets._data.Data": "datasets.data.Data",
+    "datasets._data.Recipe": "datasets.data.Recipe",
+    "datasets._encoding.Column": "datasets.tables.encoding.Column",
+    "datasets._encoding.Encoding": "datasets.tables.encoding.Encoding",
+    "datasets._frames.EncodedTable": "datasets.tables.encoding.EncodedTable",
+    "datasets._layers.InnerLayer": "datasets.layers.InnerLayer",
+    "datasets._mixture._Mixture": "datasets.sources.mixture._Mixture",
+    "datasets._mixture._opposite_means": "datasets.sources.mixture._opposite_means",
+    "datasets._mixture._swapped_covariances": "datasets.sources.mixture._swapped_covariances",
+    "datasets._preprocess.Transform": "datasets.preprocessing.Transform",
+    "datasets._report.Report": "datasets.report.Report",
+    "datasets._sampling.Sampling": "datasets.sources.sampling.Sampling",
+    "datasets._series.Series": "datasets.time_series.Series",
+    "datasets._table.Side": "datasets.sources.table.Side",
+    "datasets._table.Table": "datasets.sources.table.Table",
+    "datasets._teacher._Covariance": "datasets.sources.teacher._Covariance",
+    "datasets._teacher._Inputs": "datasets.sources.teacher._Inputs",
+    "datasets._teacher._Teacher": "datasets.sources.teacher._Teacher",
+    "estimators.classifier.RandomFeatureClassifier": (
+        "modelling.estimators.classifier.RandomFeatureClassifier"
+    ),
+    "estimators.echo_state.EchoStateRegressor": (
+        "modelling.estimators.echo_state.EchoStateRegressor"
+    ),
+    "estimators.features.RandomFeatureRegressor": (
+        "modelling.estimators.features.RandomFeatureRegressor"
+    ),
+    "estimators.intervals.Calibration": "modelling.estimators.intervals.Calibration",
+    "estimators.kernel.KernelRidgeRegressor": "modelling.estimators.kernel.KernelRidgeRegressor",
+    "estimators.kernel._left_out": "modelling.estimators.kernel._left_out",
+    "estimators.readout.Seen": "modelling.estimators.readout.TrainingSummary",
+    "estimators.readout._held_out": "modelling.estimators.readout._held_out",
+    "estimators.tables.Model": "modelling.estimators.tables.TablePipeline",
+    "estimators.tables.Quantiles": "modelling.estimators.tables.Quantiles",
+    "estimators.tables.TableEncoder": "modelling.estimators.tables.TableEncoder",
+    "estimators.transformers.Preprocessor": "modelling.estimators.transformers.Preprocessor",
+    "estimators.transformers.RandomFeatures": "modelling.estimators.transformers.RandomFeatures",
+    "estimators.witnesses.Witnesses": "modelling.estimators.kept_samples.KeptSamples",
+    "models.activations.Activation": "models.activations.Activation",
+    "models.activations.Sigma": "models.activations.Sigma",
+    "models.expected.gaussian": "models.expected.closed_forms.gaussian",
+    "models.expected.laplacian": "models.expected.closed_forms.laplacian",
+    "models.features.FeatureMap": "models.features.FeatureMap",
+    "models.kernels.Covariance": "models.kernels.Covariance",
+    "models.kernels.Kernel": "models.kernels.Kernel",
+    "models.kernels._call_own": "models.kernels._call_own",
+    "models.kernels._polynomial": "models.kernels._polynomial",
+    "models.kernels._thin_plate": "models.kernels._thin_plate",
+    "models.reservoir.Reservoir": "models.reservoir.Reservoir",
+    "models.weights.Network": "models.weights.Network",
+    "models.weights.PairedNetwork": "models.weights.PairedNetwork",
+    "models.weights.WeightLaw": "models.weights.WeightLaw",
+    "models.weights._skewed": "models.weights._skewed",
+    "models.weights._student": "models.weights._student",
+    "models.weights._uniform": "models.weights._uniform",
+    "numerics.held_out.HeldOut": "readouts.held_out.HeldOut",
+    "numerics.held_out.Rows": "readouts.held_out.LeftOutRows",
+    "numerics.kernel_ridge.Affine": "readouts.kernel_ridge.Affine",
+    "numerics.lanczos.IterativeOptions": "linalg.krylov.lanczos.IterativeOptions",
+    "numerics.streams.normal": "linalg.streams.normal",
+    "numerics.streams.signs": "linalg.streams.signs",
+}
+# The modules of release 0.1 that 0.2 had already moved, and where it had their contents.
+_MOVED_BY_0_2 = {
+    "datasets._synthetic": ("datasets._teacher", "datasets._mixture"),
+    "estimators.features": ("estimators.classifier",),
+    "numerics.activations": ("models.activations",),
+    "numerics.expected": ("models.expected",),
+    "numerics.kernels": ("models.kernels",),
+    "numerics.weights": ("models.weights",),
 }
 
 
-class _TypedColumn:
-    """Release 0.2 wrapped each typed column in a record. It unpickles as the bare values."""
-
-    def __new__(cls, kind: str, values: Any, date_format: str | None = None) -> Any:
-        return values
+def _refuse_to_calibrate() -> NoReturn:
+    raise ValueError("A model of release 0.1 has no held-out predictions. Fit it again.")
 
 
-class _Unpickler(pickle.Unpickler):
+# The attributes that an old object may lack, by today's name of its class or of a base class.
+_ADDED_ATTRIBUTES: dict[str, dict[str, Any]] = {
+    "RandomFeatureRidge": {"random_state": None, "_calibration": Calibration(_refuse_to_calibrate)},
+    "RandomFeatureClassifier": {"class_weight": None, "loss": "squared"},
+    "KernelRidgeRegressor": {"_calibration": Calibration(_refuse_to_calibrate)},
+    "Preprocessor": {"keep_indicators": False},
+    "RandomFeatures": {"random_state": None},
+    "Recommendation": {
+        "transform": "none",
+        "error_stderr": math.nan,
+        "metrics": {},
+        "metrics_stderr": {},
+        "simulated_error": math.nan,
+        "linear_error": math.nan,
+        "linear_metrics": {},
+        "linear_metrics_stderr": {},
+        "notes": (),
+        "_held_out": None,
+        "_dependent": 0,
+    },
+}
+
+
+def _summary_of_0_1(T: int, X: Any, Y: Any, root: Any) -> TrainingSummary:
+    """Release 0.1 had no weights, and kept no samples to leave out once it had a root."""
+    weights = np.ones(len(X))
+    kept = KeptSamples.of(X, Y, weights, None) if root is None else None
+    return TrainingSummary(T, X, Y, root, weights, kept)
+
+
+def _bare_column(kind: str, values: Any, date_format: str | None = None) -> Any:
+    """Release 0.2 wrapped each typed column in a record."""
+    return values
+
+
+# Named tuples that have gone, and the function of their fields that takes the place of each.
+_REPLACED_TUPLES: dict[str, Callable[..., Any]] = {
+    "estimators.features._Seen": _summary_of_0_1,
+    "datasets._cells.Typed": _bare_column,
+}
+
+
+def _complete(restored: Any) -> None:
+    """Give an object that was just unpickled the attributes that its release did not have."""
+    for cls in type(restored).__mro__:
+        if cls.__module__.startswith(_PACKAGE):
+            for name, value in _ADDED_ATTRIBUTES.get(cls.__name__, {}).items():
+                vars(restored).setdefault(name, copy.copy(value))
+    if isinstance(restored, RandomFeatureRidge):
+        seen = getattr(restored, "_seen", None)
+        if seen is not None and seen.weights is None:  # as 0.2 marked that it held no samples
+            seen = seen._replace(weights=np.ones(len(seen.X)))
+        restored._seen = seen
+
+
+class _Unpickler(numpy_pickle.NumpyUnpickler):
+    """Extends joblib's unpickler, which reads plain pickles as well as joblib's own files."""
+
     def find_class(self, module: str, name: str) -> Any:
         if not module.startswith(_PACKAGE):
             return super().find_class(module, name)
-        old = module.removeprefix(_PACKAGE)
-        new, name = _NAMES.get((old, name), (_MODULES.get(old, old), name))
-        return super().find_class(_PACKAGE + new, name)
+        old_module = module.removeprefix(_PACKAGE)
+        replacement = _REPLACED_TUPLES.get(f"{old_module}.{name}")
+        if replacement is not None:  # A pickle makes a named tuple by calling its ``__new__``.
+            return type(name, (), {"__new__": lambda cls, *fields: replacement(*fields)})
+        for home in (old_module, *_MOVED_BY_0_2.get(old_module, ())):
+            if f"{home}.{name}" in TODAYS_NAMES:
+                return pkgutil.resolve_name(_PACKAGE + TODAYS_NAMES[f"{home}.{name}"])
+        try:
+            return super().find_class(module, name)
+        except (ImportError, AttributeError):
+            raise pickle.UnpicklingError(
+                f"{self.filename} holds a {module}.{name}, which this release lacks. Only the "
+                "estimators, data sets and recommendations of releases 0.1 and 0.2 carry over. "
+                "Open the file with the release that wrote it."
+            ) from None
+
+    def load_build(self) -> None:
+        """Set an object's state as usual, and then complete the object."""
+        super().load_build()
+        _complete(self.stack[-1])
+
+    dispatch = numpy_pickle.NumpyUnpickler.dispatch | {pickle.BUILD[0]: load_build}
 
 
 def load_pickle(path: str | os.PathLike[str]) -> Any:
-    """Open a pickle of estimators or data sets that release 0.1 or 0.2 wrote.
+    """Open a pickle of estimators, data sets or recommendations that release 0.1 or 0.2 wrote.
 
     From release 0.3 on, a pickle holds only for its own release, and ``save_model`` is the way to
     keep a model. Like any pickle, the file can run code, so open only those that you trust.
@@ -107,7 +197,7 @@ def load_pickle(path: str | os.PathLike[str]) -> Any:
     Parameters
     ----------
     path : path
-        A file that ``pickle.dump`` wrote.
+        A file that ``pickle.dump`` or ``joblib.dump`` wrote, compressed or not.
 
     Returns
     -------
@@ -124,5 +214,10 @@ def load_pickle(path: str | os.PathLike[str]) -> Any:
     ...     rmt.load_pickle(path).n
     64
     """
-    with open(path, "rb") as file:
-        return _Unpickler(file).load()
+    name = os.path.expanduser(path)
+    # joblib.load takes no unpickler, so these are its steps. The second undoes any compression.
+    with (
+        open(name, "rb") as file,
+        numpy_pickle._validate_fileobject_and_memmap(file, name) as (stream, _),
+    ):
+        return _Unpickler(name, stream, ensure_native_byte_order=True).load()

@@ -16,7 +16,7 @@ from ...models.losses import LOSSES, Loss
 from ...models.problem import class_codes
 from . import inputs, margins
 from .features import RandomFeatureRidge
-from .inputs import Batch
+from .inputs import WeightedSamples
 from .intervals import Calibration
 
 
@@ -83,9 +83,6 @@ class RandomFeatureClassifier(ClassifierMixin, RandomFeatureRidge):
     True
     """
 
-    class_weight: Any = None  # for the pickles of release 0.1
-    loss = "squared"  # likewise
-
     def __init__(
         self,
         sigma: str | Activation = "relu(bias=1)",
@@ -111,7 +108,7 @@ class RandomFeatureClassifier(ClassifierMixin, RandomFeatureRidge):
         self.class_weight = class_weight
         self.loss = loss
 
-    def _class_weights(self, samples: Batch) -> Array:
+    def _class_weights(self, samples: WeightedSamples) -> Array:
         """Of each sample."""
         given, labels = self.class_weight or {}, self.classes_.tolist()
         codes = np.searchsorted(self.classes_, samples.y)
@@ -156,7 +153,7 @@ class RandomFeatureClassifier(ClassifierMixin, RandomFeatureRidge):
                 self._learn(samples, Y, samples.weights * factors, first)
         return self
 
-    def _learn_margins(self, loss: Loss, samples: Batch, Y: Array) -> None:
+    def _learn_margins(self, loss: Loss, samples: WeightedSamples, Y: Array) -> None:
         gamma = None if self.gamma == "auto" else checks.real("gamma", self.gamma, 0, strict=True)
         self._draw(samples.X)
         F, intercept = self.features_._features(samples.X), bool(self.fit_intercept)

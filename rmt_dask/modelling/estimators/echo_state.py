@@ -165,7 +165,7 @@ class EchoStateRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             This estimator.
         """
         with inputs.all_or_nothing(self):
-            X, y, *_ = inputs.batch(
+            X, y, *_ = inputs.with_positive_weight(
                 self, _as_columns(X), y, None, None, y_numeric=True, multi_output=True
             )
             gamma = None if self.gamma == "auto" else checks.real("gamma", self.gamma, 0)

@@ -9,21 +9,18 @@ from ... import checks
 from ...linalg.arrays import Array, spans
 from ...models.activations import Activation
 from . import inputs, readout
-from .inputs import Batch
+from .inputs import WeightedSamples
 from .intervals import Calibration, IntervalMixin
+from .kept_samples import KeptSamples
 from .transformers import RandomFeatures
-from .witnesses import Witnesses
-
-_Seen = readout.Seen  # its name in the pickles of release 0.1
 
 
 class RandomFeatureRidge(BaseEstimator):
     """What the regressor and the classifier share."""
 
     features_: RandomFeatures
-    random_state: Any = None  # for the pickles of release 0.1
-    _seen: readout.Seen | None = None
-    _calibration = Calibration()
+    _seen: readout.TrainingSummary | None  # which partial_fit adds to
+    _calibration: Calibration
 
     def __init__(
         self,
@@ -52,7 +49,7 @@ class RandomFeatureRidge(BaseEstimator):
         self.features_ = RandomFeatures(self.sigma, self.n, seed=seed, weights=self.weights).fit(X)
         self._seen = None
 
-    def _learn(self, samples: Batch, Y: Array, weights: Array, first: bool) -> None:
+    def _learn(self, samples: WeightedSamples, Y: Array, weights: Array, first: bool) -> None:
         """Add samples with these encoded targets and weights, and solve."""
         gamma = None if self.gamma == "auto" else checks.real("gamma", self.gamma, 0)
         if first:
@@ -60,7 +57,7 @@ class RandomFeatureRidge(BaseEstimator):
         elif self._seen is None:
             raise ValueError("A loaded model holds no samples, so it cannot add any. Use fit.")
         features, n = self.features_._features, len(self.features_.components_)
-        new = Witnesses.of(samples.X, Y, weights, samples.groups)
+        new = KeptSamples.of(samples.X, Y, weights, samples.groups)
         self._seen = readout.added(self._seen, new, features, n, gamma)
         intercept = bool(self.fit_intercept)
         centred = intercept or bool(self.center_targets)
@@ -128,7 +125,7 @@ class RandomFeatureRegressor(MultiOutputMixin, RegressorMixin, IntervalMixin, Ra
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, *, first: bool) -> Self:
         with inputs.all_or_nothing(self):
-            samples = inputs.batch(
+            samples = inputs.with_positive_weight(
                 self, X, y, sample_weight, groups, y_numeric=True, multi_output=True, reset=first
             )
             Y = np.asarray(samples.y, np.float64).reshape(len(samples.X), -1)
@@ -201,12 +198,3 @@ class RandomFeatureRegressor(MultiOutputMixin, RegressorMixin, IntervalMixin, Ra
             The predictions, 1-D if y was.
         """
         return self._outputs(X)
-
-
-def __getattr__(name: str) -> Any:
-    """The pickles of release 0.1 look for the classifier here."""
-    if name != "RandomFeatureClassifier":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from .classifier import RandomFeatureClassifier
-
-    return RandomFeatureClassifier

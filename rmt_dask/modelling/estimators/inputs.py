@@ -15,7 +15,7 @@ from ...datasets.containers import Opened
 from ...linalg.arrays import Array
 
 
-class Batch(NamedTuple):
+class WeightedSamples(NamedTuple):
     """Samples with their weights. ``groups`` are numbered from 0."""
 
     X: Array
@@ -23,11 +23,11 @@ class Batch(NamedTuple):
     weights: Array
     groups: Array | None
 
-    def only(self, used: Array) -> "Batch":
+    def only(self, used: Array) -> "WeightedSamples":
         if used.all():
             return self
         groups = None if self.groups is None else self.groups[used]
-        return Batch(self.X[used], self.y[used], self.weights[used], groups)
+        return WeightedSamples(self.X[used], self.y[used], self.weights[used], groups)
 
 
 def _opened(X: Any) -> Opened:
@@ -64,7 +64,7 @@ def _per_row(name: str, values: Any, X: Opened, rows: int) -> Array:
 
 def all_samples(
     estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any
-) -> Batch:
+) -> WeightedSamples:
     """Checked samples, paired by their row labels. ``options`` are ``validate_data``'s."""
     inputs = _opened(X)
     if y is not None and not sparse.issparse(y):
@@ -84,10 +84,12 @@ def all_samples(
     if groups is not None:
         groups = pd.factorize(_per_row("groups", groups, inputs, len(X)))[0]
         groups = dependence.with_copies_joined(groups, X, y)
-    return Batch(X, y, weights, groups)
+    return WeightedSamples(X, y, weights, groups)
 
 
-def batch(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Batch:
+def with_positive_weight(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any
+) -> WeightedSamples:
     """Those of ``all_samples`` that have a positive weight."""
     samples = all_samples(estimator, X, y, sample_weight, groups, **options)
     return samples.only(samples.weights > 0)

@@ -24,7 +24,7 @@ class Calibration:
         if found is None:
             raise ValueError(
                 "This model has no held-out predictions to tell that from: it saw a single sample "
-                "or group, or it comes from release 0.1. Fit it again, on more."
+                "or group. Fit it again, on more."
             )
         return found
 
@@ -48,7 +48,9 @@ class Calibration:
 
 
 class IntervalMixin:
-    _calibration = Calibration()  # for the pickles of release 0.1
+    """Gives ``predict_interval`` to a regressor."""
+
+    _calibration: Calibration
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Array, Array]:
         """Give bounds that hold a new sample's target with the chance ``coverage``.

@@ -15,9 +15,9 @@ from ...readouts import held_out
 from ...readouts.held_out import HeldOut
 from ...readouts.kernel_ridge import Affine, KernelFit
 from . import inputs
-from .inputs import Batch
+from .inputs import WeightedSamples
 from .intervals import Calibration, IntervalMixin
-from .witnesses import Witnesses
+from .kept_samples import KeptSamples
 
 
 def _left_out(
@@ -110,14 +110,14 @@ class KernelRidgeRegressor(MultiOutputMixin, RegressorMixin, IntervalMixin, Base
         """
         with inputs.all_or_nothing(self):
             options = {"y_numeric": True, "multi_output": True}
-            self._fit(inputs.batch(self, X, y, sample_weight, groups, **options))
+            self._fit(inputs.with_positive_weight(self, X, y, sample_weight, groups, **options))
         return self
 
-    def _fit(self, samples: Batch) -> None:
+    def _fit(self, samples: WeightedSamples) -> None:
         X, y, weights, groups = samples
         kernel, auto = kernels.kernel(self.kernel), self.ridge == "auto"
         Y = np.asarray(y, np.float64).reshape(len(X), -1)
-        distinct, places = Witnesses.of(X, Y, weights, groups).distinct()
+        distinct, places = KeptSamples.of(X, Y, weights, groups).distinct()
         rows = distinct.to_leave_out()
         if auto:
             spread = distinct.X if len(distinct.X) < len(X) or weights.max() != 1 else X

@@ -10,7 +10,7 @@ from ...linalg.arrays import Array
 from ...models.losses import Loss
 from ...models.problem import signs
 from ...readouts import margins
-from .inputs import Batch
+from .inputs import WeightedSamples
 
 _FOLDS = 5
 _GAMMAS = np.logspace(0, -7, 15)  # as shares of a sample's squared norm in the features
@@ -24,7 +24,7 @@ def _fit(
     return margins.path(loss, Z, y, gammas * weights.sum(), weights=weights, intercept=intercept)
 
 
-def _chosen(loss: Loss, Z: Array, y: Array, samples: Batch, intercept: bool) -> float:
+def _chosen(loss: Loss, Z: Array, y: Array, samples: WeightedSamples, intercept: bool) -> float:
     """The γ with the least cross-validated loss. A group, or the copies of a row, stay together."""
     weights = samples.weights
     units = dependence.find_copies(samples.X, y)[0] if samples.groups is None else samples.groups
@@ -51,7 +51,13 @@ def _chosen(loss: Loss, Z: Array, y: Array, samples: Batch, intercept: bool) -> 
 
 
 def solve(
-    loss: Loss, F: Array, codes: Array, samples: Batch, gamma: float | None, *, intercept: bool
+    loss: Loss,
+    F: Array,
+    codes: Array,
+    samples: WeightedSamples,
+    gamma: float | None,
+    *,
+    intercept: bool,
 ) -> tuple[Array, Array, float]:
     """The (n, d) coefficients, the intercepts and γ."""
     means = np.average(F, axis=0, weights=samples.weights) * intercept

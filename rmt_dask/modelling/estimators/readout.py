@@ -11,7 +11,7 @@ from ...linalg.arrays import Array, spans
 from ...readouts import held_out, ridge
 from ...readouts.gram import GRAM, ROOT
 from ...readouts.held_out import HeldOut
-from .witnesses import Witnesses
+from .kept_samples import KeptSamples
 
 ROWS = 4096  # whose features are made at a time
 _SLOW_QR = 2e9  # T·n², above which the Gram matrix is worth trying first
@@ -20,21 +20,23 @@ GROUP_PENALTIES = np.logspace(-9, 1, 21)  # as shares of the trace
 Features = Callable[[Array], Array]
 
 
-class Seen(NamedTuple):
-    """The samples themselves while they are few, and then a root of the Gram matrix of [1, F, Y].
+class TrainingSummary(NamedTuple):
+    """What a model remembers of its T samples, so that it can add more.
 
-    A model from release 0.1 has only the first four fields.
+    While T ≤ n these are the samples themselves. After that ``X``, ``Y`` and ``weights`` are empty,
+    and ``root`` is a root of the Gram matrix of [1, F, Y]. Without ``kept`` samples to leave out,
+    the model has no intervals.
     """
 
     T: int
     X: Array
     Y: Array
     root: Array | None
-    weights: Array | None = None  # of X
-    witnesses: Witnesses | None = None
+    weights: Array
+    kept: KeptSamples | None
 
 
-class Solution(NamedTuple):
+class RidgeReadout(NamedTuple):
     coefficients: Array  # (n, d)
     intercept: Array
     gamma: float
@@ -47,13 +49,9 @@ def _block(features: Features, X: Array, Y: Array, weights: Array, some: slice) 
     return block
 
 
-def _weights(seen: Seen) -> Array:
-    return np.ones(len(seen.X)) if seen.weights is None else seen.weights
-
-
-def _root(seen: Seen, features: Features, n: int, gamma: float | None) -> Array:
+def _root(seen: TrainingSummary, features: Features, n: int, gamma: float | None) -> Array:
     """Of the samples that ``seen`` holds. The Gram matrix is several times faster than QR."""
-    block = partial(_block, features, seen.X, seen.Y, _weights(seen))
+    block = partial(_block, features, seen.X, seen.Y, seen.weights)
     blocks = spans(0, len(seen.X), max(ROWS, n))
     if gamma and len(seen.X) * n**2 > _SLOW_QR and n + 1 + seen.Y.shape[1] <= routines.PANEL:
         gram = routines.unpack(GRAM.of(map(block, blocks)))
@@ -63,23 +61,27 @@ def _root(seen: Seen, features: Features, n: int, gamma: float | None) -> Array:
 
 
 def added(
-    seen: Seen | None, new: Witnesses, features: Features, n: int, gamma: float | None
-) -> Seen:
-    """With the samples of ``new`` as well."""
-    seen = seen or Seen(0, new.X[:0], new.Y[:0], None)
+    seen: TrainingSummary | None, new: KeptSamples, features: Features, n: int, gamma: float | None
+) -> TrainingSummary:
+    """Add the ``new`` samples to a summary, or start one with them."""
+    if seen is None:
+        seen = TrainingSummary(0, new.X[:0], new.Y[:0], None, new.weights[:0], new.take(slice(0)))
     if new.Y.shape[1] != seen.Y.shape[1]:
         raise ValueError(f"y has {new.Y.shape[1]} outputs, but had {seen.Y.shape[1]}. Keep them.")
-    X, Y = np.vstack([seen.X, new.X]), np.vstack([seen.Y, new.Y])
-    weights, earlier = np.r_[_weights(seen), new.weights], seen.witnesses
-    if earlier is None and seen.root is None:  # all the earlier samples are there, if any
-        earlier = Witnesses.of(seen.X, seen.Y, _weights(seen), None)
-    witnesses = earlier and earlier.joined(new).thinned(n + 1)
-    seen = Seen(seen.T + len(new.X), X, Y, seen.root, weights, witnesses)
+    seen = TrainingSummary(
+        T=seen.T + len(new.X),
+        X=np.vstack([seen.X, new.X]),
+        Y=np.vstack([seen.Y, new.Y]),
+        root=seen.root,
+        weights=np.r_[seen.weights, new.weights],
+        kept=None if seen.kept is None else seen.kept.joined(new).thinned(n + 1),
+    )
     if n >= seen.T:
         return seen
     root = _root(seen, features, n, gamma)
     root = root if seen.root is None else ROOT.merge(seen.root, root)
-    return Seen(seen.T, X[:0].copy(), Y[:0].copy(), root, None, witnesses)
+    # An empty view would keep all the samples in memory, so these are copies.
+    return seen._replace(X=seen.X[:0].copy(), Y=seen.Y[:0].copy(), root=root, weights=np.empty(0))
 
 
 def _cross_validated(F: Array, Y: Array, T: int, samples: float) -> float | None:
@@ -99,26 +101,26 @@ def _cross_validated(F: Array, Y: Array, T: int, samples: float) -> float | None
     return float(penalties[np.argmin(residual / free**2)])
 
 
-def _whole_root(seen: Seen, features: Features) -> Array:
+def _whole_root(seen: TrainingSummary, features: Features) -> Array:
     """A root of the Gram matrix of [1, F, Y]."""
     if seen.root is not None:
         return seen.root
-    return _block(features, seen.X, seen.Y, _weights(seen), slice(None))
+    return _block(features, seen.X, seen.Y, seen.weights, slice(None))
 
 
 def _leaving_out(
-    seen: Seen, features: Features, n: int, *, intercept: bool, centred: bool
+    seen: TrainingSummary, features: Features, n: int, *, intercept: bool, centred: bool
 ) -> Callable[[float], HeldOut] | None:
     """The held-out outputs at any penalty. None if there is nothing to leave out."""
-    if seen.witnesses is None or not (rows := seen.witnesses.to_leave_out()).units.any():
+    if seen.kept is None or not (rows := seen.kept.to_leave_out()).units.any():
         return None
     M = _whole_root(seen, features)
-    X, total = seen.witnesses.X, float(M[:, 0] @ M[:, 0])
+    X, total = seen.kept.X, float(M[:, 0] @ M[:, 0])
     is_tied = centred and not intercept
     offset = M[:, 0] @ M[:, 1 + n :] / total
     if is_tied:  # the targets that ``of_centred_data`` asks about
         M = np.hstack([M[:, : 1 + n], M[:, 1 + n :] - M[:, :1] * offset, M[:, :1]])
-    K = routines.gram(features(X)) if len(X) <= n and seen.witnesses.rows.sum() == seen.T else None
+    K = routines.gram(features(X)) if len(X) <= n and seen.kept.rows.sum() == seen.T else None
 
     @cache
     def normal(free: bool) -> held_out.NormalEquations:
@@ -148,24 +150,30 @@ def _held_out(penalty: float, *arguments: Any, **options: Any) -> HeldOut | None
 
 
 def solve(
-    seen: Seen, features: Features, n: int, gamma: float | None, *, intercept: bool, centred: bool
-) -> Solution:
+    seen: TrainingSummary,
+    features: Features,
+    n: int,
+    gamma: float | None,
+    *,
+    intercept: bool,
+    centred: bool,
+) -> RidgeReadout:
     """Fit all that was seen. The targets are ``centred`` with or without an ``intercept``."""
-    M, witnesses = _whole_root(seen, features), seen.witnesses
+    M, kept = _whole_root(seen, features), seen.kept
     ones, total = M[:, :1], float(M[:, 0] @ M[:, 0])
     means = (ones.T @ M)[0] / total * np.repeat([intercept, centred], [1 + n, seen.Y.shape[1]])
     F, Y = np.split((M - ones * means)[:, 1:], [n], axis=1)
     centring = {"intercept": intercept, "centred": centred}
-    is_grouped = witnesses is not None and witnesses.is_grouped.any()
+    is_grouped = kept is not None and kept.is_grouped.any()
     if gamma is not None:
         penalty = gamma * total
     elif is_grouped and (held := _leaving_out(seen, features, n, **centring)):
         penalty = min(GROUP_PENALTIES * (np.sum(F**2) or 1), key=lambda one: held(one).mse)
     else:
-        independent = seen.T * (witnesses.independent_share() if witnesses else 1)
+        independent = seen.T * (kept.independent_share() if kept else 1)
         penalty = _cross_validated(F, Y, seen.T, independent - centred) or total
     beta = ridge.ridge_path(F, Y, np.array([penalty]))[:, 0]
-    return Solution(
+    return RidgeReadout(
         coefficients=beta,
         intercept=means[1 + n :] - means[1 : 1 + n] @ beta,
         gamma=penalty / total if gamma is None else gamma,

@@ -167,7 +167,7 @@ class Quantiles(QuantileTransformer):
         return self
 
 
-class Model(Pipeline):
+class TablePipeline(Pipeline):
     """A pipeline that also passes on its last step's intervals."""
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:

@@ -59,8 +59,6 @@ class Preprocessor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     True
     """
 
-    keep_indicators = False  # for the pickles of release 0.1
-
     def __init__(
         self,
         preprocess: str = "standardize",
@@ -180,8 +178,6 @@ class RandomFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     >>> rmt.RandomFeatures("relu", n=5).fit_transform(np.eye(3)).shape
     (3, 5)
     """
-
-    random_state: Any = None  # for the pickles of release 0.1
 
     def __init__(
         self,

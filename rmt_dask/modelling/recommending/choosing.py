@@ -18,12 +18,12 @@ from ...models import activations
 from ...readouts.held_out import HeldOut
 from ...sweeps import axes
 from ...sweeps.planning.routing import MemoryRefusal
-from ..estimators.tables import Model
-from ..recommendation import NO_SKILL, Recommendation
-from . import confirmation, training, validation
+from ..estimators.tables import TablePipeline
+from . import confirmation, training
+from .recommendation import NO_SKILL, Recommendation
 from .scores import rounding_error, scores
 from .search import Search, candidates, doubtful_hopes, trusted_errors, widths
-from .validation import TRANSFORMS, Validation
+from .validation import TRANSFORMS, Validation, ways_to_validate
 
 # One network may exceed the predicted MSE by this share, or by so many standard errors.
 _CONFIRMED, _STDERRS = 0.25, 2
@@ -31,9 +31,9 @@ _FAR_BETTER = 0.75  # share of the pick's MSE, below which a doubtful cell may t
 _TRIES = 3  # widths that are simulated, at the most
 
 
-class _Trial(NamedTuple):
+class _FittedCandidate(NamedTuple):
     cell: xr.Dataset
-    pipeline: Model
+    pipeline: TablePipeline
     held: HeldOut
 
     @property
@@ -55,14 +55,16 @@ def _transforms(given: Any) -> list[str]:
 
 def _surface(search: Search, ways: list[Validation]) -> tuple[Validation, xr.Dataset]:
     """By the theory, unless that does not fit in memory or holds for no candidate."""
-    for way in ways[:-1]:
+    for validation in ways[:-1]:
         with suppress(MemoryRefusal):
-            if trusted_errors(surface := search.surface(way)).notnull().any():
-                return way, surface
+            if trusted_errors(surface := search.surface(validation)).notnull().any():
+                return validation, surface
     return ways[-1], search.surface(ways[-1])
 
 
-def _attempt(search: Search, way: Validation, recipe: Recipe, cell: xr.Dataset) -> _Trial:
+def _attempt(
+    search: Search, validation: Validation, recipe: Recipe, cell: xr.Dataset
+) -> _FittedCandidate:
     """Fit and validate the cell's network of seed 0."""
     pipeline = training.pipeline(
         *(recipe, search.p, cell["transform"].item()),
@@ -71,12 +73,14 @@ def _attempt(search: Search, way: Validation, recipe: Recipe, cell: xr.Dataset) 
         gamma=float(cell.gamma),
         weights=search.weights,
     )
-    return _Trial(
-        cell, pipeline, confirmation.held_out(way, search.p, confirmation.network(pipeline))
+    return _FittedCandidate(
+        cell, pipeline, confirmation.held_out(validation, search.p, confirmation.network(pipeline))
     )
 
 
-def _confirmed(attempt: Callable[[xr.Dataset], _Trial], cells: Iterable[xr.Dataset]) -> _Trial:
+def _confirmed(
+    attempt: Callable[[xr.Dataset], _FittedCandidate], cells: Iterable[xr.Dataset]
+) -> _FittedCandidate:
     """The first of ``cells`` whose network does as predicted, or else the best tried."""
     trials = []
     for cell in itertools.islice(cells, _TRIES):
@@ -86,7 +90,9 @@ def _confirmed(attempt: Callable[[xr.Dataset], _Trial], cells: Iterable[xr.Datas
     return min(trials, key=lambda trial: trial.held.mse)
 
 
-def _rival(trial: _Trial, attempt: Callable[[xr.Dataset], _Trial], surface: xr.Dataset) -> _Trial:
+def _rival(
+    trial: _FittedCandidate, attempt: Callable[[xr.Dataset], _FittedCandidate], surface: xr.Dataset
+) -> _FittedCandidate:
     """Where the theory is in doubt but promises far better, real networks settle it."""
     for cell in doubtful_hopes(surface, _FAR_BETTER * float(trial.cell.error)):
         if (other := attempt(cell)).held.mse < trial.held.mse:
@@ -97,16 +103,18 @@ def _rival(trial: _Trial, attempt: Callable[[xr.Dataset], _Trial], surface: xr.D
     return trial
 
 
-def _notes(way: Validation, recipe: Recipe, p: int, trial: _Trial) -> tuple[str, ...]:
+def _notes(
+    validation: Validation, recipe: Recipe, p: int, trial: _FittedCandidate
+) -> tuple[str, ...]:
     """What the reader of the errors must know. The user is warned of the doubts among it."""
     notes = [
         recipe.report.dependence if recipe.report else "",
-        confirmation.extrapolation(way, p, training.feature_names(recipe)),
+        confirmation.extrapolation(validation, p, training.feature_names(recipe)),
     ]
-    if way.straddling:
+    if validation.straddling:
         notes.append(
-            f"{way.straddling:.0%} of the training rows repeat one of another group or time. If "
-            "they are copies, remove them: they make the error too hopeful."
+            f"{validation.straddling:.0%} of the training rows repeat one of another group or "
+            "time. If they are copies, remove them: they make the error too hopeful."
         )
     for doubt in filter(None, notes):
         warn(doubt, DataWarning)
@@ -119,10 +127,10 @@ def _notes(way: Validation, recipe: Recipe, p: int, trial: _Trial) -> tuple[str,
             "That is the error reported."
         )
         caution(notes[-1])
-    if way.copies:
+    if validation.copies:
         notes.append(
-            f"Training rows that repeat another's inputs: {way.copies:,}. They were left out "
-            "together, so the errors are those on new rows."
+            f"Training rows that repeat another's inputs: {validation.copies:,}. They were "
+            "left out together, so the errors are those on new rows."
         )
     return tuple(filter(None, notes))
 
@@ -219,17 +227,19 @@ def recommend(
         weights=weights,
         run=lambda sweep: sweep.run(client=client, progress=progress),
     )
-    way, surface = _surface(search, validation.choices(recipe, p, T, max_loo))
-    constant = confirmation.held_out(way, p, confirmation.constant)
-    attempt = partial(_attempt, search, way, recipe)
+    validation, surface = _surface(search, ways_to_validate(recipe, p, T, max_loo))
+    constant = confirmation.held_out(validation, p, confirmation.constant)
+    attempt = partial(_attempt, search, validation, recipe)
     trial = _confirmed(attempt, candidates(surface, tolerance, len(constant.Y)))
-    if way.by_theory and not recipe.classes:
+    if validation.by_theory and not recipe.classes:
         trial = _rival(trial, attempt, surface)
     cell, by_group = trial.cell, recipe.source.dependence == "groups"
     is_predicted = cell.trusted and trial.is_confirmed
     own = scores(trial.held, recipe.classes, float(cell.error) if is_predicted else None)
-    linear = scores(confirmation.held_out(way, p, confirmation.linear(by_group)), recipe.classes)
-    kernel_error, kernel_T = search.infinite_width(way, surface, cell, max_loo)
+    linear = scores(
+        confirmation.held_out(validation, p, confirmation.linear(by_group)), recipe.classes
+    )
+    kernel_error, kernel_T = search.infinite_width(validation, surface, cell, max_loo)
     found = Recommendation(
         sigma=str(cell.sigma.item()),
         gamma=float(cell.gamma),
@@ -238,7 +248,7 @@ def recommend(
         kernel_error=kernel_error,
         kernel_T=kernel_T,
         constant_error=constant.mse,
-        method=way.method,
+        method=validation.method,
         surface=surface if len(search.transforms) > 1 else surface.squeeze("transform", drop=True),
         _pipeline=trial.pipeline,
         transform=cell["transform"].item(),
@@ -247,9 +257,9 @@ def recommend(
         linear_error=linear.error,
         linear_metrics=linear.metrics,
         linear_metrics_stderr=linear.metrics_stderr,
-        notes=_notes(way, recipe, p, trial),
+        notes=_notes(validation, recipe, p, trial),
         _held_out=trial.held,
-        _dependent=0 if way.method == "forward" else T - way.units,
+        _dependent=0 if validation.method == "forward" else T - validation.units,
     )
     if not found.beats_constant:
         warn(NO_SKILL)

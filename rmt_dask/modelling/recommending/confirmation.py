@@ -11,9 +11,9 @@ from ...linalg.arrays import Array
 from ...readouts.held_out import HeldOut
 from ..estimators import readout
 from ..estimators.features import RandomFeatureRegressor
-from ..estimators.tables import Model
+from ..estimators.kept_samples import KeptSamples
+from ..estimators.tables import TablePipeline
 from ..estimators.transformers import Preprocessor
-from ..estimators.witnesses import Witnesses
 from .validation import Fold, Validation
 
 _MOST_ROWS, _MOST_ENTRIES = 200_000, 2**27  # of the samples that this process trains on
@@ -49,13 +49,13 @@ def held_out(validation: Validation, p: int, learner: Learner) -> HeldOut:
     return HeldOut.joined(parts)
 
 
-def network(pipeline: Model) -> Learner:
+def network(pipeline: TablePipeline) -> Learner:
     """On encoded targets, so that a fold which lacks a class still has an output for it."""
     settings = {name: getattr(pipeline[-1], name) for name in RandomFeatureRegressor().get_params()}
     steps = [step for step in pipeline.steps[:-1] if step[0] != "encode"]
 
     def learn(X: Array, Y: Array, groups: Array, other: Array | None) -> Any:
-        model = clone(Model([*steps, ("model", RandomFeatureRegressor(**settings))]))
+        model = clone(TablePipeline([*steps, ("model", RandomFeatureRegressor(**settings))]))
         model._fit_groups(X, Y, groups if other is None else None)
         return model[-1]._calibration.held if other is None else model.predict(other)
 
@@ -68,8 +68,8 @@ def linear(by_group: bool) -> Learner:
     def learn(X: Array, Y: Array, groups: Array, other: Array | None) -> Any:
         scale = Preprocessor().fit(X).map_.inputs
 
-        def solve(gamma: float | None, groups: Array | None) -> readout.Solution:
-            new, p = Witnesses.of(X, Y, np.ones(len(X)), groups), X.shape[1]
+        def solve(gamma: float | None, groups: Array | None) -> readout.RidgeReadout:
+            new, p = KeptSamples.of(X, Y, np.ones(len(X)), groups), X.shape[1]
             seen = readout.added(None, new, scale, p, gamma)
             return readout.solve(seen, scale, p, gamma, intercept=True, centred=True)
 

@@ -16,7 +16,7 @@ from ...readouts.held_out import HeldOut
 from ..estimators.classifier import RandomFeatureClassifier
 from ..estimators.features import RandomFeatureRegressor
 from ..estimators.intervals import Calibration
-from ..estimators.tables import Model, Quantiles, TableEncoder
+from ..estimators.tables import Quantiles, TableEncoder, TablePipeline
 from ..estimators.transformers import Preprocessor
 from .confirmation import in_blocks
 
@@ -25,7 +25,7 @@ def _encoder(recipe: Recipe) -> tuple[str, TableEncoder]:
     return "encode", TableEncoder((recipe.report and recipe.report.date_formats) or None)
 
 
-def pipeline(recipe: Recipe, p: int, transform: str, **network: Any) -> Model:
+def pipeline(recipe: Recipe, p: int, transform: str, **network: Any) -> TablePipeline:
     """What a sweep does to this data set, as scikit-learn steps."""
     kind = RandomFeatureClassifier if recipe.classes else RandomFeatureRegressor
     centres = recipe.preprocess in CENTRING_TARGETS
@@ -36,7 +36,9 @@ def pipeline(recipe: Recipe, p: int, transform: str, **network: Any) -> Model:
     steps += [("quantiles", Quantiles())] * (transform == "quantile")
     scale = Preprocessor(recipe.preprocess, kept, recipe.reduce, keep_indicators=is_encoded)
     steps.append(("preprocess", scale))
-    return Model([*steps, ("model", kind(**network, fit_intercept=False, center_targets=centres))])
+    return TablePipeline(
+        [*steps, ("model", kind(**network, fit_intercept=False, center_targets=centres))]
+    )
 
 
 def feature_names(recipe: Recipe) -> list[str]:
@@ -52,13 +54,13 @@ def _rows(recipe: Recipe, split: Split, span: slice, p: int) -> tuple[pd.DataFra
     return X if is_frame else pd.DataFrame(X, columns=feature_names(recipe) or None), y
 
 
-def _with_encoder(unfitted: Model, recipe: Recipe) -> Model:
+def _with_encoder(unfitted: TablePipeline, recipe: Recipe) -> TablePipeline:
     """Even a table of plain numbers gets one, which finds its columns and fills later gaps."""
     steps = clone(unfitted).steps
-    return Model(steps if steps[0][0] == "encode" else [_encoder(recipe), *steps])
+    return TablePipeline(steps if steps[0][0] == "encode" else [_encoder(recipe), *steps])
 
 
-def on_the_test_set(unfitted: Model, recipe: Recipe, p: int, T: int) -> HeldOut:
+def on_the_test_set(unfitted: TablePipeline, recipe: Recipe, p: int, T: int) -> HeldOut:
     """Fit on the training rows, and predict the test rows that are no copies of those."""
     train, test = recipe.spans(T)
     model = _with_encoder(unfitted, recipe).fit(*_rows(recipe, *train, p))
@@ -82,7 +84,9 @@ def on_the_test_set(unfitted: Model, recipe: Recipe, p: int, T: int) -> HeldOut:
     return HeldOut(*(values[is_new] for values in (Y[T:], outputs, np.ones(len(units)), units)))
 
 
-def on_all_rows(unfitted: Model, recipe: Recipe, p: int, T: int, forward: HeldOut | None) -> Model:
+def on_all_rows(
+    unfitted: TablePipeline, recipe: Recipe, p: int, T: int, forward: HeldOut | None
+) -> TablePipeline:
     """With order, its intervals and probabilities come from the ``forward`` predictions."""
     source, spans = recipe.source, recipe.spans(T)[: 2 if recipe.source.test_size else 1]
     frames, targets = zip(*(_rows(recipe, *span, p) for span in spans), strict=True)
@@ -93,7 +97,7 @@ def on_all_rows(unfitted: Model, recipe: Recipe, p: int, T: int, forward: HeldOu
     if source.dependence == "groups":  # in a test file, each row is a group of its own
         known = [some for span in spans if (some := source.labels(*span, recipe.seed)) is not None]
         groups = np.concatenate([*known, -1 - np.arange(len(y) - sum(map(len, known)))])
-    model: Model = _with_encoder(unfitted, recipe)._fit_groups(X, y, groups)
+    model: TablePipeline = _with_encoder(unfitted, recipe)._fit_groups(X, y, groups)
     if source.dependence == "order" and forward is not None:
         if source.test_size:
             latest = on_the_test_set(unfitted, recipe, p, T)

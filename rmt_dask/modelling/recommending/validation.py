@@ -133,7 +133,7 @@ def _held_out(recipe: Recipe, labels: Array, count: int) -> list[Fold]:
     return folds
 
 
-def choices(recipe: Recipe, p: int, T: int, max_loo: int) -> list[Validation]:
+def ways_to_validate(recipe: Recipe, p: int, T: int, max_loo: int) -> list[Validation]:
     """The ways to validate on T samples, the best first. The last one assumes nothing."""
     dependence = recipe.source.dependence
     recipe, copies = _regrouped(recipe, first := _first_copies(recipe, p, T))

@@ -17,7 +17,7 @@ _USUAL_ROWS, _USUAL_ENTRIES = 5000, 2**21  # of the kept X, unless more are aske
 _LEAST_GROUPS = 30  # that are kept however large they are, since each is one observation
 
 
-class Witnesses(NamedTuple):
+class KeptSamples(NamedTuple):
     """One entry for each distinct sample, or for each sample of a group."""
 
     X: Array
@@ -28,32 +28,32 @@ class Witnesses(NamedTuple):
     is_grouped: Array
 
     @classmethod
-    def of(cls, X: Array, Y: Array, weights: Array, groups: Array | None) -> "Witnesses":
+    def of(cls, X: Array, Y: Array, weights: Array, groups: Array | None) -> "KeptSamples":
         is_grouped = np.full(len(X), groups is not None)
         keys = dependence.row_hashes(X, Y) if groups is None else pd.util.hash_array(groups + 1)
         return cls(X, Y, weights, np.ones(len(X)), keys, is_grouped)
 
-    def _take(self, rows: Array) -> "Witnesses":
-        return Witnesses(*(values[rows] for values in self))
+    def take(self, rows: Array | slice) -> "KeptSamples":
+        return KeptSamples(*(values[rows] for values in self))
 
-    def joined(self, other: "Witnesses") -> "Witnesses":
-        return Witnesses(*map(np.concatenate, zip(self, other, strict=True)))
+    def joined(self, other: "KeptSamples") -> "KeptSamples":
+        return KeptSamples(*map(np.concatenate, zip(self, other, strict=True)))
 
-    def distinct(self) -> tuple["Witnesses", Array]:
+    def distinct(self) -> tuple["KeptSamples", Array]:
         """With the copies of a row as one, in the order of their keys. And where each row went."""
         order = np.argsort(self.keys, kind="stable")
         is_new = np.r_[True, np.diff(self.keys[order]) != 0] | self.is_grouped[order]
         places = np.empty(len(order), int)
         places[order] = np.cumsum(is_new) - 1
         totals = {k: np.bincount(places, getattr(self, k)) for k in ("weights", "rows")}
-        return self._take(order[is_new])._replace(**totals), places
+        return self.take(order[is_new])._replace(**totals), places
 
-    def thinned(self, least: int) -> "Witnesses":
+    def thinned(self, least: int) -> "KeptSamples":
         """At least so many distinct samples, if there are that many."""
         merged = self.distinct()[0]
         count = max(min(_USUAL_ROWS, _USUAL_ENTRIES // self.X.shape[1]), least)
         last = max(merged.keys[:count][-1], np.unique(merged.keys)[:_LEAST_GROUPS][-1])
-        return merged._take(np.flatnonzero(merged.keys <= last))
+        return merged.take(np.flatnonzero(merged.keys <= last))
 
     def to_leave_out(self) -> LeftOutRows:
         """By group, or else by equal inputs. Inputs that recur go one row at a time."""

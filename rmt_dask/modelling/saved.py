@@ -13,17 +13,17 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from ... import checks
-from ..._version import __version__
-from ...datasets.preprocessing import Transform
-from ...datasets.tables.encoding import Column, Encoding
-from ...linalg.arrays import Array
-from .classifier import RandomFeatureClassifier
-from .features import RandomFeatureRegressor
-from .intervals import Calibration
+from .. import checks
+from .._version import __version__
+from ..datasets.preprocessing import Transform
+from ..datasets.tables.encoding import Column, Encoding
+from ..linalg.arrays import Array
+from .estimators.classifier import RandomFeatureClassifier
+from .estimators.features import RandomFeatureRegressor
+from .estimators.intervals import Calibration
+from .estimators.tables import Quantiles, TableEncoder, TablePipeline
+from .estimators.transformers import Preprocessor, RandomFeatures
 from .saved_checks import checked_arrays, checked_description
-from .tables import Model, Quantiles, TableEncoder
-from .transformers import Preprocessor, RandomFeatures
 
 FORMAT, FORMAT_VERSION = "rmt-dask model", 2
 _DESCRIPTION, _ARRAYS = "model.json", "arrays.npz"
@@ -178,6 +178,7 @@ def _network(described: dict[str, Any], arrays: dict[str, Array], p: int) -> Any
         raise ValueError("its settings do not give the network that was trained")
     network.coef_, network.intercept_ = arrays["coefficients"], arrays["intercept"][()]
     network.gamma_, network._calibration = settings["gamma"], Calibration()
+    network._seen = None  # A saved model holds no samples.
     if classes is not None:
         network.classes_, network._calibration.slopes = np.array(classes), arrays["slopes"]
     else:
@@ -191,7 +192,7 @@ def _network(described: dict[str, Any], arrays: dict[str, Array], p: int) -> Any
 
 def _restored(
     described: dict[str, Any], columns: tuple[Column, ...] | None, arrays: dict[str, Array]
-) -> Model:
+) -> TablePipeline:
     steps, width = list[tuple[str, Any]](), len(arrays["mean"])
     if columns is not None:
         encoder = TableEncoder({c.name: c.date_format for c in columns if c.date_format} or None)
@@ -207,7 +208,7 @@ def _restored(
     )
     preprocessor.n_features_in_ = width
     network = _network(described, arrays, width if projection is None else projection.shape[1])
-    model = Model([*steps, ("preprocess", preprocessor), ("model", network)])
+    model = TablePipeline([*steps, ("preprocess", preprocessor), ("model", network)])
     if (inputs := described["inputs"]) is not None:
         model[0].feature_names_in_, model[0].n_features_in_ = np.array(inputs, object), len(inputs)
     for _, step in model.steps[:-1]:  # the later ones know no names, whatever the global setting

@@ -38,7 +38,7 @@ def _about(count: float) -> int:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Outlook:
+class TableForecast:
     """``best`` has the least RMSE over T, with its band, its network and a narrower one."""
 
     best: xr.Dataset
@@ -161,7 +161,7 @@ def _best(ds: xr.Dataset, tolerance: float) -> xr.Dataset:
     return xr.Dataset({name: ("T", x.values) for name, x in found.items()}, {"T": ds["T"].values})
 
 
-def outlook(
+def forecast_table(
     data: Data,
     *,
     sigma: Sequence[str],
@@ -171,7 +171,7 @@ def outlook(
     goal: float | None,
     client: Client | None,
     progress: bool,
-) -> Outlook:
+) -> TableForecast:
     """For all the training rows of a table. Copies of a row are left out together."""
     recipe, tolerance = recipe_of(data), checks.real("tolerance", tolerance, 0)
     goal = None if goal is None else checks.real("goal", goal, 0, strict=True)
@@ -217,4 +217,6 @@ def outlook(
         )
     if best.narrow_n[-1] == ds.n[-1]:
         notes.append("The best width is the widest that was tried. For wider ones, raise --max-n.")
-    return Outlook(best=best, rows=rows, pilot=size, tolerance=tolerance, goal=goal, notes=notes)
+    return TableForecast(
+        best=best, rows=rows, pilot=size, tolerance=tolerance, goal=goal, notes=notes
+    )

@@ -12,9 +12,9 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ...datasets.tables.encoding import CYCLES, Column, Encoding
-from ...linalg.arrays import Array
-from ...readouts.held_out import KNOTS
+from ..datasets.tables.encoding import CYCLES, Column, Encoding
+from ..linalg.arrays import Array
+from ..readouts.held_out import KNOTS
 
 Shape = tuple[int, ...]
 # save_model does not compress. Somebody else may have, and real numbers then shrink only a little.
@@ -30,7 +30,7 @@ class _About(BaseModel):
     decimal: str | None = None
 
 
-class _Preprocess(BaseModel):
+class _PreprocessorSettings(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     preprocess: Literal["standardize", "center", "none"]
@@ -39,7 +39,7 @@ class _Preprocess(BaseModel):
     keep_indicators: bool = False
 
 
-class _Network(BaseModel):
+class _NetworkSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
     sigma: str
@@ -51,7 +51,7 @@ class _Network(BaseModel):
     center_targets: bool
 
 
-class Description(BaseModel):
+class ModelDescription(BaseModel):
     """The content of ``model.json``."""
 
     model_config = ConfigDict(allow_inf_nan=False)
@@ -59,15 +59,15 @@ class Description(BaseModel):
     about: _About
     inputs: list[str] | None
     columns: tuple[Column, ...] | None
-    preprocess: _Preprocess
-    network: _Network
+    preprocess: _PreprocessorSettings
+    network: _NetworkSettings
     classes: list[str | bool | int | float] | None
 
 
-def checked_description(content: Any) -> Description:
+def checked_description(content: Any) -> ModelDescription:
     """Validate the parsed ``model.json``, as far as that takes no array."""
     try:
-        description = Description.model_validate(content)
+        description = ModelDescription.model_validate(content)
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(map(str, first["loc"]))
@@ -106,7 +106,9 @@ def _stored_shapes(archive: zipfile.ZipFile, file_size: int) -> dict[str, Shape]
     return shapes
 
 
-def _expected_shapes(description: Description, stored: Mapping[str, Shape]) -> dict[str, Shape]:
+def _expected_shapes(
+    description: ModelDescription, stored: Mapping[str, Shape]
+) -> dict[str, Shape]:
     """The arrays that the description calls for. A length that it leaves open is the stored one."""
 
     def length(name: str) -> int:
@@ -143,7 +145,7 @@ def _check_values(arrays: Mapping[str, Array]) -> None:
         raise ValueError("its held-out residuals count for nothing")
 
 
-def checked_arrays(path: Path, description: Description) -> dict[str, Array]:
+def checked_arrays(path: Path, description: ModelDescription) -> dict[str, Array]:
     """Read ``arrays.npz``, if it holds just the arrays that the description calls for."""
     with zipfile.ZipFile(path) as archive:
         stored = _stored_shapes(archive, path.stat().st_size)

@@ -1,7 +1,7 @@
 """What ``recommend`` gives: a model, its errors, and the ways to show and to fit it."""
 
 import math
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import xarray as xr
@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from ..datasets.data import Data, recipe_of
-from ..readouts.held_out import HeldOut
-from .recommending import plot, training
-from .recommending.scores import scores
-from .recommending.search import trusted_errors
+from ...datasets.data import Data, recipe_of
+from ...readouts.held_out import HeldOut
+from . import plot, training
+from .scores import scores
+from .search import trusted_errors
 
 NO_SKILL = "No network beats the constant predictor by more than chance."
 _TITLES = {
@@ -123,24 +123,19 @@ class Recommendation:
     constant_error: float
     method: str
     surface: xr.Dataset
-    _pipeline: Any = field(compare=False)
+    _pipeline: Any
     _: KW_ONLY
-    transform: str = "none"
-    error_stderr: float = math.nan
-    metrics: dict[str, float] = field(default_factory=dict)
-    metrics_stderr: dict[str, float] = field(default_factory=dict)
-    simulated_error: float = math.nan
-    linear_error: float = math.nan
-    linear_metrics: dict[str, float] = field(default_factory=dict)
-    linear_metrics_stderr: dict[str, float] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
-    _held_out: HeldOut | None = None
-    _dependent: int = 0
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle of release 0.1 has no metrics."""
-        names = "metrics", "metrics_stderr", "linear_metrics", "linear_metrics_stderr"
-        vars(self).update({name: {} for name in names} | state)
+    transform: str
+    error_stderr: float
+    metrics: dict[str, float]
+    metrics_stderr: dict[str, float]
+    simulated_error: float
+    linear_error: float
+    linear_metrics: dict[str, float]
+    linear_metrics_stderr: dict[str, float]
+    notes: tuple[str, ...]
+    _held_out: HeldOut | None
+    _dependent: int
 
     @property
     def beats_constant(self) -> bool:
