@@ -19,7 +19,7 @@ ELSEWHERE = "gallery", "start-cluster"  # which have tests of their own
 SLOW = "plots", "start-paper", "start-table", "clusters", "family"
 
 
-@pytest.mark.filterwarnings("default:The theory is in doubt")
+@pytest.mark.filterwarnings("default::rmt_dask.cautions.DoubtWarning")
 @pytest.mark.parametrize(
     "page",
     [

@@ -12,6 +12,7 @@ from distributed import Client
 from matplotlib.ticker import StrMethodFormatter
 
 from .. import checks
+from ..cautions import DoubtWarning
 from ..datasets.data import Data, recipe_of
 from ..results.plots import colours, learning, lines
 from ..results.plots.panels import Options, Panels
@@ -23,23 +24,41 @@ MULTIPLES = (1, 2, 4, 8, 16)
 _SIZES_IN_AN_OCTAVE = 8
 _OCTAVES_BEFORE = 2  # of the data's own size, at which the curve starts
 _SOUND_PILOT = 1000  # from which the band holds as often as it says. See the benchmark.
+_FAR_BETTER = 0.75  # share of the best RMSE, below which a doubtful network is worth a note
 _RIDGES = np.logspace(-7, 4, 45)
 _ENDS = {"rmse": "test_mse_forecast", "lower": "test_mse_lower", "upper": "test_mse_upper"}
 
 
 def _number(value: Any) -> str:
-    """With four digits, or else as a whole number that is easy to read."""
+    """Format a value with four digits, or as a whole number if that is easier to read."""
     return f"{value:,.0f}" if 1e4 <= value < 1e15 else f"{value:.4g}"
 
 
 def _about(count: float) -> int:
-    """To two digits, which is more than a forecast knows."""
+    """Round a count to two digits, which is more than a forecast knows."""
     return int(float(f"{count:.2g}"))
+
+
+def _described(forecast: dict[str, Any]) -> list[str]:
+    """Word the error and the networks of one size, as the cells of a row of the table."""
+    if forecast["rmse"] is None:
+        return ["in doubt", "", "", "", "", ""]
+    return [
+        _number(forecast["rmse"]),
+        f"{_number(forecast['lower'])} to {_number(forecast['upper'])}",
+        forecast["sigma"],
+        str(forecast["n"]),
+        f"{forecast['gamma']:.2g}",
+        f"width {forecast['narrow_n']}, ridge {forecast['narrow_gamma']:.2g}",
+    ]
 
 
 @dataclass(frozen=True, kw_only=True)
 class TableForecast:
-    """``best`` has the least RMSE over T, with its band, its network and a narrower one."""
+    """Reports what ``rmt-dask forecast`` found, as text, as JSON or as a figure.
+
+    For each T, ``best`` has the least RMSE with its band, its network, and a narrower network.
+    """
 
     best: xr.Dataset
     rows: int
@@ -53,7 +72,7 @@ class TableForecast:
         return VALIDATED * self.pilot
 
     def _needed(self, name: str) -> int | None:
-        """The fewest samples within the validated range at which a curve meets the goal."""
+        """Return the fewest samples within the validated range at which a curve meets the goal."""
         curve = self.best[name].sel(T=slice(self.rows, self.validated)).dropna("T")
         met = np.flatnonzero(curve.values <= self.goal)
         if not len(met):
@@ -65,7 +84,7 @@ class TableForecast:
         return min(max(_about(size), self.rows), self.validated)
 
     def reach(self) -> dict[str, Any]:
-        """The samples for the goal by the forecast, and by the two ends of its band."""
+        """Count the samples for the goal, by the forecast and by the two ends of its band."""
         ends = {"least": "lower", "expected": "rmse", "most": "upper"}
         needed = {key: self._needed(name) for key, name in ends.items()}
         return {"rmse": self.goal, **needed, "in_reach": needed["expected"] is not None}
@@ -104,25 +123,17 @@ class TableForecast:
         narrow = f"narrowest within {100 * self.tolerance:.3g}%"
         rows = [["", "rows", "RMSE", "90% band", "activation", "width", "ridge", narrow]]
         for one in self._table():
-            rows.append([f"{one['multiple']}×", f"{one['T']:,}" + "*" * (not one["validated"])])
-            if one["rmse"] is None:
-                rows[-1] += ["in doubt", *[""] * 5]
-                continue
-            rows[-1] += [
-                *(
-                    _number(one["rmse"]),
-                    f"{_number(one['lower'])} to {_number(one['upper'])}",
-                    one["sigma"],
-                ),
-                *(str(one["n"]), f"{one['gamma']:.2g}"),
-                f"width {one['narrow_n']}, ridge {one['narrow_gamma']:.2g}",
-            ]
+            size = f"{one['T']:,}" if one["validated"] else f"{one['T']:,}*"
+            rows.append([f"{one['multiple']}×", size, *_described(one)])
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         said = [f"The best network, forecast from a pilot of {self.pilot:,} rows:"]
         said += ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         if MULTIPLES[-1] * self.rows > self.validated:
             said.append(f"* Past {VALIDATED} times the pilot, and not validated. Raise --pilot.")
-        return "\n".join([*said, *self.notes, *([] if self.goal is None else [self._verdict()])])
+        said += self.notes
+        if self.goal is not None:
+            said.append(self._verdict())
+        return "\n".join(said)
 
     def plot(self) -> Any:
         best, [colour, *_] = self.best, colours.palette()
@@ -145,7 +156,7 @@ class TableForecast:
 
 
 def _best(ds: xr.Dataset, tolerance: float) -> xr.Dataset:
-    """At each T, among the cells that are not in doubt.
+    """Find the best network at each T, among the cells that are not in doubt.
 
     The least of many forecasts is partly luck, and most of all where they are least sure. So cells
     are judged midway between the forecast and the upper end of its band.
@@ -172,7 +183,7 @@ def forecast_table(
     client: Client | None,
     progress: bool,
 ) -> TableForecast:
-    """For all the training rows of a table. Copies of a row are left out together."""
+    """Forecast from the training rows of a table. Copies of a row are left out together."""
     recipe, tolerance = recipe_of(data), checks.real("tolerance", tolerance, 0)
     goal = None if goal is None else checks.real("goal", goal, 0, strict=True)
     rows, p = recipe.size("T", None), recipe.size("p", None)
@@ -201,8 +212,8 @@ def forecast_table(
     sweep = ForecastSweep(
         Data(recipe), sigma, _RIDGES, search.widths(max_n), T=sizes, pilot=size, variables=names
     )
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The theory is in doubt")  # those are passed over
+    with warnings.catch_warnings(action="ignore", category=DoubtWarning):
+        # The cells in doubt are passed over later, so the user need not hear of them.
         ds = sweep.run(client=client, progress=progress).squeeze("p", drop=True)
     best = _best(ds, tolerance)
     if best.rmse.isnull().all():
@@ -210,7 +221,8 @@ def forecast_table(
             "Every forecast is in doubt, mostly because a few rows or groups decide the error. "
             "Use more of them, remove outliers, or predict the logarithm of a skewed target."
         )
-    if (hope := ds.test_mse_forecast.sel(T=rows).min()) < (0.75 * best.rmse.sel(T=rows)) ** 2:
+    hope = ds.test_mse_forecast.sel(T=rows).min()
+    if hope < (_FAR_BETTER * best.rmse.sel(T=rows)) ** 2:
         notes.append(
             f"Networks that are in doubt were passed over. They promise an RMSE of {hope**0.5:.4g} "
             "on these rows, so this forecast may be far too high. 'rmt-dask recommend' tries them."

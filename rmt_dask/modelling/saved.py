@@ -35,19 +35,26 @@ _STEPS = {
 }
 # What JSON, ZIP and NumPy raise on bytes that they cannot read.
 _DAMAGE = (
-    *(ValueError, LookupError, TypeError, RuntimeError, EOFError, FileNotFoundError),
-    *(zipfile.BadZipFile, zlib.error),
+    ValueError,
+    LookupError,
+    TypeError,
+    RuntimeError,
+    EOFError,
+    FileNotFoundError,
+    zipfile.BadZipFile,
+    zlib.error,
 )
 Place = str | os.PathLike[str]
 
 
 def _probe(features: RandomFeatures) -> Array:
-    """The features of one fixed sample. They show that the seed still draws the same network."""
+    """Compute one fixed sample's features, to show that the seed still draws the same network."""
     p = features.n_features_in_
     return np.asarray(features._features(np.cos(np.arange(p))[None] / np.sqrt(p))[0])
 
 
 def _checked_steps(model: Any) -> dict[str, Any]:
+    """Return the model's steps by name, or refuse a model that the format cannot hold."""
     steps = dict(model.steps) if isinstance(model, Pipeline) else {}
     is_ours = list(steps) == [k for k, kind in _STEPS.items() if isinstance(steps.get(k), kind)]
     if not is_ours or not {"preprocess", "model"} <= steps.keys():
@@ -70,6 +77,7 @@ def check_preprocess(preprocess: str) -> None:
 
 
 def _contents(model: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return what goes into ``model.json``, and what goes into ``arrays.npz``."""
     steps = _checked_steps(model)
     network, preprocessor, first = steps["model"], steps["preprocess"], model[0]
     described = {
@@ -112,7 +120,7 @@ def _contents(model: Any) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def check_free(path: Path, overwrite: bool) -> None:
-    """Nothing but a model is ever replaced."""
+    """Refuse a path that cannot be written, or that holds anything but a model to replace."""
     if not path.parent.is_dir():
         raise FileNotFoundError(f"{path} cannot be written. Name it in a folder that exists.")
     if not path.exists():
@@ -156,7 +164,8 @@ def save_model(model: Pipeline, path: Place, *, overwrite: bool = False) -> None
     except TypeError as error:
         raise ValueError(f"Class labels must be text, numbers or booleans: {error}.") from None
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        (new := Path(folder, "new")).mkdir()
+        new = Path(folder, "new")
+        new.mkdir()
         (new / _DESCRIPTION).write_text(text + "\n", "utf-8")
         np.savez(new / _ARRAYS, **arrays)
         old = Path(folder, "old")
@@ -170,6 +179,7 @@ def save_model(model: Pipeline, path: Place, *, overwrite: bool = False) -> None
 
 
 def _network(described: dict[str, Any], arrays: dict[str, Array], p: int) -> Any:
+    """Draw the saved network again, and give it its readout and its calibration."""
     settings, classes = described["network"], described["classes"]
     network = (RandomFeatureRegressor if classes is None else RandomFeatureClassifier)(**settings)
     features = RandomFeatures(**{k: settings[k] for k in ("sigma", "n", "seed", "weights")})
@@ -193,6 +203,7 @@ def _network(described: dict[str, Any], arrays: dict[str, Array], p: int) -> Any
 def _restored(
     described: dict[str, Any], columns: tuple[Column, ...] | None, arrays: dict[str, Array]
 ) -> TablePipeline:
+    """Build the fitted pipeline from a checked description and its arrays."""
     steps, width = list[tuple[str, Any]](), len(arrays["mean"])
     if columns is not None:
         encoder = TableEncoder({c.name: c.date_format for c in columns if c.date_format} or None)

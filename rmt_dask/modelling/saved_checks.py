@@ -23,7 +23,7 @@ _ALWAYS_UNPACKED = 2**24  # bytes
 
 
 class _About(BaseModel):
-    """The keys that ``predict`` relies on. Any others are the user's."""
+    """Declares the keys of ``about`` that ``predict`` relies on. Any others are the user's."""
 
     targets: list[str] = []
     numbered_columns: int = Field(0, ge=0, strict=True)
@@ -52,7 +52,7 @@ class _NetworkSettings(BaseModel):
 
 
 class ModelDescription(BaseModel):
-    """The content of ``model.json``."""
+    """Declares the content of ``model.json``."""
 
     model_config = ConfigDict(allow_inf_nan=False)
 
@@ -109,7 +109,7 @@ def _stored_shapes(archive: zipfile.ZipFile, file_size: int) -> dict[str, Shape]
 def _expected_shapes(
     description: ModelDescription, stored: Mapping[str, Shape]
 ) -> dict[str, Shape]:
-    """The arrays that the description calls for. A length that it leaves open is the stored one."""
+    """List the arrays that the description calls for. A length left open is the stored one."""
 
     def length(name: str) -> int:
         return max(stored[name][0], 1) if stored.get(name) else 1

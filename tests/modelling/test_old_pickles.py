@@ -2,7 +2,6 @@
 
 import pickle
 import pkgutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.pipeline import make_pipeline
 
 import rmt_dask as rmt
 from rmt_dask.modelling.old_pickles import TODAYS_NAMES
@@ -42,8 +42,11 @@ def test_an_old_recommendation_prints_and_makes_its_model(release):
     assert choice.to_dict()["transform"] == "none"
     assert bool(choice.metrics) == (release == "0.2")
     X, y = old["X"], old["y"]
-    today = rmt.recommend(rmt.datasets.from_arrays(X, y), "relu", gamma=choice.gamma, n=8)
-    assert_allclose(*(one.estimator().fit(X, y).predict(X) for one in (choice, today)))
+    network = rmt.RandomFeatureRegressor(
+        "relu", 8, choice.gamma, fit_intercept=False, center_targets=True
+    )
+    expected = make_pipeline(rmt.Preprocessor(), network).fit(X, y).predict(X)
+    assert_allclose(choice.estimator().fit(X, y).predict(X), expected)
 
 
 def test_a_model_of_the_first_release_says_why_it_has_no_intervals():
@@ -69,11 +72,7 @@ def test_what_does_not_carry_over_is_named(tmp_path):
 
 
 def test_importing_the_package_installs_no_import_hook():
-    """The dependencies come first, since some of them install hooks of their own."""
-    code = (
-        "import sys, xarray; before = list(sys.meta_path); "
-        "import rmt_dask; assert sys.meta_path == before"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)
+    """Some dependencies install hooks of their own, so each hook is judged by who defines it."""
     rmt.load_pickle(DATA / "release-0.1" / "pickles.pkl")
+    assert all(hasattr(rmt, name) for name in rmt.__all__)  # which imports all their modules
     assert not [hook for hook in sys.meta_path if hook.__module__.startswith("rmt_dask")]

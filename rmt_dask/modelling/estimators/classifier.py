@@ -98,7 +98,9 @@ class RandomFeatureClassifier(ClassifierMixin, RandomFeatureRidge):
         loss: str = "squared",
     ) -> None:
         super().__init__(
-            *(sigma, n, gamma),
+            sigma,
+            n,
+            gamma,
             seed=seed,
             weights=weights,
             fit_intercept=fit_intercept,
@@ -109,7 +111,7 @@ class RandomFeatureClassifier(ClassifierMixin, RandomFeatureRidge):
         self.loss = loss
 
     def _class_weights(self, samples: WeightedSamples) -> Array:
-        """Of each sample."""
+        """Return the factor by which ``class_weight`` multiplies each sample's weight."""
         given, labels = self.class_weight or {}, self.classes_.tolist()
         codes = np.searchsorted(self.classes_, samples.y)
         if given == "balanced":
@@ -143,17 +145,20 @@ class RandomFeatureClassifier(ClassifierMixin, RandomFeatureRidge):
                 )
             self.classes_: Array = known
             samples = samples.only(samples.weights > 0)
-            if not (factors := self._class_weights(samples)).any():
+            factors = self._class_weights(samples)
+            if not factors.any():
                 raise ValueError("class_weight is zero for all these samples. Raise some.")
             samples, factors = samples.only(factors > 0), factors[factors > 0]
             Y = encode(np.searchsorted(known, samples.y), len(known))
-            if loss := LOSSES.get(checks.choice("loss", self.loss, ["squared", *LOSSES])):
+            loss = LOSSES.get(checks.choice("loss", self.loss, ["squared", *LOSSES]))
+            if loss is not None:
                 self._learn_margins(loss, samples._replace(weights=samples.weights * factors), Y)
             else:
                 self._learn(samples, Y, samples.weights * factors, first)
         return self
 
     def _learn_margins(self, loss: Loss, samples: WeightedSamples, Y: Array) -> None:
+        """Draw a network, and fit its readout with a loss other than the squared one."""
         gamma = None if self.gamma == "auto" else checks.real("gamma", self.gamma, 0, strict=True)
         self._draw(samples.X)
         F, intercept = self.features_._features(samples.X), bool(self.fit_intercept)

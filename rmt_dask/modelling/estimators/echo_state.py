@@ -23,17 +23,21 @@ _PENALTIES = np.logspace(-20, 1, 64)  # as shares of the states' sum of squares
 
 
 def _as_columns(u: Any) -> Any:
+    """Turn a single series of inputs into a matrix of one column."""
     if isinstance(u, pd.Series):  # its labels must still pair it with y
         return u.to_frame(0)
     return np.asarray(u)[:, None] if np.ndim(u) == 1 else u
 
 
 def _readouts(root: Array, n: int, penalties: Array, *, intercept: bool) -> Array:
-    """(1 + n, penalties, d), intercept first, from the triangular root of [1, F, Y]."""
+    """Solve for each penalty, from the triangular root of the Gram matrix of [1, F, Y].
+
+    The result has the shape (1 + n, penalties, outputs), with the intercept first.
+    """
     rows = root[1:] if intercept else root  # the rows below the first are those of centred columns
     beta = ridge.solve_svd(rows[:, 1 : n + 1], rows[:, n + 1 :], penalties)
     offset = (root[0, n + 1 :] - predict(root[:1, 1 : n + 1], beta)) / root[0, 0]
-    return np.concatenate([offset * intercept, beta])
+    return np.concatenate([offset if intercept else np.zeros_like(offset), beta])
 
 
 class EchoStateRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -121,11 +125,12 @@ class EchoStateRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.random_state = random_state
 
     def _strips(self, X: Array, state: Array | None) -> Iterator[Array]:
+        """Yield the states that follow ``state``, or rest, some steps at a time."""
         weights = ReservoirWeights(self.recurrent_weights_, self.input_weights_, self.biases_)
         return self._reservoir.states(weights, X, state)
 
     def _root(self, X: Array, Y: Array) -> Array:
-        """Of [1, F, Y] for the next steps, after which ``state_`` is theirs."""
+        """Advance ``state_`` by these steps, and return a Gram root of their [1, F, Y]."""
 
         def blocks() -> Iterator[Array]:
             done = 0
@@ -137,6 +142,7 @@ class EchoStateRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return ROOT.of(blocks())
 
     def _learn(self, X: Array, Y: Array, gamma: float | None) -> Array:
+        """Return the readout for these steps. Without a ``gamma``, the latest steps choose one."""
         n, intercept = len(self.state_), bool(self.fit_intercept)
         cut = len(X) - math.ceil(_VALIDATED * len(X))
         past, latest = self._root(X[:cut], Y[:cut]), self._root(X[cut:], Y[cut:])
@@ -169,12 +175,9 @@ class EchoStateRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
                 self, _as_columns(X), y, None, None, y_numeric=True, multi_output=True
             )
             gamma = None if self.gamma == "auto" else checks.real("gamma", self.gamma, 0)
-            washout = (
-                min(_USUAL_WASHOUT, len(X) // _WASHOUT_SHARE)
-                if self.washout is None
-                else self.washout
-            )
-            if (washout := checks.whole("washout", washout, 0)) + 3 > len(X):
+            usual = min(_USUAL_WASHOUT, len(X) // _WASHOUT_SHARE)
+            washout = checks.whole("washout", usual if self.washout is None else self.washout, 0)
+            if washout + 3 > len(X):
                 raise ValueError(
                     f"washout={washout} leaves under 3 of the {len(X)} samples. Lower it."
                 )

@@ -16,7 +16,7 @@ from .transformers import RandomFeatures
 
 
 class RandomFeatureRidge(BaseEstimator):
-    """What the regressor and the classifier share."""
+    """Holds the parameters and the ridge fit that the regressor and the classifier share."""
 
     features_: RandomFeatures
     _seen: readout.TrainingSummary | None  # which partial_fit adds to
@@ -66,6 +66,7 @@ class RandomFeatureRidge(BaseEstimator):
         self.gamma_, self._calibration = found.gamma, Calibration(found.held_out)
 
     def _outputs(self, X: Any) -> Array:
+        """Compute the readout's outputs, a block of rows at a time."""
         X = inputs.seen_input(self, X)
         blocks = (self.features_._features(X[s]) for s in spans(0, len(X), readout.ROWS))
         return np.asarray(np.concatenate([F @ self.coef_.T for F in blocks]) + self.intercept_)

@@ -1,4 +1,4 @@
-"""The estimators' arguments, which pass a data set's door and then scikit-learn's checks."""
+"""Checking the estimators' arguments, first as a data set does and then as scikit-learn does."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +16,7 @@ from ...linalg.arrays import Array
 
 
 class WeightedSamples(NamedTuple):
-    """Samples with their weights. ``groups`` are numbered from 0."""
+    """Holds checked samples with their weights, and their groups numbered from 0."""
 
     X: Array
     y: Array
@@ -31,7 +31,7 @@ class WeightedSamples(NamedTuple):
 
 
 def _opened(X: Any) -> Opened:
-    """scikit-learn has its own words for what is sparse, or not even a sequence."""
+    """Open any container. What is sparse or no sequence is left for scikit-learn to refuse."""
     if sparse.issparse(X) or np.isscalar(X) or X is None:
         return Opened(X)
     found = containers.opened("X", X)
@@ -42,17 +42,18 @@ def _opened(X: Any) -> Opened:
 
 
 def new_input(estimator: Any, X: Any, **options: Any) -> Array:
-    """X as float64, for a fit without targets."""
+    """Return X as float64, and record its columns, for a fit without targets."""
     return np.asarray(validate_data(estimator, _opened(X).values, dtype=np.float64, **options))
 
 
 def seen_input(estimator: Any, X: Any) -> Array:
-    """X as float64, checked against what the estimator was fitted on."""
+    """Return X as float64, after checking it against what the estimator was fitted on."""
     check_is_fitted(estimator)
     return new_input(estimator, X, reset=False)
 
 
 def _per_row(name: str, values: Any, X: Opened, rows: int) -> Array:
+    """Check that an argument has one value for each row of X, and return the values."""
     found = containers.plain(containers.paired(name, values, "X", X).values)
     if found.shape != (rows,) or pd.isna(found).any():
         raise ValueError(
@@ -65,13 +66,13 @@ def _per_row(name: str, values: Any, X: Opened, rows: int) -> Array:
 def all_samples(
     estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any
 ) -> WeightedSamples:
-    """Checked samples, paired by their row labels. ``options`` are ``validate_data``'s."""
+    """Check the samples, and pair them by their row labels. ``validate_data`` gets ``options``."""
     inputs = _opened(X)
     if y is not None and not sparse.issparse(y):
         y = containers.paired("y", y, "X", inputs).values
         y = containers.plain(y) if not isinstance(y, np.ndarray) or y.dtype != object else y
-        if y.dtype == object and (missing := pd.isna(y)).any():
-            raise ValueError(f"y has a missing value (NaN) at row {np.argwhere(missing)[0, 0]}.")
+        if y.dtype == object and pd.isna(y).any():
+            raise ValueError(f"y has a missing value (NaN) at row {np.argwhere(pd.isna(y))[0, 0]}.")
     X, y = validate_data(estimator, inputs.values, y, dtype=np.float64, **options)
     weights = np.ones(len(X))
     if np.isscalar(sample_weight):
@@ -90,13 +91,13 @@ def all_samples(
 def with_positive_weight(
     estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any
 ) -> WeightedSamples:
-    """Those of ``all_samples`` that have a positive weight."""
+    """Check the samples as ``all_samples`` does, and drop those whose weight is zero."""
     samples = all_samples(estimator, X, y, sample_weight, groups, **options)
     return samples.only(samples.weights > 0)
 
 
 def seed_of(estimator: Any) -> int:
-    """``random_state`` overrides ``seed``. Ensembles set it, so that their members differ."""
+    """Return the network's seed. Ensembles set ``random_state``, so that takes precedence."""
     state = estimator.random_state
     if state is None:
         return checks.whole("seed", estimator.seed, 0)
@@ -109,7 +110,7 @@ def seed_of(estimator: Any) -> int:
 
 @contextmanager
 def all_or_nothing(estimator: Any) -> Iterator[None]:
-    """A fit that is refused leaves the estimator as it was: unfitted, or with its last model."""
+    """Restore the estimator if its fit is refused, so that it stays unfitted or keeps its model."""
     before = dict(vars(estimator))
     try:
         yield

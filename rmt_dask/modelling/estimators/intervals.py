@@ -13,7 +13,11 @@ from ...readouts.held_out import HeldOut
 
 
 class Calibration:
-    """Found when it is first needed, so that fits in a search or in batches do not pay for it."""
+    """Turns held-out predictions into intervals and probabilities.
+
+    The predictions are made when first needed, so that fits in a search or in batches do not pay
+    for them.
+    """
 
     def __init__(self, source: Callable[[], HeldOut | None] | HeldOut | None = None) -> None:
         self._source = source
@@ -30,7 +34,7 @@ class Calibration:
 
     @cached_property
     def misses(self) -> tuple[Array, Array, int]:
-        """The absolute residuals, their weights, and for how many independent ones they count."""
+        """Return the absolute residuals, their weights, and their effective number."""
         held = self.held
         return np.abs(held.Y - held.outputs), held.weights, held_out.effective_count(held)
 

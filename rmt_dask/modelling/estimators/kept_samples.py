@@ -18,7 +18,7 @@ _LEAST_GROUPS = 30  # that are kept however large they are, since each is one ob
 
 
 class KeptSamples(NamedTuple):
-    """One entry for each distinct sample, or for each sample of a group."""
+    """Has one entry for each distinct sample, or for each sample of a group."""
 
     X: Array
     Y: Array
@@ -29,6 +29,7 @@ class KeptSamples(NamedTuple):
 
     @classmethod
     def of(cls, X: Array, Y: Array, weights: Array, groups: Array | None) -> "KeptSamples":
+        """Make an entry for every row, without merging copies."""
         is_grouped = np.full(len(X), groups is not None)
         keys = dependence.row_hashes(X, Y) if groups is None else pd.util.hash_array(groups + 1)
         return cls(X, Y, weights, np.ones(len(X)), keys, is_grouped)
@@ -40,7 +41,7 @@ class KeptSamples(NamedTuple):
         return KeptSamples(*map(np.concatenate, zip(self, other, strict=True)))
 
     def distinct(self) -> tuple["KeptSamples", Array]:
-        """With the copies of a row as one, in the order of their keys. And where each row went."""
+        """Merge the copies of each row, and sort by key. Also return each row's new position."""
         order = np.argsort(self.keys, kind="stable")
         is_new = np.r_[True, np.diff(self.keys[order]) != 0] | self.is_grouped[order]
         places = np.empty(len(order), int)
@@ -49,14 +50,17 @@ class KeptSamples(NamedTuple):
         return self.take(order[is_new])._replace(**totals), places
 
     def thinned(self, least: int) -> "KeptSamples":
-        """At least so many distinct samples, if there are that many."""
+        """Keep the samples with the least keys: at least ``least``, if there are that many."""
         merged = self.distinct()[0]
         count = max(min(_USUAL_ROWS, _USUAL_ENTRIES // self.X.shape[1]), least)
         last = max(merged.keys[:count][-1], np.unique(merged.keys)[:_LEAST_GROUPS][-1])
         return merged.take(np.flatnonzero(merged.keys <= last))
 
     def to_leave_out(self) -> LeftOutRows:
-        """By group, or else by equal inputs. Inputs that recur go one row at a time."""
+        """Say which rows are left out together: a group, or else rows with equal inputs.
+
+        Inputs that are expected to recur in new data are left out one row at a time.
+        """
         if self.is_grouped.any():
             units = np.unique(self.keys, return_inverse=True)[1]
             return LeftOutRows(self.Y, self.weights, units, np.ones(len(units)))
@@ -65,6 +69,6 @@ class KeptSamples(NamedTuple):
         return LeftOutRows(self.Y, self.weights, units, np.where(recurs, 1 / self.rows, 1))
 
     def independent_share(self) -> float:
-        """Of the rows."""
+        """Return the share of the rows that count as independent observations."""
         rows = self.to_leave_out()
         return float(np.sum(1 / rows.share / np.bincount(rows.units)[rows.units]) / self.rows.sum())

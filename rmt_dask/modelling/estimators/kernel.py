@@ -1,5 +1,6 @@
 """Kernel ridge regression as an estimator."""
 
+import math
 from functools import partial
 from typing import Any, Self
 
@@ -19,6 +20,9 @@ from .inputs import WeightedSamples
 from .intervals import Calibration, IntervalMixin
 from .kept_samples import KeptSamples
 
+_ROWS_FOR_SCALE = 256  # whose kernel values set the scale of the ridges to try
+_PREDICTED_ROWS = 2048  # at a time
+
 
 def _left_out(
     kernel: Covariance,
@@ -29,6 +33,7 @@ def _left_out(
     *,
     centred: bool,
 ) -> HeldOut | None:
+    """Predict each unit of rows from the others, or return None if there are too few units."""
     if rows.units.max() < (affine.basis.shape[1] if affine else 1):
         return None
     K = kernel.matrix(X)
@@ -121,13 +126,17 @@ class KernelRidgeRegressor(MultiOutputMixin, RegressorMixin, IntervalMixin, Base
         rows = distinct.to_leave_out()
         if auto:
             spread = distinct.X if len(distinct.X) < len(X) or weights.max() != 1 else X
-            largest = np.abs(kernel.matrix(spread[:: -(-len(spread) // 256)])).max() or 1
+            stride = math.ceil(len(spread) / _ROWS_FOR_SCALE)
+            largest = np.abs(kernel.matrix(spread[::stride])).max() or 1
             ridges = largest * weights.sum() * np.logspace(-16, 1, 103)
         else:
             ridges = np.array([checks.real("ridge", self.ridge, 0)])
         is_plain = (weights == 1).all()
         fit = KernelFit(
-            *(kernel, X, Y, ridges),
+            kernel,
+            X,
+            Y,
+            ridges,
             spectral=auto,
             intercept=self.fit_intercept,
             weights=None if is_plain else weights,
@@ -165,6 +174,7 @@ class KernelRidgeRegressor(MultiOutputMixin, RegressorMixin, IntervalMixin, Base
         """
         X = inputs.seen_input(self, X)
         parts = [
-            self._kernel.matrix(X[s], self.X_fit_) @ self._duals for s in spans(0, len(X), 2048)
+            self._kernel.matrix(X[s], self.X_fit_) @ self._duals
+            for s in spans(0, len(X), _PREDICTED_ROWS)
         ]
         return np.asarray(np.concatenate(parts) + self._affine_part(X))

@@ -25,7 +25,7 @@ def _fit(
 
 
 def _chosen(loss: Loss, Z: Array, y: Array, samples: WeightedSamples, intercept: bool) -> float:
-    """The γ with the least cross-validated loss. A group, or the copies of a row, stay together."""
+    """Return the γ with the least cross-validated loss. Groups and copies stay in one fold."""
     weights = samples.weights
     units = dependence.find_copies(samples.X, y)[0] if samples.groups is None else samples.groups
     units = np.unique(units, return_inverse=True)[1]
@@ -59,8 +59,8 @@ def solve(
     *,
     intercept: bool,
 ) -> tuple[Array, Array, float]:
-    """The (n, d) coefficients, the intercepts and γ."""
-    means = np.average(F, axis=0, weights=samples.weights) * intercept
+    """Return the (n, d) coefficients, the intercepts and γ, which is chosen if it is None."""
+    means = np.average(F, axis=0, weights=samples.weights) if intercept else np.zeros(F.shape[1])
     axes, y = margins.PrincipalAxes.of(F - means), signs(codes)
     gamma = _chosen(loss, axes.Z, y, samples, intercept) if gamma is None else gamma
     found = _fit(loss, axes.Z, y, samples.weights, np.array([gamma]), intercept)

@@ -37,20 +37,26 @@ class TrainingSummary(NamedTuple):
 
 
 class RidgeReadout(NamedTuple):
+    """Holds a fitted readout, and a function that makes its held-out predictions."""
+
     coefficients: Array  # (n, d)
     intercept: Array
     gamma: float
-    held_out: Callable[[], HeldOut | None]  # which is work that not every user needs
+    held_out: Callable[[], HeldOut | None]  # called only when intervals are asked for
 
 
 def _block(features: Features, X: Array, Y: Array, weights: Array, some: slice) -> Array:
+    """Return some rows of [1, F, Y], each scaled by the root of its weight."""
     block = np.column_stack([np.ones(len(X[some])), features(X[some]), Y[some]])
     block *= np.sqrt(weights[some])[:, None]
     return block
 
 
 def _root(seen: TrainingSummary, features: Features, n: int, gamma: float | None) -> Array:
-    """Of the samples that ``seen`` holds. The Gram matrix is several times faster than QR."""
+    """Return a root of the Gram matrix of [1, F, Y], for the samples that ``seen`` still holds.
+
+    Forming the Gram matrix is several times faster than QR, but resolves only a large enough γ.
+    """
     block = partial(_block, features, seen.X, seen.Y, seen.weights)
     blocks = spans(0, len(seen.X), max(ROWS, n))
     if gamma and len(seen.X) * n**2 > _SLOW_QR and n + 1 + seen.Y.shape[1] <= routines.PANEL:
@@ -85,9 +91,10 @@ def added(
 
 
 def _cross_validated(F: Array, Y: Array, T: int, samples: float) -> float | None:
-    """The penalty with the least generalised cross-validation error, which needs no samples.
+    """Return the penalty with the least generalised cross-validation error.
 
-    Of the T rows, so many ``samples`` are independent and not spent on an intercept.
+    F and Y may be columns of a root, so no samples are needed. ``samples`` counts those of the T
+    rows that are independent and not spent on an intercept.
     """
     U, s, _ = ridge.truncated_svd(F, max(T, F.shape[1]))
     if not len(s):
@@ -102,7 +109,7 @@ def _cross_validated(F: Array, Y: Array, T: int, samples: float) -> float | None
 
 
 def _whole_root(seen: TrainingSummary, features: Features) -> Array:
-    """A root of the Gram matrix of [1, F, Y]."""
+    """Return a root of the Gram matrix of [1, F, Y], for all the samples."""
     if seen.root is not None:
         return seen.root
     return _block(features, seen.X, seen.Y, seen.weights, slice(None))
@@ -111,20 +118,23 @@ def _whole_root(seen: TrainingSummary, features: Features) -> Array:
 def _leaving_out(
     seen: TrainingSummary, features: Features, n: int, *, intercept: bool, centred: bool
 ) -> Callable[[float], HeldOut] | None:
-    """The held-out outputs at any penalty. None if there is nothing to leave out."""
-    if seen.kept is None or not (rows := seen.kept.to_leave_out()).units.any():
+    """Return a function from a penalty to held-out outputs, or None if nothing can be left out."""
+    if seen.kept is None:
+        return None
+    rows = seen.kept.to_leave_out()
+    if not rows.units.any():
         return None
     M = _whole_root(seen, features)
     X, total = seen.kept.X, float(M[:, 0] @ M[:, 0])
-    is_tied = centred and not intercept
+    only_centres = centred and not intercept
     offset = M[:, 0] @ M[:, 1 + n :] / total
-    if is_tied:  # the targets that ``of_centred_data`` asks about
+    if only_centres:  # the targets that ``of_centred_data`` asks about
         M = np.hstack([M[:, : 1 + n], M[:, 1 + n :] - M[:, :1] * offset, M[:, :1]])
     K = routines.gram(features(X)) if len(X) <= n and seen.kept.rows.sum() == seen.T else None
 
     @cache
     def normal(free: bool) -> held_out.NormalEquations:
-        means = M[:, 0] @ M[:, 1:] / total * free
+        means = M[:, 0] @ M[:, 1:] / total if free else np.zeros(M.shape[1] - 1)
         F, Y = np.split(M[:, 1:] - M[:, :1] * means, [n], axis=1)
         return held_out.NormalEquations(
             gram=routines.gram(F.T),
@@ -139,7 +149,7 @@ def _leaving_out(
             return held_out.by_samples(K, rows, penalty, np.ones((len(X), int(free))))
         return held_out.by_features(normal(free), lambda some: features(X[some]), rows, penalty)
 
-    if is_tied:
+    if only_centres:
         return lambda penalty: held_out.of_centred_data(partial(leave_out, penalty), rows, offset)
     return lambda penalty: leave_out(penalty, rows, intercept)
 
@@ -158,16 +168,18 @@ def solve(
     intercept: bool,
     centred: bool,
 ) -> RidgeReadout:
-    """Fit all that was seen. The targets are ``centred`` with or without an ``intercept``."""
+    """Fit a readout to all the samples. Targets can be ``centred`` without an ``intercept``."""
     M, kept = _whole_root(seen, features), seen.kept
     ones, total = M[:, :1], float(M[:, 0] @ M[:, 0])
-    means = (ones.T @ M)[0] / total * np.repeat([intercept, centred], [1 + n, seen.Y.shape[1]])
+    is_centred = np.repeat([intercept, centred], [1 + n, seen.Y.shape[1]])
+    means = np.where(is_centred, (ones.T @ M)[0] / total, 0)
     F, Y = np.split((M - ones * means)[:, 1:], [n], axis=1)
     centring = {"intercept": intercept, "centred": centred}
     is_grouped = kept is not None and kept.is_grouped.any()
+    held = _leaving_out(seen, features, n, **centring) if is_grouped and gamma is None else None
     if gamma is not None:
         penalty = gamma * total
-    elif is_grouped and (held := _leaving_out(seen, features, n, **centring)):
+    elif held is not None:
         penalty = min(GROUP_PENALTIES * (np.sum(F**2) or 1), key=lambda one: held(one).mse)
     else:
         independent = seen.T * (kept.independent_share() if kept else 1)

@@ -23,7 +23,7 @@ QUANTILE_ROWS = 20_000  # from which they are taken
 
 
 def _opened(X: Any) -> containers.Opened:
-    """An array without labels must have the shape and type that scikit-learn asks of any."""
+    """Open a table. An array without labels must pass scikit-learn's usual checks."""
     table = containers.opened("X", X)
     if not isinstance(table.values, pd.DataFrame):
         check_array(containers.loaded(table.values), dtype=None, ensure_all_finite=False)
@@ -156,7 +156,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
 
 class Quantiles(QuantileTransformer):
-    """Each column's rank among the training values, for any number of rows."""
+    """Replaces each value by its rank among the column's training values, however few."""
 
     def __init__(self) -> None:
         super().__init__(n_quantiles=_QUANTILES, subsample=QUANTILE_ROWS, random_state=0)
@@ -168,7 +168,7 @@ class Quantiles(QuantileTransformer):
 
 
 class TablePipeline(Pipeline):
-    """A pipeline that also passes on its last step's intervals."""
+    """Extends scikit-learn's pipeline with its last step's intervals, and with ``about_``."""
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """See ``Pipeline.fit``. What ``about_`` says of an earlier fit is dropped."""
@@ -186,7 +186,7 @@ class TablePipeline(Pipeline):
         return float(np.average(is_right, weights=sample_weight))
 
     def _fit_groups(self, X: Any, y: Any, groups: Array | None) -> Self:
-        """``fit`` takes groups in two ways, depending on scikit-learn's metadata routing."""
+        """Fit with groups. How ``fit`` takes those depends on scikit-learn's metadata routing."""
         self[-1].fit(self[:-1].fit_transform(X), y, groups=groups)
         return self
 

@@ -143,6 +143,7 @@ class Preprocessor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
 
 def _over(X: Array) -> preprocessing.Summarise:
+    """Return the function by which preprocessing takes the moments of X, in a single pass."""
     return lambda split, full, transform: preprocessing.moments(full, transform, (X, X[:, :1]))
 
 

@@ -11,7 +11,7 @@ import xarray as xr
 from distributed import Client
 
 from ... import checks
-from ...cautions import caution, warn
+from ...cautions import DoubtWarning, warn
 from ...datasets.data import Data, Recipe, recipe_of
 from ...datasets.report import DataWarning
 from ...models import activations
@@ -22,7 +22,7 @@ from ..estimators.tables import TablePipeline
 from . import confirmation, training
 from .recommendation import NO_SKILL, Recommendation
 from .scores import rounding_error, scores
-from .search import Search, candidates, doubtful_hopes, trusted_errors, widths
+from .search import Search, candidates, promising_doubtful_cells, trusted_errors, widths
 from .validation import TRANSFORMS, Validation, ways_to_validate
 
 # One network may exceed the predicted MSE by this share, or by so many standard errors.
@@ -32,21 +32,25 @@ _TRIES = 3  # widths that are simulated, at the most
 
 
 class _FittedCandidate(NamedTuple):
+    """Holds a cell of the search, its pipeline, and the real network's held-out predictions."""
+
     cell: xr.Dataset
     pipeline: TablePipeline
     held: HeldOut
 
     @property
     def is_confirmed(self) -> bool:
-        """An exact fit leaves only rounding, which contradicts nothing."""
+        """Tell whether the real network does about as well as predicted."""
+        # An exact fit leaves only rounding, which contradicts nothing.
         rounding = 1e-9 * float(self.held.Y.var(axis=0).sum()) + rounding_error(self.held.Y)
         predicted, stderr = float(self.cell.error), scores(self.held, classes=False).error_stderr
         return self.held.mse - predicted <= max(_CONFIRMED * predicted, _STDERRS * stderr, rounding)
 
 
 def _transforms(given: Any) -> list[str]:
+    """Check the argument ``transforms``, and list those to try. The first is always none."""
     if isinstance(given, bool | np.bool_ | None):
-        return list(TRANSFORMS[: None if given else 1])
+        return list(TRANSFORMS) if given else ["none"]
     named = {
         checks.choice("transforms", one, TRANSFORMS) for one in axes.listed("transforms", given)
     }
@@ -54,10 +58,11 @@ def _transforms(given: Any) -> list[str]:
 
 
 def _surface(search: Search, ways: list[Validation]) -> tuple[Validation, xr.Dataset]:
-    """By the theory, unless that does not fit in memory or holds for no candidate."""
+    """Return the first validation that fits in memory and trusts some cell, with its errors."""
     for validation in ways[:-1]:
         with suppress(MemoryRefusal):
-            if trusted_errors(surface := search.surface(validation)).notnull().any():
+            surface = search.surface(validation)
+            if trusted_errors(surface).notnull().any():
                 return validation, surface
     return ways[-1], search.surface(ways[-1])
 
@@ -67,7 +72,9 @@ def _attempt(
 ) -> _FittedCandidate:
     """Fit and validate the cell's network of seed 0."""
     pipeline = training.pipeline(
-        *(recipe, search.p, cell["transform"].item()),
+        recipe,
+        search.p,
+        cell["transform"].item(),
         sigma=search.sigmas[cell.sigma.item()],
         n=int(cell.n),
         gamma=float(cell.gamma),
@@ -81,7 +88,7 @@ def _attempt(
 def _confirmed(
     attempt: Callable[[xr.Dataset], _FittedCandidate], cells: Iterable[xr.Dataset]
 ) -> _FittedCandidate:
-    """The first of ``cells`` whose network does as predicted, or else the best tried."""
+    """Return the first of ``cells`` whose network does as predicted, or else the best tried."""
     trials = []
     for cell in itertools.islice(cells, _TRIES):
         trials.append(attempt(cell))
@@ -93,20 +100,20 @@ def _confirmed(
 def _rival(
     trial: _FittedCandidate, attempt: Callable[[xr.Dataset], _FittedCandidate], surface: xr.Dataset
 ) -> _FittedCandidate:
-    """Where the theory is in doubt but promises far better, real networks settle it."""
-    for cell in doubtful_hopes(surface, _FAR_BETTER * float(trial.cell.error)):
-        if (other := attempt(cell)).held.mse < trial.held.mse:
-            is_first = trial.cell.trusted.item()
-            trial = (
-                other if not is_first or other.held.mse < _FAR_BETTER * trial.held.mse else trial
-            )
+    """Try the doubtful cells that promise far better than ``trial``, and return the winner."""
+    for cell in promising_doubtful_cells(surface, _FAR_BETTER * float(trial.cell.error)):
+        other = attempt(cell)
+        # A trusted pick gives way only to a far better one, and a doubtful pick to any better.
+        share = _FAR_BETTER if trial.cell.trusted else 1
+        if other.held.mse < share * trial.held.mse:
+            trial = other
     return trial
 
 
 def _notes(
     validation: Validation, recipe: Recipe, p: int, trial: _FittedCandidate
 ) -> tuple[str, ...]:
-    """What the reader of the errors must know. The user is warned of the doubts among it."""
+    """List what a reader of the errors must know, and warn of the doubts among it."""
     notes = [
         recipe.report.dependence if recipe.report else "",
         confirmation.extrapolation(validation, p, training.feature_names(recipe)),
@@ -126,7 +133,7 @@ def _notes(
             f"{float(trial.cell.error):.4g}, but the network of seed 0 has {trial.held.mse:.4g}. "
             "That is the error reported."
         )
-        caution(notes[-1])
+        warn(notes[-1], DoubtWarning)
     if validation.copies:
         notes.append(
             f"Training rows that repeat another's inputs: {validation.copies:,}. They were "

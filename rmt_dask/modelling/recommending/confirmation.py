@@ -20,22 +20,27 @@ _MOST_ROWS, _MOST_ENTRIES = 200_000, 2**27  # of the samples that this process t
 _BLOCKS = 3  # into which later rows are cut for a standard error, since neighbours err alike
 _OUTSIDE = 0.25  # share of the later rows past a column's range, from which it is reported
 
-# From X, Y, their groups, and other samples or None. It gives their outputs, or the left-out ones.
+# A learner trains on X, Y and their groups, and returns its outputs for the other samples.
+# If those are None, it leaves out each group of the training samples in turn.
 Learner = Callable[[Array, Array, Array, Array | None], Array | HeldOut]
 
 
 def in_blocks(rows: int) -> Array:
+    """Number consecutive rows by block, since neighbours in time are not independent."""
     return np.arange(rows) * _BLOCKS // rows
 
 
 def _training(fold: Fold, p: int) -> slice:
+    """Return the fold's training rows, or as many of them as this process can hold."""
     return slice(0, min(fold.size, _MOST_ROWS, max(_MOST_ENTRIES // fold.recipe.width(p), 5000)))
 
 
 def held_out(validation: Validation, p: int, learner: Learner) -> HeldOut:
+    """Collect a learner's predictions for the samples that the validation holds out."""
     parts = []
     for number, fold in enumerate(validation.folds):
-        X, Y = fold.rows(train := _training(fold, p), p)
+        train = _training(fold, p)
+        X, Y = fold.rows(train, p)
         if validation.has_closed_form:
             found = learner(X, Y, fold.labels(train), None)
             assert isinstance(found, HeldOut)
@@ -50,7 +55,10 @@ def held_out(validation: Validation, p: int, learner: Learner) -> HeldOut:
 
 
 def network(pipeline: TablePipeline) -> Learner:
-    """On encoded targets, so that a fold which lacks a class still has an output for it."""
+    """Return a learner that fits the pipeline's network.
+
+    It regresses on encoded targets, so that a fold which lacks a class still has an output for it.
+    """
     settings = {name: getattr(pipeline[-1], name) for name in RandomFeatureRegressor().get_params()}
     steps = [step for step in pipeline.steps[:-1] if step[0] != "encode"]
 
@@ -63,7 +71,7 @@ def network(pipeline: TablePipeline) -> Learner:
 
 
 def linear(by_group: bool) -> Learner:
-    """Ridge regression on the standardised columns, with its penalty chosen as ``"auto"`` does."""
+    """Return a learner of ridge regression on the standardised columns, with ``gamma="auto"``."""
 
     def learn(X: Array, Y: Array, groups: Array, other: Array | None) -> Any:
         scale = Preprocessor().fit(X).map_.inputs
@@ -83,17 +91,17 @@ def linear(by_group: bool) -> Learner:
 
 
 def constant(X: Array, Y: Array, groups: Array, other: Array | None) -> Array | HeldOut:
+    """Predict the mean of the training targets, as a learner."""
     if other is not None:
         return np.tile(Y.mean(axis=0), (len(other), 1))
     _, which, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     sums = np.column_stack([np.bincount(which, column) for column in Y.T])
-    return HeldOut(
-        Y, ((Y.sum(axis=0) - sums) / (len(Y) - sizes)[:, None])[which], np.ones(len(Y)), which
-    )
+    means_of_the_rest = (Y.sum(axis=0) - sums) / (len(Y) - sizes)[:, None]
+    return HeldOut(Y, means_of_the_rest[which], np.ones(len(Y)), which)
 
 
 def extrapolation(validation: Validation, p: int, names: list[str]) -> str:
-    """A warning if the latest rows have left the range of those before, as the next ones will."""
+    """Word a warning if the latest rows leave the range of earlier ones, as the next will too."""
     if validation.method != "forward":
         return ""
     fold = validation.folds[-1]

@@ -15,10 +15,10 @@ _SHOWN = 2  # times the least error, above which all cells have one colour
 
 
 def draw(record: Mapping[str, Any], **keywords: Any) -> Any:
-    """From ``Recommendation.to_dict(surface=True)``, which is also what a store holds."""
+    """Draw the result of ``Recommendation.to_dict(surface=True)``, which a store also holds."""
     surface, options = record["surface"], Options.of(**keywords)
     errors = np.array(surface["error"], float)
-    label = record["sigma"] + ", on quantiles" * (record["transform"] == "quantile")
+    label = record["sigma"] + (", on quantiles" if record["transform"] == "quantile" else "")
     coords = {"gamma": surface["gamma"], "n": surface["n"], "sigma": label}
     table = xr.Dataset({"error": (("gamma", "n"), errors)}, coords)
     panels, least = Panels(table, options), np.nanmin(errors)

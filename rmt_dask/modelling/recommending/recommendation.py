@@ -23,15 +23,30 @@ _TITLES = {
     "balanced_accuracy": "balanced accuracy",
 }
 _RECORDED = (
-    *("sigma", "n", "gamma", "transform", "method", "error", "error_stderr", "metrics"),
-    *("metrics_stderr", "simulated_error", "linear_error", "linear_metrics"),
-    *("linear_metrics_stderr", "best_error", "kernel_error", "kernel_T", "constant_error"),
-    *("beats_constant", "notes"),
+    "sigma",
+    "n",
+    "gamma",
+    "transform",
+    "method",
+    "error",
+    "error_stderr",
+    "metrics",
+    "metrics_stderr",
+    "simulated_error",
+    "linear_error",
+    "linear_metrics",
+    "linear_metrics_stderr",
+    "best_error",
+    "kernel_error",
+    "kernel_T",
+    "constant_error",
+    "beats_constant",
+    "notes",
 )
 
 
 def as_json(value: Any) -> Any:
-    """JSON has neither NaN nor infinity, so those become None."""
+    """Replace NaN and infinity by None at any depth, since JSON has neither."""
     if isinstance(value, dict):
         return {key: as_json(one) for key, one in value.items()}
     if isinstance(value, list | tuple):
@@ -40,7 +55,7 @@ def as_json(value: Any) -> Any:
 
 
 def metric_lines(columns: dict[str, tuple[dict[str, float], dict[str, float]]]) -> list[str]:
-    """A small table, with a column for each pair of metrics and their standard errors."""
+    """Lay out a small table, with a column for each pair of metrics and standard errors."""
     rows = [["", *columns]]
     for name in next(iter(columns.values()))[0]:
         cells = [
@@ -171,6 +186,7 @@ class Recommendation:
         return clone(self._pipeline).set_params(model__seed=seed)
 
     def _sizes(self, data: Data) -> tuple[int, int]:
+        """Return the p of the search, and all the training rows that the data set has."""
         recipe, searched = recipe_of(data), self.surface["T"].item()
         return self.surface["p"].item(), recipe.source.size or searched
 
@@ -286,14 +302,13 @@ class Recommendation:
         return plot.draw(self.to_dict(surface=True), ax=ax, **options)
 
     def __repr__(self) -> str:
-        T, ranked = self.surface["T"].item(), ", on quantiles" * (self.transform == "quantile")
+        T = self.surface["T"].item()
+        ranked = ", on quantiles" if self.transform == "quantile" else ""
         fewer = f" (on {self.kernel_T:,} samples)" if self.kernel_T < T else ""
         lines = [f"sigma={self.sigma!r}, n={self.n}, gamma={self.gamma:.3g}{ranked}"]
         if self.metrics:
-            own, linear = (
-                (self.metrics, self.metrics_stderr),
-                (self.linear_metrics, self.linear_metrics_stderr),
-            )
+            own = self.metrics, self.metrics_stderr
+            linear = self.linear_metrics, self.linear_metrics_stderr
             lines += metric_lines({"this network": own, "linear model": linear})
         lines += [
             "The mean squared errors (MSE) behind this choice:",
@@ -302,5 +317,8 @@ class Recommendation:
             f"  best up to n={self.surface.n.values[-1]:<6} {self.best_error:.4g}",
             f"  infinite width      {self.kernel_error:.4g}{fewer}",
             f"  constant predictor  {self.constant_error:.4g}",
+            *self.notes,
         ]
-        return "\n".join([*lines, *self.notes, *[NO_SKILL] * (not self.beats_constant)])
+        if not self.beats_constant:
+            lines.append(NO_SKILL)
+        return "\n".join(lines)

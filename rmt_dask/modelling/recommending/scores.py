@@ -12,6 +12,8 @@ _ROUNDING = 1e-14
 
 
 class Scores(NamedTuple):
+    """Holds the MSE and the metrics that users read, with their standard errors."""
+
     error: float  # the MSE
     error_stderr: float
     metrics: dict[str, float]
@@ -19,40 +21,44 @@ class Scores(NamedTuple):
 
 
 def rounding_error(Y: Array) -> float:
-    """An MSE or a variance up to which only the targets' rounding shows."""
+    """Return the MSE or variance up to which only the targets' rounding shows."""
     return float(_ROUNDING**2 * np.mean(np.sum(Y**2, axis=1)))
 
 
 def _stderr(values: Array, units: Array) -> float:
-    """Of the mean of ``values``, of which only those of different ``units`` are independent."""
+    """Return the standard error of a mean, in which only different ``units`` are independent."""
     sums = np.bincount(np.unique(units, return_inverse=True)[1], values - values.mean())
     count = len(sums)
     return float(np.sqrt(count / (count - 1) * sums @ sums) / len(values)) if count > 1 else np.inf
 
 
 def _least_stderr(hits: Array, counts: Array) -> float:
-    """Of the mean of some rates, were all samples independent. A clean score is not a sure one."""
+    """Return the standard error of a mean of rates, were all the samples independent.
+
+    Each rate gets one more hit and one more miss, since a perfect score is not a certain one.
+    """
     rates = (hits + 1) / (counts + 2)
     return float(np.sqrt(np.sum(rates * (1 - rates) / (counts + 2))) / len(counts))
 
 
 def _of_classes(held: HeldOut) -> dict[str, tuple[float, float]]:
+    """Return the accuracy and the balanced accuracy, each with its standard error."""
     right = class_codes(held.outputs) == class_codes(held.Y)
     _, truth, counts = np.unique(class_codes(held.Y), return_inverse=True, return_counts=True)
     hits = np.bincount(truth, right)
-    pull = (right - (hits / counts)[truth]) * len(truth) / counts[truth] / len(counts)
+    influence = (right - (hits / counts)[truth]) * len(truth) / counts[truth] / len(counts)
     overall = _least_stderr(hits.sum(keepdims=True), counts.sum(keepdims=True))
     return {
         "accuracy": (float(right.mean()), max(_stderr(1.0 * right, held.units), overall)),
         "balanced_accuracy": (
             float(np.mean(hits / counts)),
-            max(_stderr(pull, held.units), _least_stderr(hits, counts)),
+            max(_stderr(influence, held.units), _least_stderr(hits, counts)),
         ),
     }
 
 
 def scores(held: HeldOut, classes: bool, error: float | None = None) -> Scores:
-    """With ``error``, that MSE stands in for the one of these predictions.
+    """Score held-out predictions. If ``error`` is given, it stands in for their own MSE.
 
     R² is 1 − MSE/variance, with the variance of these targets, as in scikit-learn.
     """
@@ -71,4 +77,9 @@ def scores(held: HeldOut, classes: bool, error: float | None = None) -> Scores:
                 _stderr(squares - error / variance * spread, held.units) / variance,
             ),
         }
-    return Scores(error, stderr, *({k: v[i] for k, v in found.items()} for i in (0, 1)))
+    return Scores(
+        error=error,
+        error_stderr=stderr,
+        metrics={name: value for name, (value, _) in found.items()},
+        metrics_stderr={name: uncertainty for name, (_, uncertainty) in found.items()},
+    )

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from ... import checks
-from ...cautions import DOUBTFUL_DISPERSION
+from ...cautions import DOUBTFUL_DISPERSION, DoubtWarning
 from ...linalg.arrays import Array
 from ...sweeps import axes
 from ...sweeps.planning.routing import MemoryRefusal
@@ -31,6 +31,7 @@ _HELD_OUT = "test_mse_theory", "test_mse_correction", "misclassification_theory"
 
 
 def widths(max_n: object, n: Any = None) -> list[int]:
+    """Check the widths to try. By default they rise from 8 to ``max_n`` by factors of √2."""
     widest = checks.whole("max_n", max_n)
     ladder = [*np.round(2 ** np.arange(3, np.log2(widest), 0.5)), widest]
     given = axes.numbers("n", ladder if n is None else axes.listed("n", n))
@@ -40,12 +41,16 @@ def widths(max_n: object, n: Any = None) -> list[int]:
 
 
 def _pooled(each: list[xr.DataArray], folds: list[Fold]) -> Array:
+    """Average the folds' errors, weighted by their numbers of test samples."""
     tested = [fold.test.stop - fold.test.start for fold in folds]
     return np.asarray(np.average(each, axis=0, weights=tested))
 
 
 def _least_bias(cells: xr.Dataset) -> float | None:
-    """The mean network is kernel ridge regression at κ. None unless these κ resolve its best."""
+    """Return the mean network's least error, or None unless these cells resolve it.
+
+    The mean network is kernel ridge regression at the effective ridge κ.
+    """
     kappa, first = np.unique(cells.effective_ridge.values, return_index=True)
     bias = cells.loo_bias_theory.values.ravel()[first]
     best = int(bias.argmin())
@@ -56,9 +61,9 @@ def _least_bias(cells: xr.Dataset) -> float | None:
 
 @dataclass(frozen=True, kw_only=True)
 class Search:
-    """``sigmas`` has each activation under its label."""
+    """Holds the candidates, and runs the sweeps that judge them."""
 
-    sigmas: dict[str, Any]
+    sigmas: dict[str, Any]  # each activation under its label
     transforms: list[str]
     gamma: Any
     widths: list[int]
@@ -67,20 +72,24 @@ class Search:
     run: Callable[[Sweep | KernelSweep], xr.Dataset]
 
     def _sweep(self, folds: list[Fold], transform: str, **options: Any) -> xr.Dataset:
-        """The mean over all the folds' test samples, with the last fold's coordinates."""
+        """Sweep each fold, and pool the errors under the last fold's coordinates."""
         settings: dict[str, Any] = {"sigma": list(self.sigmas.values()), "n": self.widths} | options
         settings |= {"gamma": self.gamma, "p": self.p, "weights": self.weights}
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The theory is in doubt")  # ``trusted`` allows for it
+        with warnings.catch_warnings(action="ignore", category=DoubtWarning):
+            # The cells in doubt are passed over later, so the user need not hear of them.
             each = [self.run(Sweep(fold.data(transform, self.p), **settings)) for fold in folds]
         found = each[-1]
-        for name in options["variables"] if len(folds) > 1 else ():
-            found[name] = found[name].copy(data=_pooled([one[name] for one in each], folds))
+        if len(folds) > 1:
+            for name in options["variables"]:
+                found[name] = found[name].copy(data=_pooled([one[name] for one in each], folds))
         return found.squeeze(["p", "T"])
 
     def _predicted(self, validation: Validation, transform: str) -> xr.Dataset:
+        """Judge every candidate by the corrected theory, and mark where that can be trusted."""
         mse, correction, rate = _LEFT_OUT if validation.has_closed_form else _HELD_OUT
-        names = [mse, correction, "dispersion", *[rate] * validation.folds[0].recipe.classes]
+        names = [mse, correction, "dispersion"]
+        if validation.folds[0].recipe.classes:
+            names.append(rate)
         names += ["loo_bias_theory", "effective_ridge"] if validation.has_closed_form else []
         found = self._sweep(validation.folds, transform, seed=(), variables=names, method="dense")
         is_small = abs(found[correction]) <= _LARGEST_CORRECTION * found[mse]
@@ -91,8 +100,10 @@ class Search:
         return found.assign(error_rate=found[rate]) if rate in found else found
 
     def _simulated(self, folds: list[Fold], transform: str, **options: Any) -> xr.Dataset:
-        """It assumes nothing, and with many samples it is cheaper than the theory."""
-        names = ["test_mse_empirical", *["misclassification_empirical"] * folds[0].recipe.classes]
+        """Judge by two real networks, which assumes nothing and is cheaper with many samples."""
+        names = ["test_mse_empirical"]
+        if folds[0].recipe.classes:
+            names.append("misclassification_empirical")
         found = self._sweep(folds, transform, seed=range(2), variables=names, **options)
         means = zip(("error", "error_rate"), names, strict=False)
         return found.assign({mean: found[name].mean("seed") for mean, name in means})
@@ -103,15 +114,13 @@ class Search:
         return joined.assign_coords(transform=self.transforms)
 
     def surface(self, validation: Validation) -> xr.Dataset:
-        """``error`` and ``trusted`` over (transform, sigma, gamma, n), and ``error_rate``."""
+        """Compute ``error``, ``trusted`` and any ``error_rate`` for every candidate."""
         if validation.by_theory:
             return self._by_transform(lambda transform: self._predicted(validation, transform))
         folds = validation.folds
         narrow = [n for n in self.widths if n <= _TRIAL_WIDTH]
-        is_costly = validation.T * self.widths[-1] ** 2 > _COSTLY and narrow not in (
-            [],
-            self.widths,
-        )
+        has_narrow_and_wide = 0 < len(narrow) < len(self.widths)
+        is_costly = has_narrow_and_wide and validation.T * self.widths[-1] ** 2 > _COSTLY
         first = narrow if is_costly else self.widths
         found = self._by_transform(lambda t: self._simulated(folds, t, n=first))
         if is_costly:
@@ -119,7 +128,10 @@ class Search:
         return found.assign(trusted=found.error.notnull())
 
     def _with_finalists(self, trial: xr.Dataset, folds: list[Fold]) -> xr.Dataset:
-        """The others are NaN at the greater widths, as are ridges far from a finalist's best."""
+        """Simulate the greater widths for the best candidates, near their best ridge.
+
+        The other cells of those widths stay NaN.
+        """
         errors, wide = trial.error.min(["gamma", "n"]).to_series(), self.widths[trial.sizes["n"] :]
         found = trial.reindex(n=self.widths)
         n, T = found.n, found["T"]
@@ -136,28 +148,30 @@ class Search:
         return found
 
     def _kernel_errors(self, fold: Fold, transform: str, sigma: Any, T: int) -> xr.DataArray:
-        """Over the ridge, on as many of T samples as fit. Tiny ridges must be dense."""
+        """Compute the kernel's test error for each ridge, on as many of T samples as fit."""
         data = fold.data(transform, self.p)
         options: dict[str, Any] = {"weights": self.weights, "variables": "test_mse"}
-        while True:
+        while True:  # Only the dense method resolves the tiny ridges.
             sweep = KernelSweep(data, sigma, _KERNEL_RIDGES, self.p, T, method="dense", **options)
             try:
                 errors: xr.DataArray = self.run(sweep).test_mse.squeeze()
                 return errors
             except MemoryRefusal:
-                if (T := int(_SHRINK * T)) < 5:
+                T = int(_SHRINK * T)
+                if T < 5:
                     raise
 
     def infinite_width(
         self, validation: Validation, surface: xr.Dataset, cell: xr.Dataset, most: int
     ) -> tuple[float, int]:
-        """The error of this cell's kernel at its best ridge, and the samples behind it."""
+        """Return the error of the cell's kernel at its best ridge, and the samples behind it."""
         folds, transform, label = validation.folds, cell["transform"].item(), cell.sigma.item()
         sigma = self.sigmas[label]
         if not validation.has_closed_form:
             each = [self._kernel_errors(f, transform, sigma, min(f.size, most)) for f in folds]
             return float(np.nanmin(_pooled(each, folds))), each[-1]["T"].item()
-        if (least := _least_bias(surface.sel(sigma=label, transform=transform))) is None:
+        least = _least_bias(surface.sel(sigma=label, transform=transform))
+        if least is None:
             limit = replace(self, gamma=_KERNEL_RIDGES * _ENDLESS / validation.T)
             options = {"sigma": sigma, "n": _ENDLESS, "seed": (), "method": "dense"}
             found = limit._sweep(folds, transform, variables=["loo_bias_theory"], **options)
@@ -166,12 +180,13 @@ class Search:
 
 
 def trusted_errors(surface: xr.Dataset) -> xr.DataArray:
+    """Return the errors, with NaN where they are in doubt or not finite."""
     errors: xr.DataArray = surface.error.where(surface.trusted & np.isfinite(surface.error))
     return errors
 
 
 def candidates(surface: xr.Dataset, tolerance: float, samples: int) -> Iterator[xr.Dataset]:
-    """The best cell of the narrowest width that is good enough, and then of each such wider one.
+    """Yield the best cell of each width that is good enough, the narrowest first.
 
     The MSE is the steadier guide, and the least of many error rates is partly luck. So for classes
     the MSE still chooses, but among the cells whose error rate is not clearly above the least.
@@ -187,8 +202,8 @@ def candidates(surface: xr.Dataset, tolerance: float, samples: int) -> Iterator[
         yield surface.isel({"n": index, **best})
 
 
-def doubtful_hopes(surface: xr.Dataset, below: float) -> Iterator[xr.Dataset]:
-    """The doubtful cell of which the theory promises most, if that is ``below`` this MSE.
+def promising_doubtful_cells(surface: xr.Dataset, below: float) -> Iterator[xr.Dataset]:
+    """Yield the doubtful cell of which the theory promises most, if that is ``below`` this MSE.
 
     The theory is most wrong at small ridges, so two larger ones follow.
     """

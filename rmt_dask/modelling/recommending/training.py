@@ -26,14 +26,15 @@ def _encoder(recipe: Recipe) -> tuple[str, TableEncoder]:
 
 
 def pipeline(recipe: Recipe, p: int, transform: str, **network: Any) -> TablePipeline:
-    """What a sweep does to this data set, as scikit-learn steps."""
+    """Express what a sweep does to this data set as unfitted scikit-learn steps."""
     kind = RandomFeatureClassifier if recipe.classes else RandomFeatureRegressor
     centres = recipe.preprocess in CENTRING_TARGETS
     is_encoded = recipe.source.is_encoded
     # Other training rows may have other categories, and so another number of features.
     kept = None if is_encoded and p == recipe.width(p) else p
     steps: list[tuple[str, Any]] = [_encoder(recipe)] if is_encoded else []
-    steps += [("quantiles", Quantiles())] * (transform == "quantile")
+    if transform == "quantile":
+        steps.append(("quantiles", Quantiles()))
     scale = Preprocessor(recipe.preprocess, kept, recipe.reduce, keep_indicators=is_encoded)
     steps.append(("preprocess", scale))
     return TablePipeline(
@@ -42,7 +43,7 @@ def pipeline(recipe: Recipe, p: int, transform: str, **network: Any) -> TablePip
 
 
 def feature_names(recipe: Recipe) -> list[str]:
-    """Of the encoded columns, if they have any."""
+    """Return the names of the encoded columns, if they have any."""
     if isinstance(recipe.source, EncodedTable):
         return recipe.source.encoding.feature_names
     return recipe.report.features if recipe.report else []
@@ -55,7 +56,7 @@ def _rows(recipe: Recipe, split: Split, span: slice, p: int) -> tuple[pd.DataFra
 
 
 def _with_encoder(unfitted: TablePipeline, recipe: Recipe) -> TablePipeline:
-    """Even a table of plain numbers gets one, which finds its columns and fills later gaps."""
+    """Copy a pipeline, with an encoder in front to find its columns and fill later gaps."""
     steps = clone(unfitted).steps
     return TablePipeline(steps if steps[0][0] == "encode" else [_encoder(recipe), *steps])
 
@@ -66,9 +67,9 @@ def on_the_test_set(unfitted: TablePipeline, recipe: Recipe, p: int, T: int) -> 
     model = _with_encoder(unfitted, recipe).fit(*_rows(recipe, *train, p))
     outputs = model[-1]._outputs(model[:-1].transform(_rows(recipe, *test, p)[0]))
     outputs, source = outputs.reshape(len(outputs), -1), recipe.source
-    X, Y = map(
-        np.vstack, zip(*(source.ordered(*s, p, recipe.seed) for s in (train, test)), strict=True)
-    )
+    X_train, Y_train = source.ordered(*train, p, recipe.seed)
+    X_test, Y_test = source.ordered(*test, p, recipe.seed)
+    X, Y = np.vstack([X_train, X_test]), np.vstack([Y_train, Y_test])
     if source.classes:  # the model sorts its classes, and may lack one
         own = model[-1].classes_.tolist()
         votes = np.hstack([1 - outputs, 1 + outputs]) / 2 if len(own) == 2 else outputs
@@ -81,21 +82,21 @@ def on_the_test_set(unfitted: TablePipeline, recipe: Recipe, p: int, T: int) -> 
         units = in_blocks(len(units))
     elif labels is not None:
         units = labels
-    return HeldOut(*(values[is_new] for values in (Y[T:], outputs, np.ones(len(units)), units)))
+    return HeldOut(Y[T:][is_new], outputs[is_new], np.ones(is_new.sum()), units[is_new])
 
 
 def on_all_rows(
     unfitted: TablePipeline, recipe: Recipe, p: int, T: int, forward: HeldOut | None
 ) -> TablePipeline:
-    """With order, its intervals and probabilities come from the ``forward`` predictions."""
+    """Fit on the training and test rows. With an order, ``forward`` predictions calibrate it."""
     source, spans = recipe.source, recipe.spans(T)[: 2 if recipe.source.test_size else 1]
     frames, targets = zip(*(_rows(recipe, *span, p) for span in spans), strict=True)
-    text = dict.fromkeys(
-        frames[0].select_dtypes("category"), "category"
-    )  # two files' levels differ
+    # Joining two files' categories gives plain text if their levels differ.
+    text = dict.fromkeys(frames[0].select_dtypes("category"), "category")
     X, y, groups = pd.concat(frames, ignore_index=True).astype(text), np.concatenate(targets), None
     if source.dependence == "groups":  # in a test file, each row is a group of its own
-        known = [some for span in spans if (some := source.labels(*span, recipe.seed)) is not None]
+        labels = [source.labels(*span, recipe.seed) for span in spans]
+        known = [some for some in labels if some is not None]
         groups = np.concatenate([*known, -1 - np.arange(len(y) - sum(map(len, known)))])
     model: TablePipeline = _with_encoder(unfitted, recipe)._fit_groups(X, y, groups)
     if source.dependence == "order" and forward is not None:

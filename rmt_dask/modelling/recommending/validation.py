@@ -28,7 +28,7 @@ _GROUP_SHARE, _GROUP_WORK = 1 / 30, 1.6e8
 
 
 class Fold(NamedTuple):
-    """Train on the first ``size`` training samples of ``recipe``, and test on others of them."""
+    """Trains on the first ``size`` training samples of ``recipe``, and tests on others of them."""
 
     recipe: Recipe
     size: int
@@ -38,11 +38,12 @@ class Fold(NamedTuple):
         return self.recipe.source.ordered("train", span, p, self.recipe.seed)
 
     def labels(self, span: slice) -> Array:
-        """The group or the time of each sample, or else its position."""
+        """Return the group or the time of each sample, or else its position."""
         found = self.recipe.source.labels("train", span, self.recipe.seed)
         return np.arange(span.start, span.stop) if found is None else found
 
     def transformed(self, transform: str, p: int) -> Recipe:
+        """Return the recipe under a transform that is fitted on the fold's training samples."""
         if transform == "none":
             return self.recipe
         rows = min(self.size, QUANTILE_ROWS)
@@ -57,7 +58,10 @@ class Fold(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Validation:
-    """With a closed form there is one fold, whose test samples play no part."""
+    """Describes one way to judge models on the training samples.
+
+    With a closed form for leaving out there is one fold, whose test samples play no part.
+    """
 
     method: Method
     folds: list[Fold]
@@ -73,7 +77,7 @@ class Validation:
 
 
 def _first_copies(recipe: Recipe, p: int, T: int) -> Array:
-    """For each sample, the position of the first that it repeats, or else its own."""
+    """Return for each sample the position of the first that it repeats, or else its own."""
     source = recipe.source
     if not isinstance(source, Table) or (
         source.block_bytes and T * recipe.width(p) > _ENTRIES_TO_READ
@@ -88,6 +92,7 @@ def _first_copies(recipe: Recipe, p: int, T: int) -> Array:
 
 
 def _regrouped(recipe: Recipe, first: Array) -> tuple[Recipe, int]:
+    """Make each row and its copies a group, unless rows depend otherwise, and count the copies."""
     source = recipe.source
     copies = 0 if source.dependence else int((first != np.arange(len(first))).sum())
     if copies and isinstance(source, Table):
@@ -97,17 +102,18 @@ def _regrouped(recipe: Recipe, first: Array) -> tuple[Recipe, int]:
 
 
 def with_copies_in_groups(recipe: Recipe, p: int, T: int) -> tuple[Recipe, int]:
-    """The first T samples, with each row and its copies as a group, and the number of copies."""
+    """Group each of the first T samples with its copies, and count the copies."""
     return _regrouped(recipe, _first_copies(recipe, p, T))
 
 
 def _varies(fold: Fold, p: int) -> bool:
+    """Tell whether the fold's training inputs are not all the same."""
     X = fold.rows(slice(0, min(fold.size, _MOST_HELD_OUT)), p)[0]
     return bool((X[0] != X).any())
 
 
 def _forward(recipe: Recipe, times: Array, count: int) -> list[Fold]:
-    """Each fold tests on what follows its training samples. The last one ends with the data."""
+    """Make folds that each test on what follows their training samples, up to the last row."""
     folds, stop = list[Fold](), len(times)
     while len(folds) < count and times[0] != times[stop - 1]:
         cut = nearest_cut(times[:stop], max(_PAST * stop, stop - _MOST_HELD_OUT))
@@ -119,7 +125,7 @@ def _forward(recipe: Recipe, times: Array, count: int) -> list[Fold]:
 
 
 def _held_out(recipe: Recipe, labels: Array, count: int) -> list[Fold]:
-    """The last fifth, or each fifth in turn, in whole groups."""
+    """Make folds that test on the last fifth, or on each fifth in turn, in whole groups."""
     T, source = len(labels), recipe.source
     if count == 1 or not isinstance(source, Table):
         cut = nearest_cut(labels, T - min(T // _FOLDS, _MOST_HELD_OUT))
@@ -134,11 +140,13 @@ def _held_out(recipe: Recipe, labels: Array, count: int) -> list[Fold]:
 
 
 def ways_to_validate(recipe: Recipe, p: int, T: int, max_loo: int) -> list[Validation]:
-    """The ways to validate on T samples, the best first. The last one assumes nothing."""
+    """List the ways to validate on T samples, the best first. The last one assumes nothing."""
     dependence = recipe.source.dependence
-    recipe, copies = _regrouped(recipe, first := _first_copies(recipe, p, T))
+    first = _first_copies(recipe, p, T)
+    recipe, copies = _regrouped(recipe, first)
     whole = Fold(recipe, T, slice(0, min(T, 128)))  # a sweep must have some test set
-    sizes = np.diff(np.r_[starts(labels := whole.labels(slice(0, T))), T])
+    labels = whole.labels(slice(0, T))
+    sizes = np.diff(np.r_[starts(labels), T])
     if len(sizes) < 2:
         what = {"groups": "in one group", "order": "at one time", None: "the same"}[dependence]
         raise ValueError(f"The {T} training samples are all {what}, so none can judge the others.")
@@ -147,20 +155,22 @@ def ways_to_validate(recipe: Recipe, p: int, T: int, max_loo: int) -> list[Valid
     else:
         has_few_groups = dependence == "groups" and len(sizes) < _MANY_GROUPS
         folds = _held_out(recipe, labels, _FOLDS if has_few_groups else 1)
-    if dependence and not (folds := [fold for fold in folds if _varies(fold, p)]):
-        raise ValueError(
-            f"Cut as {checks.argument(dependence)} asks, "
-            "too few different rows are left to train on."
-        )
+    if dependence:
+        folds = [fold for fold in folds if _varies(fold, p)]
+        if not folds:
+            asked = checks.argument(dependence)
+            raise ValueError(f"Cut as {asked} asks, too few different rows are left to train on.")
     method: Method = "forward" if dependence == "order" else "hold-out"
     simulated = Validation(method=method, folds=folds, T=T, copies=copies, units=len(sizes))
-    if dependence and (straddling := np.mean(labels[first] != labels)) > _STRADDLING:
+    straddling = np.mean(labels[first] != labels)
+    if dependence and straddling > _STRADDLING:
         simulated = replace(simulated, straddling=float(straddling))
     if max_loo < T:
         return [simulated]
     # The theory is a mean over all networks, so no lucky draw can win a small contest.
     predicted = replace(simulated, by_theory=True)
-    if method == "hold-out" and sizes @ sizes / T <= max(_GROUP_SHARE * T, _GROUP_WORK / T**2):
+    has_small_groups = sizes @ sizes / T <= max(_GROUP_SHARE * T, _GROUP_WORK / T**2)
+    if method == "hold-out" and has_small_groups:
         method = "leave-group-out" if dependence else "leave-one-out"
         predicted = replace(predicted, method=method, folds=[whole])
     return [predicted, simulated]
