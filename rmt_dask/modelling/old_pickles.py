@@ -26,6 +26,7 @@ TODAYS_NAMES = {
     "analysis.recommendation.Recommendation": (
         "modelling.recommending.recommendation.Recommendation"
     ),
+    "datasets._data.Arrays": "datasets.data.Arrays",
     "datasets._data.Data": "datasets.data.Data",
     "datasets._data.Recipe": "datasets.data.Recipe",
     "datasets._encoding.Column": "datasets.tables.encoding.Column",
