@@ -122,7 +122,7 @@ class Source(abc.ABC):
         return {}
 
     def parameters(self) -> dict[str, bool]:
-        """Return the targets of ``rows`` for each set of parameters, none of which changes X."""
+        """Name the numbers that a sweep may vary, and tell whether the user has set each."""
         return {}
 
     def with_parameters(self, values: Mapping[str, Any]) -> "Source":

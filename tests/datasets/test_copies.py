@@ -88,6 +88,16 @@ def test_groups_that_share_a_copy_are_left_out_together(twice, rng):
     assert not set(split.y) & set(split.y_test)
 
 
+def test_joined_groups_keep_the_sizes_of_the_split(rng):
+    X, y, groups = rng.normal(size=(206, 4)), rng.normal(size=206), np.arange(206) // 5
+    rows = np.r_[0:200, 0:6]
+    for seed in range(5):
+        plain, joined = (
+            from_arrays(X[i], y[i], groups=groups, data_seed=seed) for i in (..., rows)
+        )
+        assert (joined.T, joined.test_size) == (plain.T, plain.test_size)
+
+
 def test_an_estimator_joins_such_groups_too(twice):
     positions = np.arange(400)
     widths = []

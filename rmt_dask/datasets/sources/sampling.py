@@ -157,6 +157,10 @@ class Sampling:
         if self.groups is None:
             cut = nearest_cut(labels, len(order) - count)
             return order[:cut], order[cut:]
+        if self.copies is not None:  # the count is that of the groups before they were joined
+            tested = _whole_sets_to_test(order, labels, np.zeros(len(order), int), count)
+            if not tested.all():
+                return order[~tested], order[tested]
         sizes = np.diff(np.r_[starts(labels), len(order)])
         tested = np.repeat(_groups_to_test(sizes, count, at_least=at_least), sizes)
         return order[~tested], order[tested]

@@ -13,7 +13,7 @@ _FEWEST_SUMMED = 4  # rows. Among fewer, one is too easily the sum of the others
 _FEWEST_TO_REFUSE = 10  # rows that are summed, before a mere likeness to totals is an error
 _SUM_TOLERANCE = 1e-3  # relative, since a sheet may show rounded cells
 _MEAN_TOLERANCE = 0.02  # in standard deviations
-_EARLY_EXITS = (16, 512)  # rows that rule out nearly every column, before the rest are read
+_EARLY_EXITS = (2, 16, 512)  # rows that rule out nearly every column, before the rest are read
 _DWARFING = 10  # times the largest other target, which no sample reaches and adds up by accident
 
 
@@ -29,25 +29,29 @@ def _filled(row: Array) -> int:
     return int(np.count_nonzero(~np.isnan(row)))
 
 
-def _summed_columns(row: Array, above: Array, share: float) -> Array:
-    """List the columns in which a row is this share of the sum of the rows above."""
+def _summed_columns(row: Array, above: Array, share: float, fewest: float) -> Array:
+    """List the columns in which a row is this share of the sum of the rows above.
+
+    List none if it is clear early on that they are not ``fewest``.
+    """
     # A total is larger than its terms. A column of zeros, or with two 1s, adds up by accident.
     columns = np.flatnonzero(~np.isnan(row))
     for stop in (*_EARLY_EXITS, len(above)):
         is_reached = np.abs(above[:stop, columns], dtype=float) >= np.abs(row[columns], dtype=float)
         columns = columns[~is_reached.any(axis=0)]
+        if len(columns) < fewest:
+            return columns[:0]
     sums = np.nansum(above[:, columns], axis=0, dtype=float)
     return np.asarray(columns[np.isclose(share * sums, row[columns], rtol=_SUM_TOLERANCE, atol=0)])
 
 
 def _adds_up(X: Array, y: Array, row: int, stop: int, share: float) -> bool:
     """Tell whether a row sums the first ``stop`` rows in half of its features, or in its target."""
-    features = _summed_columns(X[row], X[:stop], share)
-    if len(features) >= max(2, _filled(X[row]) / 2):
-        return True
-    targets = _summed_columns(y[row], y[:stop], share)
-    if len(targets) < max(1, _filled(y[row]) / 2):
-        return False
+    enough_features, enough_targets = max(2, _filled(X[row]) / 2), max(1, _filled(y[row]) / 2)
+    targets = _summed_columns(y[row], y[:stop], share, enough_targets)
+    if len(targets) < enough_targets:
+        return len(_summed_columns(X[row], X[:stop], share, enough_features)) >= enough_features
+    features = _summed_columns(X[row], X[:stop], share, 1)
     largest = np.nanmax(np.abs(y[:stop, targets]), axis=0)
     dwarfs = (np.abs(y[row, targets]) > _DWARFING * largest).all()
     return bool(len(features) or not _filled(X[row]) or dwarfs)
