@@ -137,11 +137,11 @@ class _Choosing:
 def _store_sweep(data: Any, found: Any, store: str, client: Any, overwrite: bool) -> None:
     """Theory and simulation on the test set, at the pick's width and around its ridge."""
     from ..cautions import TheoryWarning
-    from ..datasets.data import Data, recipe_of
+    from ..datasets.data import Data, data_spec_of
     from ..modelling.recommending.validation import Fold
     from ..sweeps.studies.features import Sweep
 
-    ranked = Fold(recipe_of(data), data.T, slice(0)).transformed(found.transform, data.p)
+    ranked = Fold(data_spec_of(data), data.T, slice(0)).transformed(found.transform, data.p)
     around = found.surface.gamma.sel(gamma=slice(found.gamma / 101, found.gamma * 101))
     sweep = Sweep(Data(ranked), found.surface.sigma, around, found.n)
     attrs, shown = {"recommendation": found.to_dict(surface=True)}, sys.stderr.isatty()

@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 
 from ..linalg.arrays import Array
-from .data import Data, Recipe
+from .data import Data
 from .report import Report
 from .sources.table import Side, Table
+from .specification import DataSpecification
 from .tables import targets
 
 _FILES = (
@@ -152,7 +153,7 @@ def digits(
     from sklearn.datasets import load_digits
 
     source = _table([load_digits(return_X_y=True)], task, classes, test_size)
-    return Data(Recipe("digits", source, preprocess, reduce, data_seed))
+    return Data(DataSpecification("digits", source, preprocess, reduce, data_seed))
 
 
 def mnist(
@@ -205,7 +206,7 @@ def mnist(
     mnist: 2 classes, p=784, T=11898, test_size=1024, preprocess='center'
     """
     source = _table(_idx_sides("mnist", path), task, classes, test_size)
-    return Data(Recipe("mnist", source, preprocess, reduce, data_seed))
+    return Data(DataSpecification("mnist", source, preprocess, reduce, data_seed))
 
 
 def fashion_mnist(
@@ -258,4 +259,4 @@ def fashion_mnist(
     fashion_mnist: 2 classes, p=784, T=12000, test_size=2000, preprocess='center'
     """
     source = _table(_idx_sides("fashion_mnist", path), task, classes, test_size)
-    return Data(Recipe("fashion_mnist", source, preprocess, reduce, data_seed))
+    return Data(DataSpecification("fashion_mnist", source, preprocess, reduce, data_seed))

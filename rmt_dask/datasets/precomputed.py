@@ -17,9 +17,10 @@ from .. import checks
 from ..linalg import routines
 from ..linalg.arrays import spans
 from . import containers
-from .data import Data, Recipe, recipe_of
+from .data import Data, data_spec_of
 from .report import warn
 from .sources.table import Table
+from .specification import DataSpecification
 from .tables.in_memory import from_arrays
 
 _ROUNDING = 1e-6  # of the largest entry or eigenvalue. A matrix from float32 may be off by so much.
@@ -162,8 +163,8 @@ def from_kernel(
     if opened.rows is not None:
         labelled = labelled.assign_coords(sample=opened.rows.to_numpy())
     plain = from_arrays(labelled, y, data_seed=data_seed, stratify=stratify, **options)
-    table = recipe_of(plain).source
+    table = data_spec_of(plain).source
     assert isinstance(table, Table)
     kernel = table.as_kernel(_with_positions(matrix))
     kernel.keep_copies_together(data_seed)
-    return Data(Recipe("kernel", kernel, "none", "random", data_seed))
+    return Data(DataSpecification("kernel", kernel, "none", "random", data_seed))

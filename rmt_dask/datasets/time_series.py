@@ -12,12 +12,13 @@ from .. import checks
 from ..linalg import streams
 from ..linalg.arrays import Array
 from . import containers
-from .data import Data, Recipe
+from .data import Data
 from .files import formats
 from .files.delimited import FileOptions
 from .report import Report, warn
 from .sources import sampling
 from .sources.table import Side, Table
+from .specification import DataSpecification
 from .tables import kinds, samples, totals
 from .tables.encoding import Column
 from .tables.raw import RawTable, names, row_name
@@ -57,7 +58,7 @@ class Series(Table):
 
 
 def _data(name: str, source: Series, report: Report | None = None) -> Data:
-    return Data(Recipe(name, source, "none", "random", None, report))
+    return Data(DataSpecification(name, source, "none", "random", None, report))
 
 
 def _steps(name: str, values: Any) -> Array:

@@ -13,7 +13,7 @@ from matplotlib.ticker import StrMethodFormatter
 
 from .. import checks
 from ..cautions import DoubtWarning
-from ..datasets.data import Data, recipe_of
+from ..datasets.data import Data, data_spec_of
 from ..results.plots import colours, learning, lines
 from ..results.plots.panels import Options, Panels
 from ..sweeps.studies.forecast import FORECAST, ForecastSweep, pilot_size
@@ -184,13 +184,17 @@ def forecast_table(
     progress: bool,
 ) -> TableForecast:
     """Forecast from the training rows of a table. Copies of a row are left out together."""
-    recipe, tolerance = recipe_of(data), checks.real("tolerance", tolerance, 0)
+    data_spec, tolerance = data_spec_of(data), checks.real("tolerance", tolerance, 0)
     goal = None if goal is None else checks.real("goal", goal, 0, strict=True)
-    rows, p = recipe.size("T", None), recipe.size("p", None)
+    rows, p = data_spec.size("T", None), data_spec.size("p", None)
     size = pilot_size(pilot, rows)
-    notes = [recipe.report.dependence] if recipe.report and recipe.report.dependence else []
-    recipe, copies = validation.with_copies_in_groups(recipe, p, rows)
-    if not np.ptp(recipe.source.rows("train", slice(0, size), p, recipe.seed)[1], axis=0).any():
+    notes = (
+        [data_spec.report.dependence] if data_spec.report and data_spec.report.dependence else []
+    )
+    data_spec, copies = validation.with_copies_in_groups(data_spec, p, rows)
+    if not np.ptp(
+        data_spec.source.rows("train", slice(0, size), p, data_spec.seed)[1], axis=0
+    ).any():
         raise ValueError("The target is the same in every row, so there is nothing to forecast.")
     if size < _SOUND_PILOT:
         notes.append(
@@ -202,15 +206,15 @@ def forecast_table(
             f"Rows that repeat another's inputs: {copies:,}. They were left out "
             "together, so the errors are those on new rows."
         )
-    if recipe.classes:
-        coding = "−1 and +1" if recipe.source.outputs == 1 else "columns of 0 and 1"
+    if data_spec.classes:
+        coding = "−1 and +1" if data_spec.source.outputs == 1 else "columns of 0 and 1"
         notes.append(f"The RMSE is that of the classes as {coding}. Accuracy is not forecast.")
     steps = np.arange(-_OCTAVES_BEFORE, math.log2(MULTIPLES[-1]) + 1e-9, 1 / _SIZES_IN_AN_OCTAVE)
     sizes = np.r_[(rows * 2**steps).round(), min(VALIDATED * size, MULTIPLES[-1] * rows)]
     names = ["test_mse_forecast", "test_mse_lower", "test_mse_upper"]
     names += [row.name for row in FORECAST.variables if row.is_diagnostic]
     sweep = ForecastSweep(
-        Data(recipe), sigma, _RIDGES, search.widths(max_n), T=sizes, pilot=size, variables=names
+        Data(data_spec), sigma, _RIDGES, search.widths(max_n), T=sizes, pilot=size, variables=names
     )
     with warnings.catch_warnings(action="ignore", category=DoubtWarning):
         # The cells in doubt are passed over later, so the user need not hear of them.

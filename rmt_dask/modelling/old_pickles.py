@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 import numpy as np
 from joblib import numpy_pickle
 
+from ..datasets.data import Data
 from .estimators.features import RandomFeatureRidge
 from .estimators.intervals import Calibration
 from .estimators.kept_samples import KeptSamples
@@ -28,7 +29,7 @@ TODAYS_NAMES = {
     ),
     "datasets._data.Arrays": "datasets.data.Arrays",
     "datasets._data.Data": "datasets.data.Data",
-    "datasets._data.Recipe": "datasets.data.Recipe",
+    "datasets._data.Recipe": "datasets.specification.DataSpecification",
     "datasets._encoding.Column": "datasets.tables.encoding.Column",
     "datasets._encoding.Encoding": "datasets.tables.encoding.Encoding",
     "datasets._frames.EncodedTable": "datasets.tables.encoding.EncodedTable",
@@ -152,6 +153,8 @@ def _complete(restored: Any) -> None:
         if cls.__module__.startswith(_PACKAGE):
             for name, value in _ADDED_ATTRIBUTES.get(cls.__name__, {}).items():
                 vars(restored).setdefault(name, copy.copy(value))
+    if isinstance(restored, Data) and "_recipe" in vars(restored):
+        restored._spec = vars(restored).pop("_recipe")
     if isinstance(restored, RandomFeatureRidge):
         seen = getattr(restored, "_seen", None)
         if seen is not None and seen.weights is None:  # as 0.2 marked that it held no samples

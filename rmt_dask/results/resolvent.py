@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import checks
 from ..datasets import containers
-from ..datasets.data import Data, recipe_of
+from ..datasets.data import Data, data_spec_of
 from ..linalg import eigen, routines
 from ..linalg.arrays import Array
 from ..models import activations
@@ -86,7 +86,7 @@ class Resolvent:
         if not isinstance(data, Data) and (p, T) != (None, None):
             raise ValueError(f"p={p} and T={T} apply to a data set. Slice the array instead.")
         self._X = (
-            Data(recipe_of(data, also=["layers"])).load(p, T).X
+            Data(data_spec_of(data, also=["layers"])).load(p, T).X
             if isinstance(data, Data)
             else _matrix("data", data).copy()
         )

@@ -9,7 +9,7 @@ import numpy as np
 from dask.delayed import Delayed
 from dask.tokenize import tokenize
 
-from ..datasets.data import Recipe
+from ..datasets.specification import DataSpecification
 from ..execution.allowance import Allowance
 from ..execution.resources import Budget
 from ..linalg.arrays import Array, Values
@@ -41,7 +41,9 @@ class Region:
     wanted: Array  # which cells of the box count. A solver may compute the others too.
     settings: Settings = ()
     p: int = 0
-    data: Recipe | None = None  # with those settings, where a job's cells may differ in targets
+    data: DataSpecification | None = (
+        None  # with those settings, where a job's cells may differ in targets
+    )
     # Where the box is, which solvers ignore.
     dims: tuple[str, ...]  # the grid's names for the inner axes
     positions: Mapping[str, Array]  # on every axis of the grid

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 from dask.delayed import Delayed
 
 from ..datasets import preprocessing
-from ..datasets.data import Recipe
 from ..datasets.preprocessing import Moments, Transform
 from ..datasets.source import Part, Split
+from ..datasets.specification import DataSpecification
 from ..execution import graph
 from ..execution.allowance import Allowance
 from ..execution.executor import Executor
@@ -74,7 +74,7 @@ class Context:
     """For the jobs at one data seed, p and T. They share what is computed from the samples."""
 
     executor: Executor
-    recipe: Recipe
+    data_spec: DataSpecification
     p: int
     T: int
     chunks: Mapping[Hashable, Delayed]  # the source's
@@ -86,7 +86,7 @@ class Context:
     @property
     def is_large(self) -> bool:
         """Whether the chunks are too many for the workers to hold."""
-        return self.recipe.source.stored_bytes() > self.budget.for_samples * self.budget.workers
+        return self.data_spec.source.stored_bytes() > self.budget.for_samples * self.budget.workers
 
     def map_reduce(
         self,
@@ -102,7 +102,7 @@ class Context:
         sees only two portions at a time, which together fit the workers.
         """
         if self.is_large:
-            share = self.budget.for_samples / self.recipe.source.stored_bytes() / 2
+            share = self.budget.for_samples / self.data_spec.source.stored_bytes() / 2
             options["per_worker"] = share * len(steps)
         return self.read_through(self.executor.map_reduce(name, steps, merge, allowance, **options))
 
@@ -125,8 +125,8 @@ class Context:
 
     def raw_blocks(self, split: Split, size: int, span: slice | None = None) -> list[Block]:
         """The samples before preprocessing, in blocks of at most ``size``."""
-        span = span or dict(self.recipe.spans(self.T))[split]
-        parts = self.recipe.source.parts(split, span, self.p, self.recipe.seed, size)
+        span = span or dict(self.data_spec.spans(self.T))[split]
+        parts = self.data_spec.source.parts(split, span, self.p, self.data_spec.seed, size)
         return [
             Block(sum(part.size for part in pack), Step(joined, *map(self._read, pack)))
             for pack in packed(parts, size)
@@ -136,11 +136,11 @@ class Context:
         """The task that gives all the preprocessed samples in one piece."""
         if self._problem is None:
             sides = (
-                self.raw_blocks(split, s.stop)[0].rows for split, s in self.recipe.spans(self.T)
+                self.raw_blocks(split, s.stop)[0].rows for split, s in self.data_spec.spans(self.T)
             )
             prepare = task(
                 "prepare",
-                self.recipe.preparation(self.p, self.T),
+                self.data_spec.preparation(self.p, self.T),
                 *sides,
                 allowance=replace(allowance, needs=0),  # later jobs may be for smaller workers
                 queued=True,
@@ -173,13 +173,13 @@ class Context:
     def preprocessing(self, size: int, allowance: Allowance) -> Preprocessing:
         """Fit the preprocessing from blocks of ``size`` samples, unless an earlier job has."""
         if self._preprocessing is None:
-            preparation = self.recipe.preparation(self.p)
+            preparation = self.data_spec.preparation(self.p)
             train, test = preparation.fit(
                 lambda split, full, after: self.moments(split, full, after, size, allowance)
             )
             self._preprocessing = Preprocessing(
                 {"train": _as_argument(train), "test": _as_argument(test)},
-                preparation.targets(self.recipe.source.outputs, train),
+                preparation.targets(self.data_spec.source.outputs, train),
             )
         return self._preprocessing
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ..datasets.data import Recipe
+from ..datasets.specification import DataSpecification
 from ..execution.resources import ENTRY, Budget
 from ..models import sampled
 from ..models.expected import quadrature
@@ -48,24 +48,24 @@ class Size:
     precomputed: bool = False  # whether each sample holds its row of the kernel matrix
 
     @classmethod
-    def of(cls, recipe: Recipe, p: int, T: int, kernel: Covariance | None) -> "Size":
-        source = recipe.source
+    def of(cls, data_spec: DataSpecification, p: int, T: int, kernel: Covariance | None) -> "Size":
+        source = data_spec.source
         is_sampled = bool(kernel and kernel.neurons)
         has_no_formula = bool(kernel and kernel.sigma and not kernel.sigma.has_closed_form)
         return cls(
             T=T,
             tested=source.test_size,
-            p=recipe.output_width(p),
-            projected=p if p < recipe.width(p) else 0,
-            layers=tuple(layer.width for layer in recipe.layers),
-            raw_p=recipe.width(p),
+            p=data_spec.output_width(p),
+            projected=p if p < data_spec.width(p) else 0,
+            layers=tuple(layer.width for layer in data_spec.layers),
+            raw_p=data_spec.width(p),
             outputs=source.outputs,
             chunk_bytes=source.block_bytes,
-            pca=recipe.reduce == "pca",
+            pca=data_spec.reduce == "pca",
             quadrature=has_no_formula and not is_sampled,
             is_sampled=is_sampled,
             affine=bool(kernel and kernel.affine),
-            largest_group=min(source.largest_group or recipe.most_copies, T),
+            largest_group=min(source.largest_group or data_spec.most_copies, T),
             precomputed=source.is_kernel,
         )
 

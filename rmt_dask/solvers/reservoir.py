@@ -241,7 +241,7 @@ class StreamedReservoir(Solver):
         )
 
     def solve(self, context: Context, job: Job) -> Iterator[Answer]:
-        [region], source, summary = job.regions, context.recipe.source, self.summary
+        [region], source, summary = job.regions, context.data_spec.source, self.summary
         assert isinstance(source, Series)
         run, sizes = _Run(region.model, region.seed, summary), region.axes["T"].tolist()
         chain, means = _Chain(context, job), np.array([source.training_mean(T) for T in sizes])

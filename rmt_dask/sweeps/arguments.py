@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from .. import checks
-from ..datasets.data import Data, Recipe, recipe_of
+from ..datasets.data import Data, data_spec_of
+from ..datasets.specification import DataSpecification
 from ..linalg.krylov.lanczos import IterativeOptions
 from ..linalg.precision import DOUBLE, PRECISIONS
 from ..models import kernels, ratios
@@ -26,12 +27,12 @@ _SKETCH_RATIO = 4  # to the largest n. The sketch's noise is then half that of o
 _MOST_SIZE = 2**62
 
 
-def for_data_seeds(recipe: Recipe, given: object) -> Recipe:
+def for_data_seeds(data_spec: DataSpecification, given: object) -> DataSpecification:
     """Keep only as many training samples as each of these data seeds has."""
     if given is None:
-        return recipe
+        return data_spec
     seeds = axis_table.numbers("data_seed", axis_table.listed("data_seed", given))
-    return replace(recipe, source=recipe.source.for_seeds(seeds.tolist()))
+    return replace(data_spec, source=data_spec.source.for_seeds(seeds.tolist()))
 
 
 def _given_axes(study: Study, arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -61,12 +62,12 @@ def _lists(given: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, list[
     return {dim: values for dim, values in lists.items() if values}
 
 
-def _axis(recipe: Recipe, dim: str, values: list[Any], *, reads_T: bool) -> Array:
+def _axis(data_spec: DataSpecification, dim: str, values: list[Any], *, reads_T: bool) -> Array:
     if dim == "weights":
         return distinct(np.array([weight_law(label).label for label in values], object))
     if dim == "p" or (dim == "T" and reads_T):
-        axis = axis_table.numbers(dim, [recipe.size(dim, x) if x is None else x for x in values])
-        recipe.size(dim, axis[-1])
+        axis = axis_table.numbers(dim, [data_spec.size(dim, x) if x is None else x for x in values])
+        data_spec.size(dim, axis[-1])
         return axis
     return axis_table.numbers(dim, values)
 
@@ -81,14 +82,14 @@ def _largest(name: str, grid: Axes) -> int:
     return int(ratios.size_at(grid[ratio][-1], grid["T"][-1]))
 
 
-def _check_sizes(recipe: Recipe, grid: Axes) -> None:
-    own, largest = recipe.source.dimension, _largest("p", grid)
-    if recipe.source.is_kernel and ("p_over_T" in grid or grid["p"].tolist() != [own]):
+def _check_sizes(data_spec: DataSpecification, grid: Axes) -> None:
+    own, largest = data_spec.source.dimension, _largest("p", grid)
+    if data_spec.source.is_kernel and ("p_over_T" in grid or grid["p"].tolist() != [own]):
         raise ValueError("A precomputed kernel has no inputs to reduce. Leave out p and p_over_T.")
     if "p_over_T" in grid and own is not None and largest > own:
         raise ValueError(
             f"p_over_T={grid['p_over_T'][-1]:g} gives p={largest} at T={grid['T'][-1]}, which is "
-            f"more than the {own} features of {recipe.name}. Lower either."
+            f"more than the {own} features of {data_spec.name}. Lower either."
         )
 
 
@@ -123,7 +124,7 @@ def _with_labels(spec: Specification) -> Specification:
                 spec.model({first: index, dim: position})
     for dim, _ in spec.settings({}):
         for position in range(len(spec.axes[dim])):
-            spec.data(spec.recipe.seed, spec.settings({dim: position}))
+            spec.data(spec.data_spec.seed, spec.settings({dim: position}))
     axes = {**spec.axes, first: np.array(list(found), object)}
     return replace(spec, axes=axes, templates=tuple(template for template, _ in found.values()))
 
@@ -133,7 +134,7 @@ def _check_precomputed(spec: Specification) -> None:
     is_used = kernels.PRECOMPUTED.label in labels.tolist() and any(
         kernels.is_precomputed(template.given) for template in spec.templates
     )
-    if not spec.recipe.source.is_kernel:
+    if not spec.data_spec.source.is_kernel:
         if is_used:
             raise ValueError(f"{first}='precomputed' needs the data of rmt.datasets.from_kernel.")
     elif not is_used or len(labels) > 1:
@@ -169,16 +170,18 @@ def _with_solvers(work: Work, method: str, precision: str) -> Work:
     return replace(work, solvers=tuple(s.in_precision(PRECISIONS[precision]) for s in work.solvers))
 
 
-def _with_variables(works: Sequence[Work], recipe: Recipe, given: object) -> tuple[Work, ...]:
+def _with_variables(
+    works: Sequence[Work], data_spec: DataSpecification, given: object
+) -> tuple[Work, ...]:
     """Keep the variables that the user has named, or by default all that apply."""
-    rows = [v for work in works for v in work.variables if recipe.classes or not v.for_classes]
+    rows = [v for work in works for v in work.variables if data_spec.classes or not v.for_classes]
     names: list[Any] | None = None
     if given is not None:
         listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
         statuses = [work.status for work in works if work.status]  # which always come
         names = [name for name in listed if name not in statuses]
         names += [row.name for row in rows if row.measure and row.measure.own]
-    if recipe.source.dependence == "order":
+    if data_spec.source.dependence == "order":
         rows = leaving_out.without_its_variables(rows, names or ())
     if names is None:
         usual = {row.name for row in rows if row.by_default != "never"}
@@ -228,26 +231,30 @@ def specify(
     places, and for ``data_seed``. The other arguments are those of ``Sweep``, or fields of the
     ``Specification``.
     """
-    recipe = recipe_of(data, also=["series"] if study.samples == "series" else ["layers", "kernel"])
-    if study.samples in ("tested", "series") and not recipe.source.test_size:
+    data_spec = data_spec_of(
+        data, also=["series"] if study.samples == "series" else ["layers", "kernel"]
+    )
+    if study.samples in ("tested", "series") and not data_spec.source.test_size:
         raise ValueError("A sweep needs a test set, and these data have test_size=0. Raise it.")
     axes, constants = _given_axes(study, axes), constants or {}
-    recipe, varied = for_data_seeds(recipe, axes["data_seed"]), parameters.checked(over, axes)
+    data_spec, varied = for_data_seeds(data_spec, axes["data_seed"]), parameters.checked(over, axes)
     (first, labels), *others = _lists(axes, varied).items()
     templates = tuple(Template.of(first, label, varied) for label in labels)
     law, has_samples = Template.of("weights", weights, varied), study.samples != "none"
     fields = {name: name in axes or name in constants for name in study.model_fields}
-    parameters.check_takers(varied, templates, law if has_samples else None, recipe, fields)
-    grid = {dim: _axis(recipe, dim, values, reads_T=samples_read is None) for dim, values in others}
-    _check_sizes(recipe, grid)
+    parameters.check_takers(varied, templates, law if has_samples else None, data_spec, fields)
+    grid = {
+        dim: _axis(data_spec, dim, values, reads_T=samples_read is None) for dim, values in others
+    }
+    _check_sizes(data_spec, grid)
     _check_options(study, method, precision, iterative)
     possible = _possible_works(study, theory, has_seeds="seed" in grid)
     works = [_with_solvers(work, method, precision) for work in possible]
     spec = Specification(
         study=study,
-        works=_with_variables(works, recipe, variables),
-        recipe=recipe,
-        about=recipe.described(without=varied) if has_samples else "no samples",
+        works=_with_variables(works, data_spec, variables),
+        data_spec=data_spec,
+        about=data_spec.described(without=varied) if has_samples else "no samples",
         axes={first: np.empty(0, object), **grid},
         templates=templates,
         law=law,

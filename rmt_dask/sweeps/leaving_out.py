@@ -31,10 +31,10 @@ def prepared(spec: Specification) -> Specification:
     variables = [v for work in spec.works for v in work.variables]
     if spec.study.samples != "pilot" and not any(v.leaves_out for v in variables):
         return spec
-    source, most_copies, share = spec.recipe.source, 0, 0.0
+    source, most_copies, share = spec.data_spec.source, 0, 0.0
     if spec.method == "sketch" or not source.block_bytes:  # or else a lazy array stays unread
         most_copies, share = spec.data(spec.data_seeds[0]).count_copies(spec.sample_sizes[-1])
-    spec = replace(spec, recipe=replace(spec.recipe, most_copies=most_copies))
+    spec = replace(spec, data_spec=replace(spec.data_spec, most_copies=most_copies))
     if source.dependence == "groups" or share > _HARMLESS_COPIES:
         works = (
             replace(work, solvers=tuple(solver.for_groups() for solver in work.solvers))

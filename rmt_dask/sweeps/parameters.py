@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .. import checks
-from ..datasets.data import Recipe
+from ..datasets.specification import DataSpecification
 from ..models import activations, kernels, labels, weights
 from ..models.activations import Activation
 from ..models.populations import population
@@ -95,14 +95,14 @@ def check_takers(
     over: Collection[str],
     templates: Sequence[Template],
     law: Template | None,
-    recipe: Recipe,
+    data_spec: DataSpecification,
     fields: Mapping[str, bool],
 ) -> None:
     """Refuse a parameter that nothing takes, or that is given wherever it is taken."""
     given_in = {
-        key: "the data set" for key, is_given in recipe.source.parameters().items() if is_given
+        key: "the data set" for key, is_given in data_spec.source.parameters().items() if is_given
     }
-    takers = {key for key in recipe.source.parameters() if key not in given_in}
+    takers = {key for key in data_spec.source.parameters() if key not in given_in}
     given_in |= {key: f"{key}=" for key, is_given in fields.items() if is_given}
     takers |= fields.keys() - given_in.keys()
     for template in (*templates, *([law] if law else [])):

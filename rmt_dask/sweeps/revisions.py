@@ -24,7 +24,7 @@ def outdated(spec: Specification, stored: Mapping[str, Any], axes: Axes) -> list
     """List what is outdated in a store of revision 1 with these attributes and axes."""
     theory = _stored_variables([work for work in spec.study.works if work.is_theory], stored)
     found = [*_left_out_errors(spec, theory, axes), *_other_weights(spec, theory, stored, axes)]
-    if spec.recipe.source.has_copies:
+    if spec.data_spec.source.has_copies:
         reason = "The copies of a row are now on one side of the split, and in one group."
         found.append(Outdated(reason, _stored_variables(spec.study.works, stored)))
     if "population" in axes:
@@ -70,14 +70,14 @@ def _left_out_errors(spec: Specification, theory: list[str], axes: Axes) -> Iter
         return
     centring = "Leave-one-out errors now include what the lack of an intercept adds."
     yield Outdated(centring, ["loo_mse_centring"])
-    if spec.recipe.preprocess != "none":
+    if spec.data_spec.preprocess != "none":
         yield Outdated(centring, ["loo_mse_theory"])
         if "kernel" in axes:  # the thin-plate spline has an intercept
             yield Outdated(centring, ["loo_mse"], {"kernel": axes["kernel"] != "thin_plate"})
-    if spec.recipe.source.dependence == "order":
+    if spec.data_spec.source.dependence == "order":
         yield Outdated("Rows with an order no longer have leave-one-out errors.", left_out)
     T = spec.samples_read or int(axes["T"][-1])
-    seeds = axes["data_seed"].tolist() if "data_seed" in axes else [spec.recipe.seed]
+    seeds = axes["data_seed"].tolist() if "data_seed" in axes else [spec.data_spec.seed]
     if any(spec.data(seed).may_have_copies(T) for seed in seeds):
         changed = theory if is_forecast else left_out
         yield Outdated("The copies of a row are now left out together.", changed)

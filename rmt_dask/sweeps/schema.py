@@ -28,7 +28,7 @@ _COMMON_P = 3  # a dimension at which a user's kernel is probed in every sweep t
 
 def _format_version(spec: Specification) -> int:
     """Return the oldest format that has all that the sweep uses."""
-    needs_the_second = spec.special_axes or spec.constants or spec.recipe.layers
+    needs_the_second = spec.special_axes or spec.constants or spec.data_spec.layers
     return max(spec.study.format_version, 2 if needs_the_second else 1)
 
 
@@ -36,7 +36,9 @@ def _notes(spec: Specification) -> dict[str, str]:
     """Say what is left out on purpose, and where Φ is not exact."""
     notes = {}
     reasons = [reason for work in spec.works for reason in spec.exemptions(work)]
-    if spec.recipe.source.dependence == "order" and any(v.leaves_out for v in spec.study.variables):
+    if spec.data_spec.source.dependence == "order" and any(
+        v.leaves_out for v in spec.study.variables
+    ):
         reasons.append(leaving_out.NOT_IN_ORDER)
     if reasons:
         notes["left_missing"] = " ".join(reasons)
@@ -83,12 +85,12 @@ def _changed_by(
 ) -> str | None:
     """Name the fix that has changed these samples themselves, if any."""
     version = str(stored["rmt_dask_version"])
-    if version.startswith("0.2.") and content_differs and spec.recipe.report:
+    if version.startswith("0.2.") and content_differs and spec.data_spec.report:
         return "if it is the same table, release 0.2 misread it, as the changelog describes"
     if not version.startswith("0.1."):
         return None
     if content_differs:
-        fixes = spec.recipe.report.fixes if spec.recipe.report else []
+        fixes = spec.data_spec.report.fixes if spec.data_spec.report else []
         return f"release 0.2 reads them otherwise ({' '.join(fixes)})" if fixes else None
     sizes = spec.sample_sizes
     if any(spec.data(seed).has_rounding_columns(sizes) for seed in spec.data_seeds):
@@ -109,12 +111,12 @@ def _probes(spec: Specification) -> dict[str, list[float]]:
     for measure in (v.measure for work in spec.works for v in work.variables):
         if measure and measure.own:
             probes[f"metric {measure.own.name}"] = measure.probe(
-                spec.recipe.source.outputs, spec.recipe.classes
+                spec.data_spec.source.outputs, spec.data_spec.classes
             )
     kernels = spec.kernels()
     for p in spec.dimensions:
-        probes |= spec.recipe.probes(p)
-        p = spec.recipe.output_width(p)
+        probes |= spec.data_spec.probes(p)
+        p = spec.data_spec.output_width(p)
         for label, kernel in kernels:
             key = f"{label} at p={p}" if kernel.own else label
             values = None if key in probes else kernel.probe(p)
@@ -129,9 +131,9 @@ def _probes(spec: Specification) -> dict[str, list[float]]:
 
 def fingerprinted(spec: Specification, executor: Executor) -> Schema:
     """Return the whole schema. The executor reads data that are in a Dask array."""
-    tasks = spec.recipe.source.digests()
+    tasks = spec.data_spec.source.digests()
     digests = dict(zip(tasks, executor.compute(list(tasks.values())), strict=True)) if tasks else {}
-    data = spec.recipe.identity(digests)
+    data = spec.data_spec.identity(digests)
     if "data_seed" in spec.axes:
         data["data_seed"] = "an axis"
     settings: dict[str, Any] = {

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..datasets.data import Recipe
+from ..datasets.specification import DataSpecification
 from ..linalg.krylov.lanczos import IterativeOptions
 from ..models import ratios
 from ..models.features import FeatureMap, GivenKernel
@@ -39,7 +39,7 @@ class Specification:
 
     study: Study
     works: tuple[Work, ...]  # the study's, with only the chosen variables and the allowed solvers
-    recipe: Recipe  # the data set
+    data_spec: DataSpecification  # the data set
     about: str  # the data, for people to read
     axes: Axes
     templates: tuple[Template, ...]  # one for each label of the first axis
@@ -117,7 +117,7 @@ class Specification:
 
     def settings(self, point: Point) -> Settings:
         """Return those of the data set's parameters that are axes, at a point."""
-        own = self.recipe.source.parameters()
+        own = self.data_spec.source.parameters()
         return tuple(item for item in self.values(point).items() if item[0] in own)
 
     def size(self, name: str, point: Point) -> Array:
@@ -141,7 +141,7 @@ class Specification:
         if "p_over_T" in self.axes:
             sizes = ratios.size_at(self.axes["p_over_T"][:, None], self.axes["T"])
             return list(np.unique(sizes).tolist())
-        return [self.recipe.source.dimension or 0]
+        return [self.data_spec.source.dimension or 0]
 
     @property
     def sample_sizes(self) -> list[int]:
@@ -153,13 +153,13 @@ class Specification:
         """The seeds that draw or split the data."""
         if "data_seed" in self.axes:
             return list(self.axes["data_seed"].tolist())
-        return [self.recipe.seed]
+        return [self.data_spec.seed]
 
-    def data(self, data_seed: int | None, settings: Settings = ()) -> Recipe:
+    def data(self, data_seed: int | None, settings: Settings = ()) -> DataSpecification:
         """Return the data set at one data seed, and with some of its parameters set."""
-        source = self.recipe.source
+        source = self.data_spec.source
         source = source.with_parameters(dict(settings)) if settings else source
-        return replace(self.recipe, source=source, seed=data_seed)
+        return replace(self.data_spec, source=source, seed=data_seed)
 
     def exemptions(self, work: Work) -> dict[str, Array]:
         """Return under each reason the cells to which a work does not apply."""
@@ -194,8 +194,8 @@ class Specification:
 
     def trimmed(self) -> "Specification":
         """Return a copy without the samples that no cell uses, so that those are never sent."""
-        source = self.recipe.source.trimmed(self.sample_sizes[-1], self.data_seeds)
-        return replace(self, recipe=replace(self.recipe, source=source))
+        source = self.data_spec.source.trimmed(self.sample_sizes[-1], self.data_seeds)
+        return replace(self, data_spec=replace(self.data_spec, source=source))
 
     def at(self, point: Point, work: Work) -> "Specification":
         """Return a copy with one work alone, and one position on each axis of a point."""
@@ -216,7 +216,7 @@ class Specification:
     def try_own_kernels(self) -> None:
         """Refuse a user's kernel that already fails on the first samples."""
         own = [kernel for _, kernel in self.kernels() if kernel.own]
-        if own and not self.recipe.source.block_bytes:
+        if own and not self.data_spec.source.block_bytes:
             p, T = self.dimensions[0], min(self.sample_sizes[-1], _TRIAL_SAMPLES)
             X = self.data(self.data_seeds[0]).problem(p, T).X
             for kernel in own:

@@ -16,7 +16,7 @@ from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
 import rmt_dask as rmt
 from rmt_dask.datasets import from_arrays, from_file
-from rmt_dask.datasets.data import Data, recipe_of
+from rmt_dask.datasets.data import Data, data_spec_of
 from rmt_dask.datasets.report import Report
 
 
@@ -123,7 +123,7 @@ def test_a_store_from_before_a_fix_names_it(tmp_path, rng, monkeypatch):
     table.set_index("a").to_parquet(path := tmp_path / "t.parquet")
     with monkeypatch.context() as patch:
         patch.setattr("rmt_dask.sweeps.schema.__version__", "0.1.0")
-        released = Data(replace(recipe_of(from_file(path, "y", ["a", "b"])), report=Report()))
+        released = Data(replace(data_spec_of(from_file(path, "y", ["a", "b"])), report=Report()))
         run(rmt.Sweep(released, "relu", 1, 4, p=1), tmp_path / "s.zarr")
     with pytest.raises(rmt.StoreError, match="The row index 'a' is no feature"):
         run(rmt.Sweep(from_file(path, "y"), "relu", 1, 4, p=1), tmp_path / "s.zarr")

@@ -128,7 +128,7 @@ def test_only_the_samples_in_use_are_sent(rng):
         T=[9, 30],
         data_seed=[0, 4],
     )
-    assert sweep._spec.trimmed().recipe.source.stored_bytes() <= 2 * 50 * 9 * 8
+    assert sweep._spec.trimmed().data_spec.source.stored_bytes() <= 2 * 50 * 9 * 8
     for seed in (0, 4):
         arrays = rmt.datasets.from_arrays(X, X[:, 0], test_size=20, data_seed=seed).load(T=9)
         cell = run(sweep).test_mse_empirical.sel(T=9, data_seed=seed, seed=2)

@@ -8,8 +8,9 @@ from typing import Any
 import pandas as pd
 
 from ... import checks
-from ..data import Data, Recipe
+from ..data import Data
 from ..report import Report
+from ..specification import DataSpecification
 from ..tables import samples, targets
 from ..tables.raw import RawTable, names
 from ..tables.samples import Samples, TableOptions
@@ -216,4 +217,4 @@ def from_file(
     if test_path is not None:
         sides.append(_test_set(test_path, written, table, positions, train, task, report))
     source = samples.assemble(sides, options, report)
-    return Data(Recipe(table.source, source, preprocess, reduce, data_seed, report))
+    return Data(DataSpecification(table.source, source, preprocess, reduce, data_seed, report))

@@ -11,8 +11,9 @@ from ... import checks
 from ...linalg import streams
 from ...linalg.arrays import Array, Rows
 from ...linalg.streams import Stream
-from ..data import Data, Recipe
+from ..data import Data
 from ..source import Source, Split, encode
+from ..specification import DataSpecification
 from .generated import TEST_SIZE, checked_test_size, covariance_root, draws, times_root
 from .hashing import content_hash
 
@@ -206,4 +207,4 @@ def gaussian_mixture(
         raise ValueError(f"preset={preset!r} contradicts means and covariances. Leave one out.")
     source = _Mixture(preset, given, proportions, flip, test_size)
     checks.whole("data_seed", data_seed, 0)  # None would mean the order of a file
-    return Data(Recipe("gaussian_mixture", source, preprocess, reduce, data_seed))
+    return Data(DataSpecification("gaussian_mixture", source, preprocess, reduce, data_seed))

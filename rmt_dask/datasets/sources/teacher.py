@@ -15,8 +15,9 @@ from ...linalg.streams import Stream
 from ...models import activations, labels
 from ...models.activations import Activation
 from ...models.populations.population import POWER_LAW, check_power_law, nonnegative
-from ..data import Data, Recipe
+from ..data import Data
 from ..source import Source, Split
+from ..specification import DataSpecification
 from .generated import TEST_SIZE, checked_test_size, covariance_root, draws, times_root
 from .hashing import content_hash
 
@@ -247,4 +248,4 @@ def teacher(
     inputs = None if covariance is None else _Covariance(covariance, power)
     source = _Teacher(function, noise, outputs, task, inputs, test_size)
     checks.whole("data_seed", data_seed, 0)  # None would mean the order of a file
-    return Data(Recipe("teacher", source, preprocess, reduce, data_seed))
+    return Data(DataSpecification("teacher", source, preprocess, reduce, data_seed))

@@ -10,8 +10,9 @@ from dask.delayed import Delayed
 from dask.tokenize import tokenize
 
 from ...linalg.arrays import Array, Rows
-from ..data import Data, Recipe
+from ..data import Data
 from ..source import Dependence, Part, Source, Split
+from ..specification import DataSpecification
 
 
 def _read_changed(
@@ -137,4 +138,6 @@ class _Empty(Source):
         return {}
 
 
-NO_SAMPLES = Data(Recipe("no samples", _Empty(), preprocess="none", reduce="random", seed=None))
+NO_SAMPLES = Data(
+    DataSpecification("no samples", _Empty(), preprocess="none", reduce="random", seed=None)
+)

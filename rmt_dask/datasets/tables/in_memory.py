@@ -10,8 +10,9 @@ import pandas as pd
 from ... import checks
 from .. import containers
 from ..containers import Opened
-from ..data import Data, Recipe
+from ..data import Data
 from ..report import Report
+from ..specification import DataSpecification
 from . import samples
 from .raw import RawTable, names
 from .samples import Samples, TableOptions
@@ -244,4 +245,4 @@ def from_arrays(
         column = _given_column(option, options.dependence[option], given[""][0], date_format)
         sides[0].dependence |= samples.dependence_columns(column, {option: 0}, Report())
     source = samples.assemble(sides, options, report)
-    return Data(Recipe("arrays", source, preprocess, reduce, data_seed, report))
+    return Data(DataSpecification("arrays", source, preprocess, reduce, data_seed, report))

@@ -12,8 +12,9 @@ from distributed import Client
 
 from ... import checks
 from ...cautions import DoubtWarning, warn
-from ...datasets.data import Data, Recipe, recipe_of
+from ...datasets.data import Data, data_spec_of
 from ...datasets.report import DataWarning
+from ...datasets.specification import DataSpecification
 from ...models import activations
 from ...readouts.held_out import HeldOut
 from ...sweeps import axes
@@ -68,11 +69,11 @@ def _surface(search: Search, ways: list[Validation]) -> tuple[Validation, xr.Dat
 
 
 def _attempt(
-    search: Search, validation: Validation, recipe: Recipe, cell: xr.Dataset
+    search: Search, validation: Validation, data_spec: DataSpecification, cell: xr.Dataset
 ) -> _FittedCandidate:
     """Fit and validate the cell's network of seed 0."""
     pipeline = training.pipeline(
-        recipe,
+        data_spec,
         search.p,
         cell["transform"].item(),
         sigma=search.sigmas[cell.sigma.item()],
@@ -111,12 +112,12 @@ def _rival(
 
 
 def _notes(
-    validation: Validation, recipe: Recipe, p: int, trial: _FittedCandidate
+    validation: Validation, data_spec: DataSpecification, p: int, trial: _FittedCandidate
 ) -> tuple[str, ...]:
     """List what a reader of the errors must know, and warn of the doubts among it."""
     notes = [
-        recipe.report.dependence if recipe.report else "",
-        confirmation.extrapolation(validation, p, training.feature_names(recipe)),
+        data_spec.report.dependence if data_spec.report else "",
+        confirmation.extrapolation(validation, p, training.feature_names(data_spec)),
     ]
     if validation.straddling:
         notes.append(
@@ -221,8 +222,12 @@ def recommend(
     >>> found.sigma, found.n, found.method
     ('relu', 256, 'leave-one-out')
     """
-    recipe, tolerance = recipe_of(data), checks.real("tolerance", tolerance, 0)
-    p, T, max_loo = recipe.size("p", p), recipe.size("T", T), checks.whole("max_loo", max_loo, 5)
+    data_spec, tolerance = data_spec_of(data), checks.real("tolerance", tolerance, 0)
+    p, T, max_loo = (
+        data_spec.size("p", p),
+        data_spec.size("T", T),
+        checks.whole("max_loo", max_loo, 5),
+    )
     if T < 5:
         raise ValueError(f"T={T} training samples are too few to judge a model. Give 5 or more.")
     search = Search(
@@ -234,17 +239,17 @@ def recommend(
         weights=weights,
         run=lambda sweep: sweep.run(client=client, progress=progress),
     )
-    validation, surface = _surface(search, ways_to_validate(recipe, p, T, max_loo))
+    validation, surface = _surface(search, ways_to_validate(data_spec, p, T, max_loo))
     constant = confirmation.held_out(validation, p, confirmation.constant)
-    attempt = partial(_attempt, search, validation, recipe)
+    attempt = partial(_attempt, search, validation, data_spec)
     trial = _confirmed(attempt, candidates(surface, tolerance, len(constant.Y)))
-    if validation.by_theory and not recipe.classes:
+    if validation.by_theory and not data_spec.classes:
         trial = _rival(trial, attempt, surface)
-    cell, by_group = trial.cell, recipe.source.dependence == "groups"
+    cell, by_group = trial.cell, data_spec.source.dependence == "groups"
     is_predicted = cell.trusted and trial.is_confirmed
-    own = scores(trial.held, recipe.classes, float(cell.error) if is_predicted else None)
+    own = scores(trial.held, data_spec.classes, float(cell.error) if is_predicted else None)
     linear = scores(
-        confirmation.held_out(validation, p, confirmation.linear(by_group)), recipe.classes
+        confirmation.held_out(validation, p, confirmation.linear(by_group)), data_spec.classes
     )
     kernel_error, kernel_T = search.infinite_width(validation, surface, cell, max_loo)
     found = Recommendation(
@@ -264,7 +269,7 @@ def recommend(
         linear_error=linear.error,
         linear_metrics=linear.metrics,
         linear_metrics_stderr=linear.metrics_stderr,
-        notes=_notes(validation, recipe, p, trial),
+        notes=_notes(validation, data_spec, p, trial),
         _held_out=trial.held,
         _dependent=0 if validation.method == "forward" else T - validation.units,
     )

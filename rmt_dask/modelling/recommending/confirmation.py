@@ -32,7 +32,7 @@ def in_blocks(rows: int) -> Array:
 
 def _training(fold: Fold, p: int) -> slice:
     """Return the fold's training rows, or as many of them as this process can hold."""
-    return slice(0, min(fold.size, _MOST_ROWS, max(_MOST_ENTRIES // fold.recipe.width(p), 5000)))
+    return slice(0, min(fold.size, _MOST_ROWS, max(_MOST_ENTRIES // fold.data_spec.width(p), 5000)))
 
 
 def held_out(validation: Validation, p: int, learner: Learner) -> HeldOut:

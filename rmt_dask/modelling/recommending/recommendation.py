@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from ...datasets.data import Data, recipe_of
+from ...datasets.data import Data, data_spec_of
 from ...readouts.held_out import HeldOut
 from . import plot, training
 from .scores import scores
@@ -187,8 +187,8 @@ class Recommendation:
 
     def _sizes(self, data: Data) -> tuple[int, int]:
         """Return the p of the search, and all the training rows that the data set has."""
-        recipe, searched = recipe_of(data), self.surface["T"].item()
-        return self.surface["p"].item(), recipe.source.size or searched
+        data_spec, searched = data_spec_of(data), self.surface["T"].item()
+        return self.surface["p"].item(), data_spec.source.size or searched
 
     def fit(self, data: Data, seed: int = 0) -> Pipeline:
         """Train the recommended model on all the rows of a data set, its test set included.
@@ -217,14 +217,14 @@ class Recommendation:
         >>> round(float(((lower < y) & (y < upper)).mean()), 1)
         0.9
         """
-        recipe = recipe_of(data)
+        data_spec = data_spec_of(data)
         model = training.on_all_rows(
-            self.estimator(seed), recipe, *self._sizes(data), self._held_out
+            self.estimator(seed), data_spec, *self._sizes(data), self._held_out
         )
         model.about_ = {
-            "targets": recipe.report.targets if recipe.report else [],
-            "numbered_columns": recipe.report.numbered_columns if recipe.report else 0,
-            "decimal": recipe.report.decimal if recipe.report else None,
+            "targets": data_spec.report.targets if data_spec.report else [],
+            "numbered_columns": data_spec.report.numbered_columns if data_spec.report else 0,
+            "decimal": data_spec.report.decimal if data_spec.report else None,
             "recommendation": self.to_dict(),
         }
         return model
@@ -253,11 +253,11 @@ class Recommendation:
         >>> found["rows"], found["metrics"]["accuracy"] > 0.9
         (87, True)
         """
-        recipe = recipe_of(data)
+        data_spec = data_spec_of(data)
         if not data.test_size:
             raise ValueError("These data have test_size=0, so there is nothing to test on.")
-        held = training.on_the_test_set(self.estimator(seed), recipe, *self._sizes(data))
-        found = scores(held, recipe.classes)._asdict() if len(held.Y) > 1 else {}
+        held = training.on_the_test_set(self.estimator(seed), data_spec, *self._sizes(data))
+        found = scores(held, data_spec.classes)._asdict() if len(held.Y) > 1 else {}
         return {"rows": len(held.Y), **found}
 
     def to_dict(self, *, surface: bool = False) -> dict[str, Any]:

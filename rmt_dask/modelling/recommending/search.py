@@ -88,7 +88,7 @@ class Search:
         """Judge every candidate by the corrected theory, and mark where that can be trusted."""
         mse, correction, rate = _LEFT_OUT if validation.has_closed_form else _HELD_OUT
         names = [mse, correction, "dispersion"]
-        if validation.folds[0].recipe.classes:
+        if validation.folds[0].data_spec.classes:
             names.append(rate)
         names += ["loo_bias_theory", "effective_ridge"] if validation.has_closed_form else []
         found = self._sweep(validation.folds, transform, seed=(), variables=names, method="dense")
@@ -102,7 +102,7 @@ class Search:
     def _simulated(self, folds: list[Fold], transform: str, **options: Any) -> xr.Dataset:
         """Judge by two real networks, which assumes nothing and is cheaper with many samples."""
         names = ["test_mse_empirical"]
-        if folds[0].recipe.classes:
+        if folds[0].data_spec.classes:
             names.append("misclassification_empirical")
         found = self._sweep(folds, transform, seed=range(2), variables=names, **options)
         means = zip(("error", "error_rate"), names, strict=False)

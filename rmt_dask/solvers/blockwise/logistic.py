@@ -139,7 +139,7 @@ class _Passes:
 
     def total(self, name: str, split: Any, function: Any, beta: Array) -> Values:
         context, sent = self.context, graph.array("coefficients", beta)
-        size = context.T if split == "train" else context.recipe.source.test_size
+        size = context.T if split == "train" else context.data_spec.source.test_size
         blocks = tall.even_blocks(context, self.job, split, slice(0, size))
         steps = [Step(function, sent, block.rows) for block in blocks]
         total = context.map_reduce(name, steps, added, self.job.allowance)
@@ -188,7 +188,7 @@ class TallLogistic(TallSimulation):
         )
 
     def solve(self, context: Context, job: Job) -> Iterator[Answer]:
-        [region], source, tile = job.regions, context.recipe.source, job.cost.layout.tile
+        [region], source, tile = job.regions, context.data_spec.source, job.cost.layout.tile
         network = Network(features=region.model, seed=region.seed, tile=tile, precision=DOUBLE)
         passes, answers = _Passes(context, job, network), []
         for column, n in enumerate(region.axes["n"].tolist()):

@@ -65,7 +65,7 @@ def _left_out_pass(context: Context, job: Job, network: Network, model: Delayed,
 def _voting_pass(context: Context, job: Job, network: Network, model: Delayed) -> Delayed:
     """Count the wrong votes on the test samples, given the factored sketch."""
     targets = context.preprocessing(network.tile, job.allowance).targets
-    tested, steps, first = context.recipe.source.test_size, [], 0
+    tested, steps, first = context.data_spec.source.test_size, [], 0
     for block in tall.even_blocks(context, job, "test", slice(0, tested)):
         steps.append(Step(_wrong_votes, network, targets, tested, first, model, block.rows))
         first += block.size
@@ -154,7 +154,11 @@ class SketchTheory(Solver):
         return fastest(map(with_layout, layouts(budget, self.largest_tile)), budget)
 
     def solve(self, context: Context, job: Job) -> Iterator[Answer]:
-        request, tile, tested = job.request, job.cost.layout.tile, context.recipe.source.test_size
+        request, tile, tested = (
+            job.request,
+            job.cost.layout.tile,
+            context.data_spec.source.test_size,
+        )
         network = Network(
             features=job.regions[0].model,
             seed=request.options.seed,

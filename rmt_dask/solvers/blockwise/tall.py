@@ -131,7 +131,7 @@ class TallSimulation(BlockwiseSimulation):
         return features + summing + 2 * size.tested * float(widths.sum()) * solutions
 
     def solve(self, context: Context, job: Job) -> Iterator[Answer]:
-        first, source = job.regions[0], context.recipe.source
+        first, source = job.regions[0], context.data_spec.source
         precision = self.summary.precision
         network = Network(
             features=first.model, seed=first.seed, tile=job.cost.layout.tile, precision=precision

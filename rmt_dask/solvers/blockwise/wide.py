@@ -120,7 +120,7 @@ class WideSimulation(BlockwiseSimulation):
         blocks = context.blocks("train", tile, job.allowance)
         [train] = executor.persist([_in_one_piece(context, job, blocks)])
         fits = self._fits(context, job, network, train)
-        source = context.recipe.source
+        source = context.data_spec.source
         for stage in shared.stages(widths, _STAGE_RATIO):
             for batch in shared.batches(stage, job, source.outputs):
                 some = [next(fits) for _ in widths[batch]]

@@ -70,7 +70,7 @@ class Matrices:
         targets = iterative.SplitTargets(
             Y=self.workers.each("targets", operator.getitem, samples, 1),
             rows=Split([slice(*pair) for pair in itertools.pairwise(edges)]),
-            shape=(edges[-1], self._context.recipe.source.outputs),
+            shape=(edges[-1], self._context.data_spec.source.outputs),
         )
         return Samples(Axis(samples, sizes), targets)
 

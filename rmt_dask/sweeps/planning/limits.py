@@ -56,11 +56,11 @@ def _run_bytes(spec: Specification) -> int:
 
 def client_bytes(spec: Specification) -> int:
     """Count all that the steering process holds: the run's own bytes, and the samples."""
-    return _run_bytes(spec) + spec.recipe.source.bytes_in_memory()
+    return _run_bytes(spec) + spec.data_spec.source.bytes_in_memory()
 
 
 def check_sizes(spec: Specification) -> None:
-    source, p = spec.recipe.source, spec.dimensions[-1]
+    source, p = spec.data_spec.source, spec.dimensions[-1]
     checks.size("test_size", spec.axes.get("test_size", [source.test_size or 1])[-1])
     if source.dimension is None and p > MAX_DIMENSION:
         raise ValueError(

@@ -127,7 +127,7 @@ class Missing:
         wanted = np.asarray(np.any(list(self._lacking(point).values()), axis=0))
         if not wanted.any():
             return None
-        settings, data_seed = spec.settings(point), spec.recipe.seed
+        settings, data_seed = spec.settings(point), spec.data_spec.seed
         if "data_seed" in point:
             data_seed = int(spec.axes["data_seed"][point["data_seed"]])
         return Region(

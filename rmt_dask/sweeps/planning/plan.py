@@ -175,7 +175,7 @@ def _advice(spec: Specification, outline: Outline) -> str:
     now = sketched = 0.0
     all_jobs = sum(copies for _, copies in outline)
     for (p, T), some in alike.items():
-        size, (first, _) = Size.of(spec.recipe, p, T, None), some[0]
+        size, (first, _) = Size.of(spec.data_spec, p, T, None), some[0]
         route = routing.by_sketch(
             spec.work(first.work), size, first.regions[0].axes, first.request, first.budget
         )
@@ -194,7 +194,7 @@ def describe(spec: Specification, outline: Outline, budgets: Sequence[Budget]) -
     routes, schema = _routes(spec, outline), schemas.of(spec)
     jobs = [job for job, _ in outline]
     budgets = planner.beside_the_client(spec, budgets)
-    results, stored = schemas.size_in_bytes(schema), spec.recipe.source.stored_bytes()
+    results, stored = schemas.size_in_bytes(schema), spec.data_spec.source.stored_bytes()
     used = [budget for budget in budgets if any(job.budget == budget for job in jobs)]
     used = used or budgets[:1]
     return Plan(

@@ -193,7 +193,7 @@ def _joined_over_T(spec: Specification, jobs: Sequence[Job]) -> list[Job]:
     joined: dict[Hashable, Job] = {}
     for number, job in enumerate(jobs):
         key: Hashable = number
-        if job.solver.nests_samples and spec.recipe.nests(job.p):
+        if job.solver.nests_samples and spec.data_spec.nests(job.p):
             first = job.regions[0]
             rest = (index.tobytes() for dim, index in first.positions.items() if dim != "T")
             key = job.solver, job.request, job.budget, job.p, first.axes["n"].tobytes(), *rest

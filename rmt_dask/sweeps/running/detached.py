@@ -138,7 +138,7 @@ def submit(run: Run) -> SweepFuture:
         raise ValueError("A detached run has nowhere to put its results. Give a store.")
     if not isinstance(executor, ClusterExecutor):
         raise ValueError("A detached run needs a cluster to own it. Give client=Client(address).")
-    if distributed.futures_of(list(run.spec.recipe.source.chunks().values())):
+    if distributed.futures_of(list(run.spec.data_spec.source.chunks().values())):
         raise ValueError(
             "A detached run cannot read a persisted Dask array, which goes with this process. "
             "Give the array as it was before persist()."

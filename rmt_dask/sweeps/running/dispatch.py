@@ -36,7 +36,7 @@ class Dispatcher:
     ) -> None:
         self._spec, self._executor = spec.trimmed(), executor
         self._deliver, self._progress = deliver, progress
-        self._chunks = self._spec.recipe.source.chunks()
+        self._chunks = self._spec.data_spec.source.chunks()
         self._context: Context | None = None
         self._samples: Hashable = None  # what decides those of the context
         self._waiting: list[Job] = []  # the plan, and then fallbacks for unsolved cells
@@ -75,7 +75,7 @@ class Dispatcher:
             self._samples = samples
             self._context = last = Context(
                 executor=self._executor,
-                recipe=self._spec.data(job.data_seed, job.settings),
+                data_spec=self._spec.data(job.data_seed, job.settings),
                 p=job.p,
                 T=job.T,
                 chunks=self._chunks,

@@ -76,7 +76,7 @@ def _start(
     spec = whole.at(dict(zip(dims, indices, strict=True)), work)
     spec.try_own_kernels()
     jobs, block = _local_job(spec, limit, company), _Block(spec)
-    if jobs is not None and not spec.recipe.source.block_bytes:
+    if jobs is not None and not spec.data_spec.source.block_bytes:
         for job in jobs:
             block.job, block.factored = job, job.allowance.call(_factor, spec, job)
         return block

@@ -402,7 +402,7 @@ class Sweep(BaseSweep):
 
 def _checked_for(loss: Loss, spec: Specification) -> Specification:
     """Refuse what a loss other than the squared one cannot do, and keep the solvers that it has."""
-    said, classes = f"loss={loss.name!r}", spec.recipe.source.classes
+    said, classes = f"loss={loss.name!r}", spec.data_spec.source.classes
     if classes is None:
         raise ValueError(f"{said} is for classes, and these data are a regression. Give classes.")
     if len(classes) > 2 and any(work.is_theory for work in spec.works):

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ... import checks
-from ...datasets.data import Data, recipe_of
+from ...datasets.data import Data, data_spec_of
 from ...datasets.sources.views import training_only
 from ...models.features import feature_map
 from ...solvers.dense.averaged import PilotForecast
@@ -148,20 +148,20 @@ class ForecastSweep(BaseSweep):
         n_over_T: Any = None,
         over: Mapping[str, Any] | None = None,
     ) -> None:
-        recipe = for_data_seeds(recipe_of(data, also=["layers", "kernel"]), data_seed)
-        if recipe.source.dependence == "order":
+        data_spec = for_data_seeds(data_spec_of(data, also=["layers", "kernel"]), data_seed)
+        if data_spec.source.dependence == "order":
             raise ValueError(
                 "A forecast takes new samples to be like the pilot's, which rows with an "
                 f"{checks.argument('order')} are not. If they do not drift, give whole periods as "
                 f"{checks.argument('groups')} in its place."
             )
-        size = pilot_size(pilot, recipe.source.size)
-        check_groups(recipe.source.groups(slice(0, size), recipe.seed))
+        size = pilot_size(pilot, data_spec.source.size)
+        check_groups(data_spec.source.groups(slice(0, size), data_spec.seed))
         # Solvers prepare a test set too. The pilot's first samples stand in, so no other is read.
-        source = training_only(recipe.source, size, slice(0, LEAST_PILOT))
+        source = training_only(data_spec.source, size, slice(0, LEAST_PILOT))
         spec = specify(
             FORECAST,
-            Data(replace(recipe, source=source)),
+            Data(replace(data_spec, source=source)),
             axes={
                 "sigma": sigma,
                 "gamma": gamma,
@@ -169,7 +169,7 @@ class ForecastSweep(BaseSweep):
                 "n": n,
                 "n_over_T": n_over_T,
                 "p": p,
-                "T": recipe.size("T", None) if T is None else T,
+                "T": data_spec.size("T", None) if T is None else T,
                 "data_seed": data_seed,
             },
             weights=weights,
@@ -178,7 +178,7 @@ class ForecastSweep(BaseSweep):
             samples_read=size,
         )
         self._spec = replace(
-            spec, about=f"a pilot of {size:,} from {recipe.described(without=spec.parameters)}"
+            spec, about=f"a pilot of {size:,} from {data_spec.described(without=spec.parameters)}"
         )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...datasets.data import Data, recipe_of
+from ...datasets.data import Data, data_spec_of
 from ...datasets.time_series import Series
 from ...linalg.arrays import Array
 from ...models.metrics import measures
@@ -169,7 +169,7 @@ class ReservoirSweep(BaseSweep):
         over: Mapping[str, Any] | None = None,
         metrics: Any = (),
     ) -> None:
-        source = recipe_of(data, also=["series", "kernel", "layers"]).source
+        source = data_spec_of(data, also=["series", "kernel", "layers"]).source
         if np.ndim(leak):
             raise ValueError("leak takes one value. For an axis, give over={'leak': [...]}.")
         leak, seed = checked_leak(leak), listed("seed", seed)
