@@ -16,6 +16,7 @@ import numpy as np
 from joblib import numpy_pickle
 
 from ..datasets.data import Data
+from ..datasets.sources.teacher import _Covariance
 from .estimators.features import RandomFeatureRidge
 from .estimators.intervals import Calibration
 from .estimators.kept_samples import KeptSamples
@@ -44,7 +45,6 @@ TODAYS_NAMES = {
     "datasets._table.Side": "datasets.sources.table.Side",
     "datasets._table.Table": "datasets.sources.table.Table",
     "datasets._teacher._Covariance": "datasets.sources.teacher._Covariance",
-    "datasets._teacher._Inputs": "datasets.sources.teacher._Inputs",
     "datasets._teacher._Teacher": "datasets.sources.teacher._Teacher",
     "estimators.classifier.RandomFeatureClassifier": (
         "modelling.estimators.classifier.RandomFeatureClassifier"
@@ -144,6 +144,7 @@ def _bare_column(kind: str, values: Any, date_format: str | None = None) -> Any:
 _REPLACED_TUPLES: dict[str, Callable[..., Any]] = {
     "estimators.features._Seen": _summary_of_0_1,
     "datasets._cells.Typed": _bare_column,
+    "datasets._teacher._Inputs": lambda root, power: {"_root": root, "_power": power},
 }
 
 
@@ -153,6 +154,8 @@ def _complete(restored: Any) -> None:
         if cls.__module__.startswith(_PACKAGE):
             for name, value in _ADDED_ATTRIBUTES.get(cls.__name__, {}).items():
                 vars(restored).setdefault(name, copy.copy(value))
+    if isinstance(restored, _Covariance):
+        vars(restored).update(vars(restored).pop("_given", {}))
     if isinstance(restored, Data) and "_recipe" in vars(restored):
         restored._spec = vars(restored).pop("_recipe")
     if isinstance(restored, RandomFeatureRidge):

@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,13 +22,6 @@ from .generated import TEST_SIZE, checked_test_size, covariance_root, draws, tim
 from .hashing import content_hash
 
 _NOISE = 0.1
-
-
-class _Inputs(NamedTuple):
-    """The law of x in some dimension, and what it means for θ."""
-
-    root: Array  # of the covariance: a matrix, or its diagonal
-    power: Array | None  # the target's energy along each axis, if that is fixed
 
 
 class _Covariance:
@@ -63,13 +56,21 @@ class _Covariance:
                     "some axis, and zero where the variance is."
                 )
             self.identity.append(content_hash("power", energy[None]))
-        self._given = _Inputs(covariance_root("covariance", given.astype(np.float64)), energy)
+        self._root = covariance_root("covariance", given.astype(np.float64))
+        self._power = energy
 
-    def at(self, p: int) -> _Inputs:
+    def root(self, p: int) -> Array:
+        """Return the root of the covariance in dimension p: a matrix, or its diagonal."""
         if not self.exponents:
-            return self._given
-        k, (capacity, source) = np.arange(1.0, p + 1), self.exponents.values()
-        return _Inputs(k ** (-capacity / 2), k ** -(1 + 2 * source * capacity))
+            return self._root
+        return np.arange(1.0, p + 1) ** (-self.exponents["capacity"] / 2)
+
+    def power(self, p: int) -> Array | None:
+        """Return the target's energy along each axis, if that is fixed."""
+        if not self.exponents:
+            return self._power
+        capacity, source = self.exponents["capacity"], self.exponents["source"]
+        return np.arange(1.0, p + 1) ** -(1 + 2 * source * capacity)
 
     def __dask_tokenize__(self) -> Any:
         return self.identity
@@ -102,11 +103,11 @@ class _Teacher(Source):
         # For white samples, the direction is θ times the root of the covariance.
         p = Z.shape[1]
         direction = streams.draw(seed or 0, (Stream.TEACHER,), slice(0, p), self.outputs)
-        inputs = self._covariance.at(p) if self._covariance else None
-        if inputs and inputs.power is not None:
-            direction = np.sign(direction) * np.sqrt(inputs.power)[:, None]
-        elif inputs:
-            direction = times_root(direction.T, inputs.root).T
+        power = self._covariance.power(p) if self._covariance else None
+        if power is not None:
+            direction = np.sign(direction) * np.sqrt(power)[:, None]
+        elif self._covariance:
+            direction = times_root(direction.T, self._covariance.root(p)).T
         Y = (
             self._function(Z @ (direction / np.linalg.norm(direction, axis=0)))
             + self._noise * noise
@@ -121,7 +122,7 @@ class _Teacher(Source):
         Z, noise = self._draws(split, span, p, seed)
         Y = self._targets(Z, noise, seed)
         if self._covariance:
-            return times_root(Z, self._covariance.at(Z.shape[1]).root), Y
+            return times_root(Z, self._covariance.root(Z.shape[1])), Y
         return np.divide(Z, math.sqrt(p), out=Z), Y
 
     def targets_at(
