@@ -30,7 +30,7 @@ Settings = tuple[tuple[str, float], ...]  # the parameters of a data set that ar
 
 @dataclass(frozen=True, kw_only=True)
 class Region:
-    """A box of the grid: one model, one seed and one T, over some values of the inner axes."""
+    """A region is a box of cells: one model, seed and T, over some values of the inner axes."""
 
     model: Any  # such as a feature map or a kernel, or None for work that needs none
     seed: int
@@ -49,25 +49,26 @@ class Region:
     positions: Mapping[str, Array]  # on every axis of the grid
 
     def grid(self) -> tuple[Array, Array, Array]:
-        """γ, n and T, each of which broadcasts against the box."""
+        """Return γ, n and T, each of which broadcasts against the box."""
         along = dict(zip(self.axes, np.ix_(*self.axes.values()), strict=True))
         T = along.get("T", np.array(self.T))
         n = along["n"] if "n" in along else ratios.size_at(along["n_over_T"], T)
-        return along["gamma"] if "gamma" in along else ratios.gamma_at(along["ridge"], n, T), n, T
+        gamma = along["gamma"] if "gamma" in along else ratios.gamma_at(along["ridge"], n, T)
+        return gamma, n, T
 
     def kernel(self) -> Covariance:
-        """Return the function's kernel, or its Φ, for a training set of this size."""
+        """Return the model's kernel, or its Φ, for a training set of this size."""
         is_kernel = isinstance(self.model, Covariance)
         kernel: Covariance = self.model if is_kernel else self.model.expected_kernel()
         return kernel.for_samples(self.T)
 
     @property
     def gammas(self) -> Array:
-        """The γ of each cell. With a kernel ridge in its place, each width has its own."""
+        """Return the γ of each cell. With a kernel ridge in its place, each width has its own."""
         return np.broadcast_to(self.grid()[0], self.wanted.shape)
 
     def part(self, wanted: Array, within: Array | None = None) -> "Region":
-        """The cells that are ``wanted``, in the smallest box around those or around ``within``."""
+        """Return the ``wanted`` cells, in the smallest box around them or around ``within``."""
         kept = hull(wanted if within is None else within)
         places = {dim: self.positions[dim][i] for dim, i in zip(self.dims, kept, strict=True)}
         return replace(
@@ -78,7 +79,7 @@ class Region:
         )
 
     def widths(self, some: slice) -> "Region":
-        """The same cells at some of the widths, which are the last inner axis."""
+        """Return the same cells at some of the widths, which are the last inner axis."""
         return replace(
             self,
             axes={**self.axes, "n": self.axes["n"][some]},
@@ -91,19 +92,19 @@ class Region:
 
 
 def ridge_count(axes: Mapping[str, Array]) -> int:
-    """The length of the first inner axis: γ, or the kernel ridge in its place."""
+    """Return the length of the first inner axis: γ, or the kernel ridge in its place."""
     return len(next(iter(axes.values())))
 
 
 def hull(wanted: Array) -> list[Array]:
-    """For each axis, the indices of the smallest box around the true cells."""
+    """Return, for each axis, the indices of the smallest box around the true cells."""
     every = set(range(wanted.ndim))
     return [np.flatnonzero(wanted.any(axis=tuple(every - {axis}))) for axis in range(wanted.ndim)]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """What is asked of a solver at each cell."""
+    """A request says what a solver is asked for at each cell."""
 
     quantities: frozenset[str]
     measures: tuple[Measure, ...]  # those among the quantities
@@ -113,7 +114,7 @@ class Request:
 
 
 class Result(NamedTuple):
-    """A solver's answer for one ``Region``: at least the requested quantities, over its box."""
+    """A result has at least the requested quantities, over the box of one ``Region``."""
 
     values: Values
     solved: Array | bool = True
@@ -121,6 +122,7 @@ class Result(NamedTuple):
 
     @classmethod
     def of(cls, values: Values) -> "Result":
+        """Wrap values, of which those under ``CONVERGED``, if any, say which cells count."""
         reason = "it did not converge. Raise gamma, or scale the data"
         return cls(values, values[CONVERGED], reason) if CONVERGED in values else cls(values)
 
@@ -135,7 +137,7 @@ Answer: TypeAlias = tuple[tuple[Region, ...], list[Result] | Delayed]
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    """One entry of a plan: cells on the same data, and the solver that was chosen for them."""
+    """A job is one entry of a plan: cells on the same data, and the solver chosen for them."""
 
     work: str  # its name
     solver: "Solver"
@@ -164,23 +166,24 @@ class Job:
 
     @property
     def allowance(self) -> Allowance:
-        """For the tasks that run side by side on a worker."""
+        """Return the allowance of the tasks that run side by side on a worker."""
         return self.budget.allowance(self.cost.entries, threads=self.threads, share=self.cost.share)
 
     @property
     def whole_worker(self) -> Allowance:
-        """For a factorisation, which wants all of a worker's memory and threads."""
+        """Return the allowance of a factorisation, which wants all memory and threads."""
         return replace(self.allowance, threads=self.budget.threads, share=1.0)
 
 
 class Solver(abc.ABC):
-    """One way to compute the quantities of a work."""
+    """A solver is one way to compute the quantities of a work. It never warns."""
 
     name: str  # the route, as a plan shows it
     exact: ClassVar[bool] = True  # or else its results are estimates
     iterates: ClassVar[bool] = False  # towards an exact result, which it may fail to reach
     methods: ClassVar[frozenset[str]] = frozenset({"auto", "dense"})  # of a sweep, that allow it
-    omits: ClassVar[frozenset[str]] = frozenset()  # quantities of its work that it cannot give
+    # The only quantities that it gives, if it cannot give all those of its work.
+    quantities: ClassVar[frozenset[str] | None] = None
     in_memory: ClassVar[bool] = False  # a job is one task, which serves all functions of a seed
     nests_samples: ClassVar[bool] = False  # a job serves several T, if their samples are nested
     runs_alone: ClassVar[bool] = False  # the caller computes between graphs, so jobs cannot overlap
@@ -189,7 +192,7 @@ class Solver(abc.ABC):
     def cost(
         self, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget
     ) -> Cost | None:
-        """Of one function on these inner axes, or None if the solver does not apply to them.
+        """Return the cost of one model on these inner axes, or None if the solver does not apply.
 
         It is the cost of the fastest layout that fits the budget, or else of the smallest.
         """
@@ -198,14 +201,18 @@ class Solver(abc.ABC):
     def solve(self, context: Context, job: Job) -> Iterator[Answer]:
         """Answer each of the job's cells once, and each as early as it can be."""
 
+    def gives(self, quantity: str) -> bool:
+        """Tell whether the solver can compute this quantity of its work."""
+        return self.quantities is None or quantity in self.quantities
+
     def for_groups(self) -> "Solver":
-        """The solver for samples in groups, where a leave-one-out error leaves out a group."""
+        """Return the solver for samples in groups, where leaving out takes a whole group."""
         return self
 
     def in_precision(self, precision: Precision) -> "Solver":
-        """The same solver with features of that precision, if it has any that can be rounded."""
+        """Return the solver with features of that precision, if it has any to round."""
         return self
 
     def fallbacks(self) -> tuple["Solver", ...]:
-        """Who may try the cells that this one leaves unsolved."""
+        """Return the solvers that may try the cells that this one leaves unsolved."""
         return ()

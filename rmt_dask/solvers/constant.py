@@ -33,7 +33,7 @@ class DenseConstant(InMemorySolver):
 
 @dataclass(frozen=True)
 class StreamedConstant(Solver):
-    """From the moments of data that no worker can hold."""
+    """This solver needs only the targets' moments, so it serves data that no worker holds."""
 
     name = "blockwise"
     largest_tile: int = 8192

@@ -21,24 +21,17 @@ from ..models.problem import Targets
 
 
 class Block(NamedTuple):
-    """So many samples, which the task that takes ``rows`` as an argument reads for itself."""
+    """A block is so many samples, which a task reads for itself when it takes ``rows``."""
 
     size: int
     rows: Step
 
     def task(self, allowance: Allowance) -> Delayed:
-        """The samples as a result of their own, for many tasks to use."""
+        """Return the samples as a result of their own, for many tasks to use."""
         return task("preprocess", joined, self.rows, allowance=allowance, queued=True)
 
 
 _Samples = TypeVar("_Samples", Part, Block)
-
-
-class Preprocessing(NamedTuple):
-    """A fitted transform for each split, as an argument of tasks."""
-
-    transforms: Mapping[Split, Step]
-    targets: Targets
 
 
 def _with_projection(transform: Transform, projection: Array | None) -> Transform:
@@ -46,7 +39,7 @@ def _with_projection(transform: Transform, projection: Array | None) -> Transfor
 
 
 def _as_argument(transform: Transform) -> Step:
-    """The projection can be large, so it is sent once and not with every task."""
+    """Make a transform an argument of tasks. Its projection can be large, so is sent once."""
     matrix = transform.projection
     projection = None if matrix is None else graph.array("projection", matrix)
     return Step(_with_projection, _with_projection(transform, None), projection)
@@ -57,7 +50,7 @@ def _preprocessed(transform: Transform, rows: Rows) -> Rows:
 
 
 def packed(parts: Sequence[_Samples], size: int) -> Iterator[list[_Samples]]:
-    """Consecutive parts, up to ``size`` samples at a time."""
+    """Yield consecutive parts, up to ``size`` samples at a time."""
     pack: list[_Samples] = []
     room = size
     for part in parts:
@@ -71,7 +64,7 @@ def packed(parts: Sequence[_Samples], size: int) -> Iterator[list[_Samples]]:
 
 @dataclass(kw_only=True)
 class Context:
-    """For the jobs at one data seed, p and T. They share what is computed from the samples."""
+    """A context lets the jobs at one data seed, p and T share what comes of the samples."""
 
     executor: Executor
     data_spec: DataSpecification
@@ -81,11 +74,12 @@ class Context:
     budget: Budget
     train_targets: Delayed | None = None  # their moments after preprocessing, if a pass took them
     _problem: Delayed | None = None
-    _preprocessing: Preprocessing | None = None
+    _transforms: Mapping[Split, Step] | None = None  # once the preprocessing is fitted
+    _targets: Targets | None = None
 
     @property
     def is_large(self) -> bool:
-        """Whether the chunks are too many for the workers to hold."""
+        """Tell whether the chunks are too many for the workers to hold."""
         return self.data_spec.source.stored_bytes() > self.budget.for_samples * self.budget.workers
 
     def map_reduce(
@@ -124,7 +118,7 @@ class Context:
         return Step(part.read, *chunks)
 
     def raw_blocks(self, split: Split, size: int, span: slice | None = None) -> list[Block]:
-        """The samples before preprocessing, in blocks of at most ``size``."""
+        """Return the samples before preprocessing, in blocks of at most ``size``."""
         span = span or dict(self.data_spec.spans(self.T))[split]
         parts = self.data_spec.source.parts(split, span, self.p, self.data_spec.seed, size)
         return [
@@ -133,7 +127,7 @@ class Context:
         ]
 
     def problem(self, allowance: Allowance) -> Delayed:
-        """The task that gives all the preprocessed samples in one piece."""
+        """Return the task that gives all the preprocessed samples in one piece."""
         if self._problem is None:
             sides = (
                 self.raw_blocks(split, s.stop)[0].rows for split, s in self.data_spec.spans(self.T)
@@ -151,16 +145,16 @@ class Context:
     def moments(
         self, split: Split, full: bool, after: Transform | None, size: int, allowance: Allowance
     ) -> Moments:
-        """One pass over the samples, which this waits for. See ``preprocessing.moments``."""
+        """Make one pass over the samples, and wait for it. See ``preprocessing.moments``."""
         transform = after and _as_argument(after)
         return self._merged(split, size, allowance, preprocessing.moments, full, transform)
 
     def target_moments(self, split: Split, size: int, allowance: Allowance) -> Moments:
-        """The same for the targets alone."""
-        if split == "train" and self.train_targets is not None and self._preprocessing:
+        """Return the moments of the targets alone, from an earlier pass if there was one."""
+        if split == "train" and self.train_targets is not None and self._targets:
             with suppress(Exception):  # that pass may have failed for a reason of its own
                 seen: Moments = self.executor.compute([self.train_targets])[0]
-                offset = self._preprocessing.targets.offset
+                offset = self._targets.offset
                 return seen._replace(target_mean=seen.target_mean + offset)
         return self._merged(split, size, allowance, preprocessing.target_moments)
 
@@ -170,24 +164,27 @@ class Context:
         merged: Moments = self.executor.compute([total])[0]
         return merged
 
-    def preprocessing(self, size: int, allowance: Allowance) -> Preprocessing:
-        """Fit the preprocessing from blocks of ``size`` samples, unless an earlier job has."""
-        if self._preprocessing is None:
+    def targets(self, size: int, allowance: Allowance) -> Targets:
+        """Return how the targets are prepared. The first call fits the preprocessing.
+
+        It reads the samples in blocks of ``size`` for that.
+        """
+        if self._targets is None:
             preparation = self.data_spec.preparation(self.p)
             train, test = preparation.fit(
                 lambda split, full, after: self.moments(split, full, after, size, allowance)
             )
-            self._preprocessing = Preprocessing(
-                {"train": _as_argument(train), "test": _as_argument(test)},
-                preparation.targets(self.data_spec.source.outputs, train),
-            )
-        return self._preprocessing
+            self._transforms = {"train": _as_argument(train), "test": _as_argument(test)}
+            self._targets = preparation.targets(self.data_spec.source.outputs, train)
+        return self._targets
 
     def blocks(
         self, split: Split, size: int, allowance: Allowance, span: slice | None = None
     ) -> list[Block]:
-        """The preprocessed samples, in blocks of at most ``size``."""
-        transform = self.preprocessing(size, allowance).transforms[split]
+        """Return the preprocessed samples, in blocks of at most ``size``."""
+        self.targets(size, allowance)
+        assert self._transforms is not None
+        transform = self._transforms[split]
         return [
             Block(block.size, Step(_preprocessed, transform, block.rows))
             for block in self.raw_blocks(split, size, span)

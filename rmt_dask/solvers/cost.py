@@ -13,6 +13,7 @@ from ..execution.resources import ENTRY, Budget
 from ..models import sampled
 from ..models.expected import quadrature
 from ..models.kernels import Covariance
+from ..readouts import groups
 
 FLOPS = 4e10  # operations of one core in a second
 TASK_SECONDS = 2e-3  # what Dask and Python add to each task
@@ -28,7 +29,7 @@ _SERIAL_SHARE = 0.25  # of a task's work, which further BLAS threads do not spee
 
 @dataclass(frozen=True, kw_only=True)
 class Size:
-    """The sizes of one problem."""
+    """These sizes of one problem decide what the problem costs."""
 
     T: int
     tested: int
@@ -74,7 +75,7 @@ class Size:
 
     @property
     def kernel_flops(self) -> float:
-        """For one entry of a kernel matrix."""
+        """Count the operations for one entry of a kernel matrix."""
         if self.precomputed:
             return _FORMULA_FLOPS
         if self.is_sampled:
@@ -86,48 +87,67 @@ class Size:
 
     @property
     def stacked_outputs(self) -> int:
-        """The outputs of all the targets that are fitted at once."""
+        """Count the outputs of all the targets that are fitted at once."""
         return self.outputs * min(self.targets, STACKED_TARGETS)
 
     def quadrature_entries(self, samples: int) -> float:
         """Count what a kernel without a formula needs beside its matrix, for so many samples."""
-        if self.is_sampled:  # two strips of features, and their weights
-            return 2 * sampled.STRIP * (samples + self.p)
-        # The Hermite coefficients, their tails, and the rule's nodes.
-        return 6 * quadrature.TERMS * samples + 2**20 if self.quadrature else 0
+        if self.is_sampled:
+            features, weights = sampled.STRIP * samples, sampled.STRIP * self.p
+            return 2 * (features + weights)  # a strip for each side of the matrix
+        coefficients_and_tails, nodes = 6 * quadrature.TERMS * samples, 2**20
+        return coefficients_and_tails + nodes if self.quadrature else 0
+
+    @property
+    def eigendecomposition(self) -> float:
+        """Count a T × T matrix, LAPACK's copy, the eigenvectors, and two more of workspace."""
+        return 5.2 * self.T**2
+
+    @property
+    def group_entries(self) -> float:
+        """Count what leaving out whole groups of samples takes, if the samples have groups."""
+        if not self.largest_group:
+            return 0
+        batch_of_groups = 4 * groups.BLOCK_ENTRIES
+        rows_of_a_group = 3 * self.T * self.largest_group
+        system_of_a_group = 10 * self.largest_group**2
+        return batch_of_groups + rows_of_a_group + system_of_a_group
 
     def reading(self, rows: int) -> float:
-        """Entries for so many samples on their way through preprocessing."""
+        """Count the entries for so many samples on their way through preprocessing."""
         samples = 4 * rows * (self.raw_p + self.outputs)  # read, joined, centred and projected
         chunks = 3 * self.chunk_bytes / ENTRY
         projection = 6 * self.raw_p**2 if self.pca else 3 * self.raw_p * self.projected
-        # Two layers' outputs, and a strip of weights as it is drawn and as it is used.
-        layers = (
-            2 * rows * max(self.layers) + 1024 * max(self.raw_p, *self.layers) if self.layers else 0
-        )
-        return samples + chunks + layers + (projection if self.projected else 0)
+        entries = samples + chunks + (projection if self.projected else 0)
+        if not self.layers:
+            return entries
+        two_layers_outputs = 2 * rows * max(self.layers)
+        strip_of_weights = 1024 * max(self.raw_p, *self.layers)  # as drawn, and as used
+        return entries + two_layers_outputs + strip_of_weights
 
     @property
     def problem(self) -> float:
-        """Entries for all the samples at once."""
+        """Count the entries for all the samples at once."""
         samples = self.T + self.tested
-        others = self.reading(samples) + self.targets * samples * self.outputs
-        return self.reading(samples) + others * (self.targets > 1)
+        if self.targets <= 1:
+            return self.reading(samples)
+        all_targets = self.targets * samples * self.outputs
+        return 2 * self.reading(samples) + all_targets  # the samples are read again for those
 
 
 class Layout(NamedTuple):
-    """How a job of many tasks is cut up."""
+    """A layout says how a job of many tasks is cut up."""
 
     lanes: int  # tasks that run at once on a worker, and split its threads between them
     tile: int  # the length of the block that one task takes
 
     @property
     def share(self) -> float:
-        """Of a worker for each lane, leaving half a lane for the results that wait."""
+        """Return each lane's share of a worker, leaving half a lane for results that wait."""
         return 1 / (self.lanes + 0.5)
 
     def slowdown(self, budget: Budget) -> float:
-        """Against large blocks on one thread each."""
+        """Return the factor on the time, against large blocks on one thread each."""
         threads = budget.threads // self.lanes
         idle = budget.threads / (threads * self.lanes)
         return idle * (1 + _SERIAL_SHARE * (threads - 1)) * (1 + _HALF_SPEED_TILE / self.tile)
@@ -135,7 +155,7 @@ class Layout(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Cost:
-    """What one ``Region`` of a job takes, and the layout with which it does."""
+    """A cost says what one ``Region`` of a job takes, and with which layout."""
 
     entries: float  # on one worker; for a job that is one task, of that task
     share: float  # of a worker's budget, for each task
@@ -159,7 +179,7 @@ class Cost:
 
 
 def one_task(entries: float, flops: float, budget: Budget) -> Cost:
-    """The cost of a job that is a single task. As many run side by side as there is room for."""
+    """Return the cost of a single task, of which as many run at once as there is room for."""
     room, seconds = max(budget.entries, 1), flops / FLOPS + TASK_SECONDS
     lanes = max(min(budget.threads, int(room // entries)), 1)
     return Cost(
@@ -172,7 +192,7 @@ def one_task(entries: float, flops: float, budget: Budget) -> Cost:
 
 
 def layouts(budget: Budget, largest_tile: int) -> Iterator[Layout]:
-    """Each way to split a worker's threads, with tiles from the largest down by halves."""
+    """Yield each way to split a worker's threads, with tiles from the largest down by halves."""
     for lanes in {budget.threads // threads for threads in range(1, budget.threads + 1)}:
         tile = largest_tile
         while tile >= _SMALLEST_TILE:
@@ -181,5 +201,5 @@ def layouts(budget: Budget, largest_tile: int) -> Iterator[Layout]:
 
 
 def fastest(costs: Iterable[Cost], budget: Budget) -> Cost:
-    """The fastest that fits, or else the smallest."""
+    """Return the fastest cost that fits, or else the smallest."""
     return min(costs, key=lambda cost: (max(cost.entries - budget.entries, 0), cost.seconds))

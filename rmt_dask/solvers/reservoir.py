@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import getitem
 from typing import Any
@@ -22,7 +22,7 @@ from ..models.reservoir import STRIP_ENTRIES, Reservoir
 from ..readouts import simulation
 from ..readouts.gram import GRAM, ROOT, Fit, Summary
 from .base import Answer, Job, Region, Request, Result, Solver, ridge_count
-from .blockwise import shared
+from .blockwise import common
 from .context import Context
 from .cost import FLOPS, TASK_SECONDS, Cost, Layout, Size, one_task
 from .dense import simulation as dense_simulation
@@ -31,6 +31,7 @@ from .dense.in_memory import InMemorySolver
 _STEP_SLOWDOWN = 2.5  # of a step, against a matrix product
 _LARGE = 2**24  # states, above which streaming them is as fast
 _BLOCK_ENTRIES = 2**24  # of the states that one task streams through
+_Strips = Callable[[Array | None, Rows], Iterator[Rows]]  # ``_strips`` of one reservoir and seed
 
 
 def _running_flops(size: Size) -> float:
@@ -39,12 +40,13 @@ def _running_flops(size: Size) -> float:
 
 
 def _running_entries(size: Size) -> float:
-    """W twice as it is drawn, and a strip's drive, states and their temporaries."""
-    return 2 * size.width * (size.width + size.p) + 4 * max(STRIP_ENTRIES, size.width)
+    """Count W twice as it is drawn, and a strip's drive, states and their temporaries."""
+    weights = 2 * size.width * (size.width + size.p)
+    return weights + 4 * max(STRIP_ENTRIES, size.width)
 
 
 def last_steps(problem: Problem, T: int) -> Problem:
-    """Trained on the last T steps before the test set, with the targets centred on those."""
+    """Return the problem of the last T steps before the test set, centred on those steps."""
     mean = problem.Y[-T:].mean(axis=0)
     targets = Targets(mean, classes=False, centred=False)
     return Problem(
@@ -53,7 +55,7 @@ def last_steps(problem: Problem, T: int) -> Problem:
 
 
 def stacked(each: Sequence[Values]) -> Values:
-    """With T as a last axis."""
+    """Stack the values for each T along a last axis."""
     return {name: np.stack([one[name] for one in each], axis=-1) for name in each[0]}
 
 
@@ -91,59 +93,54 @@ class DenseReservoir(InMemorySolver):
 
 
 class ReservoirConstant(InMemorySolver):
-    def cost(self, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget) -> Cost:
-        return one_task(size.problem, 0, budget)
-
     def evaluate(self, factored: Problem, region: Region, request: Request) -> Values:
         gaps = (factored.Y_test - factored.Y[-T:].mean(axis=0) for T in region.axes["T"].tolist())
         return {"test_mse": np.array([np.sum(gap**2) / len(gap) for gap in gaps])}
 
 
-@dataclass(frozen=True)
-class _Run:
-    """What a task does with its block of steps. Each gives the last state, and its sums."""
+# A task takes one block of steps, from the ``state`` that the task before it has left. The next
+# three functions are such tasks, and each returns the last state and its sums.
+def _wash_out(strips: _Strips, state: Array | None, rows: Rows) -> tuple[Array | None, None]:
+    for F, _ in strips(state, rows):
+        state = F[-1].copy()
+    return state, None
 
-    reservoir: Reservoir
-    seed: int
-    summary: Summary
 
-    def _strips(self, state: Array | None, rows: Rows) -> Iterator[Rows]:
-        weights, done = self.reservoir.weights(self.seed, rows[0].shape[1]), 0
-        for F in self.reservoir.states(weights, rows[0], state):
-            yield F, rows[1][done : done + len(F)]
-            done += len(F)
+def _summarise(
+    strips: _Strips, summary: Summary, centre: Array, state: Array | None, rows: Rows
+) -> tuple[Array, Array]:
+    """Summarise [F, Y − centre, 1]. The ones let each T move the targets to its own mean."""
+    ends: list[Array] = []
 
-    def skip(self, state: Array | None, rows: Rows) -> tuple[Array | None, None]:
-        for F, _ in self._strips(state, rows):
-            state = F[-1].copy()
-        return state, None
+    def blocks() -> Iterator[Array]:
+        for F, Y in strips(state, rows):
+            ends[:] = [F[-1].copy()]
+            yield np.column_stack([F, Y - centre, np.ones(len(F))])
 
-    def summarise(self, centre: Array, state: Array | None, rows: Rows) -> tuple[Array, Array]:
-        """Of [F, Y − centre, 1]. The ones let each T move the targets to its own mean."""
-        ends: list[Array] = []
+    total = summary.of(blocks())
+    return ends[0], total
 
-        def blocks() -> Iterator[Array]:
-            for F, Y in self._strips(state, rows):
-                ends[:] = [F[-1].copy()]
-                yield np.column_stack([F, Y - centre, np.ones(len(F))])
 
-        total = self.summary.of(blocks())
-        return ends[0], total
+def _score(
+    strips: _Strips, request: Request, means: Array, fits: Sequence[Fit], state: Array, rows: Rows
+) -> tuple[Array, Values]:
+    totals = Values()
+    for F, Y in strips(state, rows):
+        each = []
+        for mean, fit in zip(means, fits, strict=True):
+            score = scorer(request.measures, Targets(mean, classes=False, centred=False))
+            each.append(score(predict(F, fit.solutions), Y - mean))
+        totals = added(totals, {name: np.hstack([x[name] for x in each]) for name in each[0]})
+        state = F[-1].copy()
+    return state, totals
 
-    def score(
-        self, request: Request, means: Array, fits: Sequence[Fit], state: Array, rows: Rows
-    ) -> tuple[Array, Values]:
-        totals = Values()
-        for F, Y in self._strips(state, rows):
-            each = [
-                scorer(request.measures, Targets(mean, False, False))(
-                    predict(F, fit.solutions), Y - mean
-                )
-                for mean, fit in zip(means, fits, strict=True)
-            ]
-            totals = added(totals, {name: np.hstack([x[name] for x in each]) for name in each[0]})
-            state = F[-1].copy()
-        return state, totals
+
+def _strips(reservoir: Reservoir, seed: int, state: Array | None, rows: Rows) -> Iterator[Rows]:
+    """Run the reservoir through these steps, and yield strips of its states with their targets."""
+    weights, done = reservoir.weights(seed, rows[0].shape[1]), 0
+    for F in reservoir.states(weights, rows[0], state):
+        yield F, rows[1][done : done + len(F)]
+        done += len(F)
 
 
 def _fit(summary: Summary, shift: Array, penalties: Array, n: int, T: int, total: Array) -> Fit:
@@ -157,12 +154,12 @@ def _listed(*fits: Fit) -> tuple[Fit, ...]:
 def _result(
     summary: Summary, sizes: Array, tested: int, totals: Values, fits: Sequence[Fit]
 ) -> list[Result]:
-    return shared.result(summary.precision, sizes, tested, totals, *fits)
+    return common.result(summary.precision, sizes, tested, totals, *fits)
 
 
 @dataclass
 class _Chain:
-    """Tasks that each take a block of steps, and the state that the one before has left."""
+    """Each task of a chain takes a block of steps, and the state that the one before left."""
 
     context: Context
     job: Job
@@ -171,7 +168,7 @@ class _Chain:
     def extend(
         self, name: str, step: Callable[..., Any], split: Split, steps: slice, *first: Delayed
     ) -> list[Delayed]:
-        """By these steps. Returns what each task has summed."""
+        """Add tasks for these steps, and return what each task has summed."""
         if steps.start == steps.stop:
             return []
         sums = []
@@ -190,24 +187,22 @@ class _Chain:
         return sums
 
     def total(self, merge: Callable[[Any, Any], Any], parts: list[Delayed]) -> Delayed:
-        """In their order, so that none waits for a later one."""
+        """Merge the parts in their order, so that none waits for a later one."""
         return reduce(partial(task, "sum-steps", merge, allowance=self.job.allowance), parts)
 
 
 @dataclass(frozen=True)
 class StreamedReservoir(Solver):
-    """The tall route. Its blocks form a chain, since each starts from the state of the last."""
+    """This is the tall route, with blocks in a chain: each starts from the last one's state."""
 
     name = "blockwise-tall"
     summary: Summary = GRAM
     largest_tile: int = 2**20
 
     def fallbacks(self) -> tuple[Solver, ...]:
-        return (
-            ()
-            if self.summary.name == ROOT.name
-            else (DenseReservoir(), StreamedReservoir(ROOT, self.largest_tile))
-        )
+        if self.summary.name == ROOT.name:
+            return ()
+        return DenseReservoir(), replace(self, summary=ROOT)
 
     def cost(
         self, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget
@@ -218,18 +213,15 @@ class StreamedReservoir(Solver):
         tile, side = min(max(_BLOCK_ENTRIES // n, 1), self.largest_tile), n + size.outputs + 1
         columns = len(sizes) * ridge_count(axes) * size.outputs
         strip = (1 + summary.block_copies) * max(STRIP_ENTRIES, n) * (side + 3 * columns) / n
+        summary_or_factors = max(summary.making, summary.solving + 2) * side**2
         # Each T keeps a summary of its further steps until the last is there.
-        squares = max(summary.making, summary.solving + 2) + (len(sizes) + 2) * summary.held
-        entries = (
-            size.reading(tile)
-            + _running_entries(size)
-            + strip
-            + squares * side**2
-            + 2 * n * columns
-        )
+        kept_summaries = (len(sizes) + 2) * summary.held * side**2
+        solutions = 2 * n * columns
+        running = size.reading(tile) + _running_entries(size) + strip
+        entries = running + summary_or_factors + kept_summaries + solutions
         flops = _running_flops(size) + summary.work * side**2 * (sizes[-1] + 4 * side * len(sizes))
         blocks = math.ceil((size.T + size.tested) / tile) + len(sizes)
-        seconds = flops / FLOPS + 4 * blocks * TASK_SECONDS + shared.LATENCY
+        seconds = flops / FLOPS + 4 * blocks * TASK_SECONDS + common.LATENCY
         lanes = max(min(budget.threads, int(budget.entries // entries)), 1)
         return Cost(
             entries=entries,
@@ -243,12 +235,12 @@ class StreamedReservoir(Solver):
     def solve(self, context: Context, job: Job) -> Iterator[Answer]:
         [region], source, summary = job.regions, context.data_spec.source, self.summary
         assert isinstance(source, Series)
-        run, sizes = _Run(region.model, region.seed, summary), region.axes["T"].tolist()
+        strips, sizes = partial(_strips, region.model, region.seed), region.axes["T"].tolist()
         chain, means = _Chain(context, job), np.array([source.training_mean(T) for T in sizes])
         # The largest T starts first. Each stretch is the steps that the next smaller T lacks.
         edges = [*(source.training_span(T).start for T in reversed(sizes)), source.before_the_test]
-        chain.extend("wash-out", run.skip, "train", slice(0, edges[0]))
-        summarise = partial(run.summarise, means[-1])
+        chain.extend("wash-out", partial(_wash_out, strips), "train", slice(0, edges[0]))
+        summarise = partial(_summarise, strips, summary, means[-1])
         stretches = [
             chain.total(summary.merge, chain.extend("states", summarise, "train", slice(*ends)))
             for ends in itertools.pairwise(edges)
@@ -258,7 +250,7 @@ class StreamedReservoir(Solver):
             totals = [chain.total(summary.merge, [*totals, stretch])]
             arguments = summary, mean - means[-1], region.axes["gamma"] * T, region.model.n, T
             fits.append(task("solve-ridge", _fit, *arguments, totals[0], allowance=job.allowance))
-        fitted, score = task("fits", _listed, *fits), partial(run.score, job.request, means)
+        fitted, score = task("fits", _listed, *fits), partial(_score, strips, job.request, means)
         parts = chain.extend("predict", score, "test", slice(0, source.test_size), fitted)
         arguments = summary, region.axes["T"], source.test_size, chain.total(added, parts), fitted
         yield (job.regions, task("errors", _result, *arguments))

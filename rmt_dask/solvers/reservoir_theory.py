@@ -18,9 +18,9 @@ from ..models.reservoir import Reservoir
 from ..theory import correction, equations
 from .base import Region, Request, ridge_count
 from .cost import Cost, Size, one_task
-from .dense import theory as dense_theory
+from .dense.fresh_columns import FRESH, FreshColumns
 from .dense.in_memory import InMemorySolver
-from .dense.theory import Columns, DenseTheory, Predictions, pairs
+from .dense.theory import DenseTheory, Predictions, pairs
 from .reservoir import last_steps, stacked
 
 _MEMORY = 100  # steps before the first sample, from which the kernel's recursion starts
@@ -29,45 +29,43 @@ _OF_FEEDBACK = {"feedback_gain", "feedback_shift"}
 _ENDLESS = 10**12  # a width at which κ is γT/n
 
 
-class _Neurons:
-    """Fresh neurons of the infinitely wide reservoir, whose input is a Gaussian process."""
-
-    def __init__(self, reservoir: Reservoir, inputs: Array, phi: Array) -> None:
-        covariance = reservoir.driven(inputs)
-        covariance[1:, 1:] += reservoir.radius**2 * phi[:-1, :-1]
-        covariance[np.diag_indices(len(phi))] += 1e-10 * covariance.trace() / len(phi) + 1e-300
-        self._root, self._function = np.asfortranarray(covariance), reservoir.sigma.unscaled
-        if not routines.cholesky(self._root):
-            raise FloatingPointError("The recurrent kernel is not accurate enough for this σ.")
-        self._root = np.tril(self._root)
-        self._known: dict[int, Array] = {}
-
-    def __call__(self, neurons: slice) -> Array:
-        """Their states at all steps."""
-        if neurons.start not in self._known:
-            key = streams.Stream.WEIGHTS, dense_theory.FRESH, 0
-            normals = streams.draw(0, key, neurons, len(self._root))
-            self._known[neurons.start] = self._function(self._root @ normals.T)
-        return self._known[neurons.start]
+def _input_root(reservoir: Reservoir, inputs: Array, phi: Array) -> Array:
+    """Return the Cholesky factor of the covariance, over all steps, of one neuron's input."""
+    covariance = reservoir.driven(inputs)
+    covariance[1:, 1:] += reservoir.radius**2 * phi[:-1, :-1]
+    covariance[np.diag_indices(len(phi))] += 1e-10 * covariance.trace() / len(phi) + 1e-300
+    root = np.asfortranarray(covariance)
+    if not routines.cholesky(root):
+        raise FloatingPointError("The recurrent kernel is not accurate enough for this σ.")
+    return np.tril(root)
 
 
-class _StateColumns(Columns):
-    def __init__(self, factored: equations.Factored, neurons: _Neurons) -> None:
-        super().__init__(factored, neurons, keeps=False)
-        self._tested = len(factored.problem.X_test)
+class _StateColumns(FreshColumns):
+    """A fresh neuron of the infinitely wide reservoir has a Gaussian process as its input."""
+
+    def __init__(self, factored: equations.Factored, reservoir: Reservoir, root: Array) -> None:
+        super().__init__(factored, reservoir, keeps=False)
+        self._root, self._tested = root, len(factored.problem.X_test)
+
+    def _at_all_steps(self, neurons: slice) -> Array:
+        normals = streams.draw(0, (streams.Stream.WEIGHTS, FRESH, 0), neurons, len(self._root))
+        return np.asarray(self._features.sigma.unscaled(self._root @ normals.T))
 
     def _on_training_samples(self, neurons: slice) -> Array:
-        U = self._factored.eigen.vectors
-        return np.asarray(U.T @ self._features(neurons)[-self._tested - len(U) : -self._tested])
+        U, states = (
+            self._factored.eigen.vectors,
+            self._made(self._at_all_steps, neurons, keeps=True),
+        )
+        return np.asarray(U.T @ states[-self._tested - len(U) : -self._tested])
 
     def _on_test_samples(self, neurons: slice) -> Array:
-        return np.asarray(self._features(neurons)[-self._tested :])
+        return self._made(self._at_all_steps, neurons, keeps=True)[-self._tested :]
 
 
 def _feedback_shift(
     factored: equations.Factored, predictions: Predictions, n: Array, gain: float
 ) -> Array:
-    """A generous guess of the share by which the feedback raises the test MSE.
+    """Guess, generously, the share by which the feedback raises the test MSE.
 
     The readout looks back as many steps as it takes the gain to damp the largest eigenvalue to κ.
     An input of that age has passed through the n neurons as many times. Each pass is one more
@@ -87,18 +85,18 @@ def _feedback_shift(
 
 
 def _predicted(problem: Problem, T: int, box: Region, request: Request) -> Values:
-    """Over γ and n, for training on the last T steps."""
+    """Return the quantities over γ and n, for training on the last T steps."""
     reservoir, tested = box.model, len(problem.X_test)
     inputs = np.vstack([problem.X[-T - _MEMORY :], problem.X_test])
     phi, gain = reservoir.mean_field(inputs)
-    neurons = _Neurons(reservoir, inputs, phi)
+    root = _input_root(reservoir, inputs, phi)
     samples = np.column_stack([np.arange(len(phi)), phi])  # as ``PRECOMPUTED`` takes them
     del phi
     own = last_steps(problem, T)._replace(
         X=samples[-tested - T : -tested], X_test=samples[-tested:]
     )
     factored = equations.factor(own, PRECOMPUTED)
-    predictions = Predictions(factored, _StateColumns(factored, neurons), box, request)
+    predictions = Predictions(factored, _StateColumns(factored, reservoir, root), box, request)
     names = request.quantities - _OF_FEEDBACK
     found = {name: predictions.get(name) for name in names}
     shift = _feedback_shift(factored, predictions, pairs(box)[1], gain)
@@ -117,10 +115,12 @@ class ReservoirTheory(InMemorySolver):
         each = [
             DenseTheory().cost(given.with_T(T), box, request, budget) for T in axes["T"].tolist()
         ]
-        if (largest := each[-1]) is None:
+        largest = each[-1]
+        if largest is None:
             return None
-        # The kernel, the root of the neurons' inputs, a copy of either, and the fresh neurons.
-        entries = size.problem + 3 * steps**2 + correction.MOST_COLUMNS * steps + largest.entries
+        kernel_and_root = 3 * steps**2  # and a copy of either
+        fresh_states = correction.MOST_COLUMNS * steps
+        entries = size.problem + kernel_and_root + fresh_states + largest.entries
         cost = one_task(entries, float(lengths**2 @ (_SERIES_FLOPS + lengths)), budget)
         seconds = cost.seconds + sum(one.seconds for one in each if one)
         return replace(cost, seconds=seconds, span=seconds)

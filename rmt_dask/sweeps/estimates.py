@@ -73,12 +73,12 @@ def notes(spec: Specification, jobs: Sequence[Job], stored: Mapping[str, Any]) -
         SETTINGS[route]: _OR.join(dict.fromkeys([*_listed(stored, route), _settings(spec, route)]))
         for route in {job.solver.name for job in estimating}
     }
-    omitted = {job.work: job.solver.omits for job in estimating}
+    solvers = {job.work: job.solver for job in estimating}
     names = [
         v.name
-        for key in sorted(omitted)
+        for key in sorted(solvers)
         for v in spec.work(key).variables
-        if v.quantity in omitted[key] and not v.is_hidden
+        if not solvers[key].gives(v.quantity) and not v.is_hidden
     ]
     if names:
         found["left_missing"] = (

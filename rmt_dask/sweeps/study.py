@@ -140,7 +140,7 @@ class Work:
     def sketch_if_useful(self) -> Solver | None:
         """Return the sketch to suggest, if it gives any variable that the user asked for."""
         asked = {v.quantity for v in self.variables if not v.is_hidden}
-        return self.sketch if self.sketch and not self.sketch.omits.issuperset(asked) else None
+        return self.sketch if self.sketch and any(map(self.sketch.gives, asked)) else None
 
     def by_method(self, method: str) -> "Work":
         """Return a copy with only the solvers that a sweep's ``method`` allows, if it has any."""

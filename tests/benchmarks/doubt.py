@@ -112,7 +112,7 @@ def cost():
     sweep = rmt.Sweep(published(), ["linear", "erf", "relu"], GAMMAS, 512, T=1024, seed=range(10))
 
     def without():
-        with mock.patch.object(Predictions, "_test_correction", lambda self: np.zeros(25)):
+        with mock.patch.object(Predictions, "test_correction", lambda self: np.zeros(25)):
             return sweep.run(progress=False)
 
     seconds, found = race({"with": lambda: sweep.run(progress=False), "without": without}, 15)

@@ -16,7 +16,7 @@ from rmt_dask.linalg.krylov.lanczos import Lanczos, Operator
 from rmt_dask.linalg.krylov.partition import Split, summed
 from rmt_dask.linalg.precision import DOUBLE
 from rmt_dask.readouts import iterative
-from rmt_dask.solvers.iterative.panels import Panels
+from rmt_dask.solvers.iterative.panels import PanelTasks
 
 DATA = rmt.datasets.teacher(test_size=60)
 ERRORS = ["train_mse", "test_mse"]
@@ -153,8 +153,8 @@ def test_only_max_steps_or_the_memory_end_the_steps():
 
 
 def test_a_basis_that_fills_the_memory_says_so(monkeypatch):
-    monkeypatch.setattr("rmt_dask.solvers.iterative.lanczos_cost._CLIENT_SHARE", 0)
-    monkeypatch.setattr("rmt_dask.solvers.iterative.lanczos_cost._LEAST_STEPS", 1)
+    monkeypatch.setattr("rmt_dask.solvers.iterative.cost._CLIENT_SHARE", 0)
+    monkeypatch.setattr("rmt_dask.solvers.iterative.cost._LEAST_STEPS", 1)
     monkeypatch.setattr("rmt_dask.execution.resources._UNSPILLED", 0)
     options = {"method": "iterative", "iterative": rmt.IterativeOptions(probes=4)}
     with pytest.raises(rmt.SweepError, match="filled the memory, at step"):
@@ -183,7 +183,7 @@ def test_a_client_without_room_for_a_square_matrix_gives_the_same(monkeypatch):
         return run(kernels), run(rmt.Sweep(DATA, "relu", [0, 1], 50, 12, 200, (), **options))
 
     roomy = sweeps()
-    monkeypatch.setattr("rmt_dask.solvers.iterative.lanczos_cost._LARGEST_DENSE", 0)
+    monkeypatch.setattr("rmt_dask.solvers.iterative.cost._LARGEST_DENSE", 0)
     for found, expected in zip(sweeps(), roomy, strict=True):
         for name in expected:
             assert_allclose(found[name], expected[name], rtol=1e-6, err_msg=name)
@@ -215,9 +215,9 @@ def longest_side(result):
 def test_no_task_returns_all_the_rows_and_the_plan_counts_the_tasks(sweep, monkeypatch):
     options = rmt.IterativeOptions(probes=4, max_steps=6, tolerance=1e-4)
     sweep = using(sweep(method="iterative", iterative=options), "iterative", tile=128)
-    sides, fetched, fetch = [], [], Panels.fetch
+    sides, fetched, fetch = [], [], PanelTasks.fetch
     monkeypatch.setattr(
-        Panels, "fetch", lambda *arguments: fetched.append(fetch(*arguments)) or fetched[-1]
+        PanelTasks, "fetch", lambda *arguments: fetched.append(fetch(*arguments)) or fetched[-1]
     )
 
     def note(key, result, *_):

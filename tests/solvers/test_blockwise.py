@@ -13,7 +13,7 @@ from routes import fits, using
 
 import rmt_dask as rmt
 from rmt_dask.datasets import from_arrays, teacher
-from rmt_dask.solvers.blockwise.shared import BlockwiseSimulation
+from rmt_dask.solvers.blockwise.common import BlockwiseSimulation
 
 GAMMAS = [1e-6, 1e-3, 1]
 SIZES = {

@@ -82,8 +82,8 @@ CASES = {
     ),
     "MarginSimulation": lambda: using(logistic(2000, 2000), "dense"),
     "MarginTheory": lambda: logistic(500, 1200, seed=(), theory=True),
-    "TallLogistic": lambda: using(logistic(1500, 6000), "blockwise-tall"),
-    "WideLogistic": lambda: using(logistic(5000, 1800), "blockwise-wide"),
+    "TallSmoothLoss": lambda: using(logistic(1500, 6000), "blockwise-tall"),
+    "WideSmoothLoss": lambda: using(logistic(5000, 1800), "blockwise-wide"),
     "DenseReservoir": lambda: using(reservoirs(1500, 4000, "test_mse_empirical", [0, 1]), "dense"),
     "StreamedReservoir": lambda: using(
         reservoirs(500, 100_000, "test_mse_empirical"), "blockwise-tall"

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from dask.delayed import Delayed
@@ -22,12 +22,13 @@ from ..context import Context
 from ..cost import ACTIVATION_FLOPS, FLOPS, Cost, Layout, Size, fastest, layouts
 from ..dense import theory as dense_theory
 from ..dense.theory import DenseTheory
-from . import shared, tall
-from .shared import STRIP
-from .tall import Network
+from . import common, tall
+from .common import STRIP
+from .tall import BlockNetwork
 
-_PURPOSE = 2  # keeps the sketch's network apart from users' seeds, and from ``dense_theory.FRESH``
-_ERRORS = dense_theory.OF_THE_TEST_SET - {"misclassification"}
+_PURPOSE = 2  # keeps the sketch's network apart from users' seeds, and from the fresh neurons
+_ERRORS = frozenset({"train_mse", "test_mse", "bias", "variance", "stderr"})  # need a test pass
+_OF_THE_SKETCH = frozenset({"delta", "kappa", "dof", "dispersion", "squared_norm"})
 _BATCH_COPIES = 12  # arrays of one batch of ρ that are alive at once
 _CELL_ENTRIES = 80  # for each cell: the fixed point, the errors, and the jackknife's covariance
 
@@ -37,7 +38,7 @@ def _fit(width: int, region: Region, total: Array) -> SketchedTheory:
     return SketchedTheory(factored, *dense_theory.pairs(region))
 
 
-def _left_out(network: Network, targets: Targets, model: SketchedTheory, rows: Rows) -> Array:
+def _left_out(network: BlockNetwork, targets: Targets, model: SketchedTheory, rows: Rows) -> Array:
     width = model.sketch.width
     strips = network.strips(rows, width, STRIP)
     sums = [model.left_out(F[:, :width], Y, targets.centred) for F, Y in strips]
@@ -45,7 +46,12 @@ def _left_out(network: Network, targets: Targets, model: SketchedTheory, rows: R
 
 
 def _wrong_votes(
-    network: Network, targets: Targets, tested: int, first: int, model: SketchedTheory, rows: Rows
+    network: BlockNetwork,
+    targets: Targets,
+    tested: int,
+    first: int,
+    model: SketchedTheory,
+    rows: Rows,
 ) -> Array:
     width, counts = model.sketch.width, []
     for F, Y in network.strips(rows, width, STRIP):
@@ -54,17 +60,19 @@ def _wrong_votes(
     return np.asarray(np.sum(counts, axis=0))
 
 
-def _left_out_pass(context: Context, job: Job, network: Network, model: Delayed, T: int) -> Delayed:
+def _left_out_pass(
+    context: Context, job: Job, network: BlockNetwork, model: Delayed, T: int
+) -> Delayed:
     """Sum the leave-one-out terms of the first T training samples, given the factored sketch."""
-    targets = context.preprocessing(network.tile, job.allowance).targets
+    targets = context.targets(network.tile, job.allowance)
     blocks = tall.even_blocks(context, job, "train", slice(0, T))
     steps = [Step(_left_out, network, targets, model, block.rows) for block in blocks]
     return context.map_reduce("left-out", steps, np.add, job.allowance)
 
 
-def _voting_pass(context: Context, job: Job, network: Network, model: Delayed) -> Delayed:
+def _voting_pass(context: Context, job: Job, network: BlockNetwork, model: Delayed) -> Delayed:
     """Count the wrong votes on the test samples, given the factored sketch."""
-    targets = context.preprocessing(network.tile, job.allowance).targets
+    targets = context.targets(network.tile, job.allowance)
     tested, steps, first = context.data_spec.source.test_size, [], 0
     for block in tall.even_blocks(context, job, "test", slice(0, tested)):
         steps.append(Step(_wrong_votes, network, targets, tested, first, model, block.rows))
@@ -102,16 +110,17 @@ class SketchTheory(Solver):
     name = "sketch"
     exact = False
     methods = frozenset({"sketch"})
-    omits = (
-        frozenset({"correction", "loo_correction"})
-        | dense_theory.DENSE_LEFT_OUT
-        | dense_theory.PAIRED
-    )
+    quantities = _OF_THE_SKETCH | _ERRORS | {"loo_mse", "misclassification"}
     nests_samples = True
     largest_tile: int = 16384
+    in_groups: bool = False  # whether the samples are
+
+    def gives(self, quantity: str) -> bool:
+        # A pass in blocks never holds a whole group, and leaving out single rows would flatter.
+        return super().gives(quantity) and not (self.in_groups and quantity == "loo_mse")
 
     def for_groups(self) -> Solver:
-        return _SketchOfGroups(self.largest_tile)
+        return replace(self, in_groups=True)
 
     def fallbacks(self) -> tuple[Solver, ...]:
         return (DenseTheory(),)
@@ -124,29 +133,33 @@ class SketchTheory(Solver):
             return None
         side, cells = m + d + 1, ridge_count(axes) * len(axes["n"])
         ridges, features = min(cells, dense_theory.USUAL_NODES), 2 * m * (size.p + ACTIVATION_FLOPS)
-        summed = size.T + size.tested * bool(wanted & _ERRORS)
-        repeated = size.T * ("loo_mse" in wanted)
-        voting = size.tested * ("misclassification" in wanted)
+        # The passes take so many samples: for the summaries, for leaving out, and for the votes.
+        summed = size.T + (size.tested if wanted & _ERRORS else 0)
+        repeated = size.T if "loo_mse" in wanted else 0
+        voting = size.tested if "misclassification" in wanted else 0
         flops: float = summed * (features + side**2) + (repeated + voting) * (features + 2 * m**2)
         flops += 2 * m * (repeated * ridges * (d + 4) + voting * cells * (d + 1))
-        flops += cells * dense_theory.vote_flops(size) * bool(voting)
+        flops += cells * dense_theory.vote_flops(size) if voting else 0
         solving = (12 * m**3 + 2 * m**2 * ridges * (4 * d + 5)) / FLOPS
         batches = _BATCH_COPIES * max(BATCH_ENTRIES, 8 * max(m, STRIP) * d) + _CELL_ENTRIES * cells
         fitting = 7 * side**2 + batches  # both sums, the unpacked one, and what eigh takes
+        weights, eigenvectors = 2 * m * size.p, m**2
+        random_votes = dense_theory.vote_entries(size) if voting else 0
 
         def with_layout(layout: Layout) -> Cost:
             strip = min(layout.tile, STRIP)
-            passing = size.reading(layout.tile) + 2 * m * size.p + 2 * strip * side
+            features_and_targets, rotated_features = 2 * strip * side, 3 * strip * m
+            passing = size.reading(layout.tile) + weights + features_and_targets
             if repeated or voting:
-                passing += 3 * strip * m + batches + dense_theory.vote_entries(size) * bool(voting)
+                passing += rotated_features + batches + random_votes
             blocks = math.ceil((summed + repeated + voting) / layout.tile)
-            summing = shared.summing_entries(GRAM, side, blocks, passing, layout, budget)
+            summing = common.summing_entries(GRAM, side, blocks, passing, layout, budget)
             seconds = flops / FLOPS * layout.slowdown(budget) + solving
             return Cost(
-                entries=m**2 + max(summing, fitting),
+                entries=eigenvectors + max(summing, fitting),
                 share=layout.share,
-                seconds=seconds + shared.overhead(side, blocks),
-                span=solving + shared.LATENCY,
+                seconds=seconds + common.overhead(side, blocks),
+                span=solving + common.LATENCY,
                 tasks=blocks,
                 layout=layout,
             )
@@ -154,12 +167,9 @@ class SketchTheory(Solver):
         return fastest(map(with_layout, layouts(budget, self.largest_tile)), budget)
 
     def solve(self, context: Context, job: Job) -> Iterator[Answer]:
-        request, tile, tested = (
-            job.request,
-            job.cost.layout.tile,
-            context.data_spec.source.test_size,
-        )
-        network = Network(
+        request, tile = job.request, job.cost.layout.tile
+        tested = context.data_spec.source.test_size
+        network = BlockNetwork(
             features=job.regions[0].model,
             seed=request.options.seed,
             tile=tile,
@@ -182,9 +192,3 @@ class SketchTheory(Solver):
                 wrong = _voting_pass(context, job, network, model)
             arguments = region.wanted.shape, tested, model, test, left_out, wrong
             yield ((region,), task("errors", _result, *arguments, allowance=job.whole_worker))
-
-
-class _SketchOfGroups(SketchTheory):
-    """A pass in blocks never holds a whole group, and leaving out single rows would flatter."""
-
-    omits = SketchTheory.omits | {"loo_mse"}

@@ -19,18 +19,18 @@ from ...models.features import FeatureMap, Scratch, rounded
 from ...models.metrics import Measure, scorer
 from ...models.problem import Targets
 from ...readouts.gram import Fit, Summary
-from ..base import Answer, Job
+from ..base import Answer, Job, Region
 from ..context import Block, Context
-from ..cost import ACTIVATION_FLOPS, Layout, Size
-from . import shared
-from .shared import STRIP, BlockwiseSimulation, Shape
+from ..cost import ACTIVATION_FLOPS, Size
+from . import common
+from .common import STRIP, BlockwiseSimulation
 
 _STAGE_RATIO = 4  # each stage repeats both passes
 
 
 @dataclass(frozen=True, kw_only=True)
-class Network:
-    """What a task does with its block of samples, a strip at a time."""
+class BlockNetwork:
+    """A task draws this network for itself, and works through its block a strip at a time."""
 
     features: FeatureMap
     seed: int
@@ -40,7 +40,7 @@ class Network:
     with_ones: bool = False  # whether a column of ones follows Y, for the sums of the others
 
     def strips(self, rows: Rows, n: int, length: int) -> Iterator[Rows]:
-        """[F, Y] and Y. Each strip of the first overwrites the last."""
+        """Yield [F, Y] and Y for strips of the samples. Each [F, Y] overwrites the last."""
         (X, Y), d = rows, rows[1].shape[1]
         layer = self.features.draw(self.seed, slice(0, n), X.shape[1], purpose=self.purpose)
         samples, room = self.features.samples(X, self.precision), Scratch(self.precision)
@@ -52,7 +52,7 @@ class Network:
             yield both, Y[strip]
 
     def summarise(self, summary: Summary, n: int, rows: Rows) -> Array:
-        """Of the matrix [F, Y]. Its leading blocks serve the narrower networks."""
+        """Summarise the matrix [F, Y]. The leading blocks serve the narrower networks."""
         return summary.of(both for both, _ in self.strips(rows, n, summary.rows))
 
     def losses(
@@ -69,7 +69,7 @@ class Network:
 _Summed = tuple[Array, Moments]  # the targets' moments spare the constant model a pass of its own
 
 
-def _summarise(network: Network, summary: Summary, n: int, rows: Rows) -> _Summed:
+def _summarise(network: BlockNetwork, summary: Summary, n: int, rows: Rows) -> _Summed:
     return network.summarise(summary, n, rows), preprocessing.target_moments(rows)
 
 
@@ -78,21 +78,21 @@ def _merge(summary: Summary, a: _Summed, b: _Summed) -> _Summed:
 
 
 def even_blocks(context: Context, job: Job, split: Split, span: slice) -> list[Block]:
-    """Some samples, cut so that all lanes end together."""
-    size = shared.block_length(span.stop - span.start, job)
+    """Return some samples, cut so that all lanes end together."""
+    size = common.block_length(span.stop - span.start, job)
     return context.blocks(split, size, job.allowance, span)
 
 
 def summaries(
     context: Context,
     job: Job,
-    network: Network,
+    network: BlockNetwork,
     summary: Summary,
     n: int,
     split: Split,
     sizes: Sequence[int],
 ) -> Iterator[Delayed]:
-    """The first pass. Each of the ascending sizes adds its further samples to the last one's."""
+    """Make the first pass. Each ascending size adds its further samples to the last total."""
     merge, total = partial(_merge, summary), None
     for summed, size in itertools.pairwise([0, *sizes]):
         blocks = even_blocks(context, job, split, slice(summed, size))
@@ -116,16 +116,16 @@ class TallSimulation(BlockwiseSimulation):
     def _sides(self, size: Size, widths: Array) -> tuple[int, int] | None:
         return (int(widths[-1]) + size.outputs, size.T) if widths[-1] <= size.T else None
 
-    def _entries(self, shape: Shape, layout: Layout) -> tuple[float, float]:
-        size, strip = shape.size, min(layout.tile, self.summary.rows)
+    def _entries(self, size: Size, side: int, columns: int, tile: int) -> tuple[float, float]:
+        strip = min(tile, self.summary.rows)
         copies = 2 + self.summary.block_copies  # [F, Y], and XWᵀ if that must be finer
-        features = copies * strip * shape.side
-        weights = 2 * shape.side * size.p
-        predictions = 3 * strip * shape.columns
-        return 0, size.reading(layout.tile) + features + weights + predictions
+        features = copies * strip * side
+        weights = 2 * side * size.p
+        predictions = 3 * strip * columns
+        return 0, size.reading(tile) + features + weights + predictions
 
     def _flops(self, size: Size, widths: Array, solutions: int) -> float:
-        widest = [float(widths[s.stop - 1]) for s in shared.stages(widths, _STAGE_RATIO)]
+        widest = [float(widths[s.stop - 1]) for s in common.stages(widths, _STAGE_RATIO)]
         features = 2 * sum(widest) * (size.T + size.tested) * (size.p + ACTIVATION_FLOPS)
         summing = self.summary.work * size.T * sum(n * n for n in widest)
         return features + summing + 2 * size.tested * float(widths.sum()) * solutions
@@ -133,48 +133,35 @@ class TallSimulation(BlockwiseSimulation):
     def solve(self, context: Context, job: Job) -> Iterator[Answer]:
         first, source = job.regions[0], context.data_spec.source
         precision = self.summary.precision
-        network = Network(
+        network = BlockNetwork(
             features=first.model, seed=first.seed, tile=job.cost.layout.tile, precision=precision
         )
         widths = first.axes["n"]
-        for stage in shared.stages(widths, _STAGE_RATIO):
+        for stage in common.stages(widths, _STAGE_RATIO):
             widest, sizes = int(widths[stage.stop - 1]), [region.T for region in job.regions]
             totals = summaries(context, job, network, self.summary, widest, "train", sizes)
             for region, total in zip(job.regions, totals, strict=True):
-                for batch in shared.batches(stage, job, source.outputs):
-                    fits = context.executor.persist(
-                        [
-                            task(
-                                "solve-ridge",
-                                self.summary.tall_fit,
-                                total,
-                                region.gammas[:, column] * region.T,
-                                int(widths[column]),
-                                source.outputs,
-                                region.T,
-                                allowance=job.whole_worker,
-                            )
-                            for column in range(batch.start, batch.stop)
-                        ]
-                    )
+                for batch in common.batches(stage, job, source.outputs):
+                    fits = self._fits(context, job, region.widths(batch), total)
                     losses = self._test_losses(context, job, network, fits)
-                    errors = task(
-                        "errors",
-                        shared.result,
-                        precision,
-                        region.T,
-                        source.test_size,
-                        losses,
-                        *fits,
-                    )
-                    yield ((region.widths(batch),), errors)
+                    arguments = precision, region.T, source.test_size, losses, *fits
+                    yield ((region.widths(batch),), task("errors", common.result, *arguments))
+
+    def _fits(self, context: Context, job: Job, region: Region, total: Delayed) -> list[Delayed]:
+        """Start one factorisation of the summary for each width, which serves all γ."""
+        fit, T, outputs = self.summary.tall_fit, region.T, context.data_spec.source.outputs
+        tasks = [
+            task("solve-ridge", fit, total, gammas * T, n, outputs, T, allowance=job.whole_worker)
+            for n, gammas in zip(region.axes["n"].tolist(), region.gammas.T, strict=True)
+        ]
+        return context.executor.persist(tasks)
 
     def _test_losses(
-        self, context: Context, job: Job, network: Network, fits: Sequence[Delayed]
+        self, context: Context, job: Job, network: BlockNetwork, fits: Sequence[Delayed]
     ) -> Delayed:
-        """The second pass, over the test set."""
+        """Make the second pass, over the test set."""
         allowance, tile = job.allowance, job.cost.layout.tile
-        targets = context.preprocessing(tile, allowance).targets
+        targets = context.targets(tile, allowance)
         steps = [
             Step(network.losses, job.request.measures, targets, block.rows, *fits)
             for block in context.blocks("test", tile, allowance)

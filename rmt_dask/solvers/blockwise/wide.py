@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -11,55 +10,53 @@ from dask.delayed import Delayed
 
 from ...execution.graph import Step, task, tree
 from ...linalg.arrays import Array, Rows, Values, added, joined, predict, spans
-from ...linalg.precision import Precision
-from ...models.features import FeatureMap, Layer, Scratch
+from ...models.features import Layer, Scratch
 from ...models.metrics import scorer
 from ...models.problem import Score, Targets
 from ...readouts.gram import Fit, Summary
 from ..base import Answer, Job, Request, Result
 from ..context import Block, Context
-from ..cost import ACTIVATION_FLOPS, Layout, Size
-from . import shared
-from .shared import STRIP, BlockwiseSimulation, Shape
+from ..cost import ACTIVATION_FLOPS, Size
+from . import common
+from .common import STRIP, BlockwiseSimulation
+from .tall import BlockNetwork
 
 _STAGE_RATIO = 2  # each stage repeats only the pass that predicts
 _TEST_TILES = 8  # of test samples that one such pass takes
 _LEAST_TEST_ROWS = 512  # whose features are made at a time
 
 
-@dataclass(frozen=True)
-class _Network:
-    """What a task does with its ``neurons`` of the network, a strip at a time."""
+def _layers(network: BlockNetwork, neurons: slice, length: int, p: int) -> Iterator[Layer]:
+    """Draw some of the network's neurons, a strip of at most ``length`` at a time."""
+    for strip in spans(neurons.start, neurons.stop, min(network.tile, length)):
+        yield network.features.draw(network.seed, strip, p)
 
-    features: FeatureMap
-    seed: int
-    tile: int
-    precision: Precision
 
-    def _strips(self, neurons: slice, length: int, p: int) -> Iterator[Layer]:
-        for strip in spans(neurons.start, neurons.stop, min(self.tile, length)):
-            yield self.features.draw(self.seed, strip, p)
+def _summarise(network: BlockNetwork, summary: Summary, neurons: slice, train: Rows) -> Array:
+    """Return these neurons' part of the summary of Fᵀ."""
+    samples = network.features.samples(train[0], network.precision)
+    room = Scratch(network.precision)
+    layers = _layers(network, neurons, summary.rows, train[0].shape[1])
+    return summary.of(room.features(layer, samples).T for layer in layers)
 
-    def summarise(self, summary: Summary, neurons: slice, train: Rows) -> Array:
-        samples, room = self.features.samples(train[0], self.precision), Scratch(self.precision)
-        layers = self._strips(neurons, summary.rows, train[0].shape[1])
-        return summary.of(room.features(layer, samples).T for layer in layers)
 
-    def predict(self, neurons: slice, absent: int, train: Rows, test: Rows, *fits: Fit) -> Array:
-        """These neurons' part of F̂Fᵀα for each fit.
+def _predict(
+    network: BlockNetwork, neurons: slice, absent: int, train: Rows, test: Rows, *fits: Fit
+) -> Array:
+    """Return these neurons' part of F̂Fᵀα for each fit.
 
-        The first ``absent`` fits are too narrow to contain these neurons, so their part is zero.
-        """
-        duals = np.concatenate([fit.solutions for fit in fits[absent:]], axis=1)
-        total = np.zeros((len(test[0]), len(fits) * len(fits[0].residuals), duals.shape[2]))
-        present, room = total[:, -duals.shape[1] :], Scratch(self.precision)
-        samples, tested = (self.features.samples(X, self.precision) for X, _ in (train, test))
-        with self.precision.overflow_unheard():
-            for layer in self._strips(neurons, STRIP, train[0].shape[1]):
-                beta = predict(room.features(layer, samples).T, duals)
-                for rows in spans(0, len(total), max(len(duals), _LEAST_TEST_ROWS)):
-                    present[rows] += predict(room.features(layer, tested[rows]), beta)
-        return total
+    The first ``absent`` fits are too narrow to contain these neurons, so their part is zero.
+    """
+    duals = np.concatenate([fit.solutions for fit in fits[absent:]], axis=1)
+    total = np.zeros((len(test[0]), len(fits) * len(fits[0].residuals), duals.shape[2]))
+    present, room = total[:, -duals.shape[1] :], Scratch(network.precision)
+    samples, tested = (network.features.samples(X, network.precision) for X, _ in (train, test))
+    with network.precision.overflow_unheard():
+        for layer in _layers(network, neurons, STRIP, train[0].shape[1]):
+            beta = predict(room.features(layer, samples).T, duals)
+            for rows in spans(0, len(total), max(len(duals), _LEAST_TEST_ROWS)):
+                present[rows] += predict(room.features(layer, tested[rows]), beta)
+    return total
 
 
 def _fit(summary: Summary, penalties: Array, n: int, total: Array, train: Rows) -> Fit:
@@ -76,7 +73,7 @@ def _in_one_piece(context: Context, job: Job, blocks: Sequence[Block]) -> Delaye
 
 
 def _neuron_blocks(start: int, stop: int, job: Job) -> list[slice]:
-    return spans(int(start), int(stop), shared.block_length(int(stop - start) or 1, job))
+    return spans(int(start), int(stop), common.block_length(int(stop - start) or 1, job))
 
 
 class WideSimulation(BlockwiseSimulation):
@@ -85,21 +82,21 @@ class WideSimulation(BlockwiseSimulation):
     def _sides(self, size: Size, widths: Array) -> tuple[int, int] | None:
         return (size.T, int(widths[-1])) if widths[0] > size.T else None
 
-    def _entries(self, shape: Shape, layout: Layout) -> tuple[float, float]:
-        size, strip = shape.size, min(layout.tile, self.summary.rows)
-        tested = min(size.tested, _TEST_TILES * layout.tile)
+    def _entries(self, size: Size, side: int, columns: int, tile: int) -> tuple[float, float]:
+        strip = min(tile, self.summary.rows)
+        tested = min(size.tested, _TEST_TILES * tile)
         samples = (size.T + tested) * (size.p + size.outputs)
         copies = 2 + self.summary.block_copies  # the features, and XWᵀ if that must be finer
         features = copies * strip * max(size.T, _LEAST_TEST_ROWS)
         weights = 2 * strip * size.p
-        predictions = 4 * tested * shape.columns
-        reading = size.reading(min(layout.tile, max(size.T, tested)))
+        predictions = 4 * tested * columns
+        reading = size.reading(min(tile, max(size.T, tested)))
         return 2 * samples, samples + features + weights + predictions + reading
 
     def _flops(self, size: Size, widths: Array, solutions: int) -> float:
         per_sample, n = 2 * (size.p + ACTIVATION_FLOPS), float(widths[-1])
         summing = n * size.T * (per_sample + self.summary.work * size.T)
-        passes = sum(float(widths[s.stop - 1]) for s in shared.stages(widths, _STAGE_RATIO))
+        passes = sum(float(widths[s.stop - 1]) for s in common.stages(widths, _STAGE_RATIO))
         products = 2 * float(widths.sum()) * solutions
         return summing + (size.T + size.tested) * (passes * per_sample + products)
 
@@ -111,35 +108,37 @@ class WideSimulation(BlockwiseSimulation):
         return scorer(request.measures, targets)
 
     def _concluder(self, T: int, tested: int) -> Callable[..., list[Result]]:
-        return partial(shared.result, self.summary.precision, T, tested)
+        return partial(common.result, self.summary.precision, T, tested)
 
     def solve(self, context: Context, job: Job) -> Iterator[Answer]:
         [region], executor, tile = job.regions, context.executor, job.cost.layout.tile
         precision, widths = self.summary.precision, region.axes["n"]
-        network = _Network(region.model, region.seed, tile, precision)
+        network = BlockNetwork(
+            features=region.model, seed=region.seed, tile=tile, precision=precision
+        )
         blocks = context.blocks("train", tile, job.allowance)
         [train] = executor.persist([_in_one_piece(context, job, blocks)])
         fits = self._fits(context, job, network, train)
         source = context.data_spec.source
-        for stage in shared.stages(widths, _STAGE_RATIO):
-            for batch in shared.batches(stage, job, source.outputs):
+        for stage in common.stages(widths, _STAGE_RATIO):
+            for batch in common.batches(stage, job, source.outputs):
                 some = [next(fits) for _ in widths[batch]]
                 losses = self._test_losses(context, job, network, widths[batch], train, some)
                 errors = task("errors", self._concluder(region.T, source.test_size), losses, *some)
                 yield ((region.widths(batch),), errors)
 
     def _fits(
-        self, context: Context, job: Job, network: _Network, train: Delayed
+        self, context: Context, job: Job, network: BlockNetwork, train: Delayed
     ) -> Iterator[Delayed]:
-        """The first pass. Each width adds its further neurons to the last one's summary."""
+        """Make the first pass. Each width adds its further neurons to the last one's summary."""
         [region], summary, allowance = job.regions, self.summary, job.allowance
-        fitter = self._fitter(job.request, context.preprocessing(network.tile, allowance).targets)
+        fitter = self._fitter(job.request, context.targets(network.tile, allowance))
         total, summed = None, 0
         for n, penalties in zip(region.axes["n"].tolist(), region.gammas.T * region.T, strict=True):
             blocks = _neuron_blocks(summed, n, job)
             total = context.executor.map_reduce(
                 f"feature-{summary.name}",
-                [Step(network.summarise, summary, neurons, train) for neurons in blocks],
+                [Step(_summarise, network, summary, neurons, train) for neurons in blocks],
                 summary.merge,
                 allowance,
                 merge_name=f"sum-{summary.name}",
@@ -155,22 +154,22 @@ class WideSimulation(BlockwiseSimulation):
         self,
         context: Context,
         job: Job,
-        network: _Network,
+        network: BlockNetwork,
         widths: Array,
         train: Delayed,
         fits: Sequence[Delayed],
     ) -> Delayed:
-        """The second pass, once for each piece of the test set that a worker can hold."""
+        """Make the second pass, once for each piece of the test set that a worker can hold."""
         executor, allowance, tile = context.executor, job.allowance, job.cost.layout.tile
         blocks = context.blocks("test", tile, allowance)
-        targets = context.preprocessing(tile, allowance).targets
+        targets = context.targets(tile, allowance)
         losses: list[Delayed] = []
         for piece in spans(0, len(blocks), _TEST_TILES):
             if losses:  # or the pieces of several stages and jobs would all be in memory
                 executor.wait(losses[-1])
             [test] = executor.persist([_in_one_piece(context, job, blocks[piece])])
             steps = (
-                Step(network.predict, neurons, absent, train, test, *fits)
+                Step(_predict, network, neurons, absent, train, test, *fits)
                 for absent, (start, stop) in enumerate(itertools.pairwise([0, *widths]))
                 for neurons in _neuron_blocks(start, stop, job)
             )

@@ -12,7 +12,6 @@ from ...execution.resources import Budget
 from ...linalg import routines
 from ...linalg.arrays import Array, Values
 from ...models.problem import Problem
-from ...readouts import groups
 from ...theory import averaged, equations
 from ...theory.forecast import Forecaster
 from ..base import Region, Request
@@ -53,11 +52,11 @@ class PilotForecast(InMemorySolver):
         T, cells = size.T, _count(axes)
         if not routines.can_decompose(T):
             return None
-        decomposing = 5.2 * T**2  # Φ, LAPACK's copy, the eigenvectors and two of workspace
-        batch = max(equations.BATCH_ENTRIES, 8 * T * size.outputs)
-        blocks = 4 * groups.BLOCK_ENTRIES + 3 * T * size.largest_group + 10 * size.largest_group**2
-        measuring = 2 * T**2 + 10 * batch + blocks * (size.largest_group > 0)
-        entries = size.problem + size.quadrature_entries(T) + max(decomposing, measuring)
+        eigenvectors_and_squares = 2 * T**2
+        residuals = 10 * max(equations.BATCH_ENTRIES, 8 * T * size.outputs)
+        measuring = eigenvectors_and_squares + residuals + size.group_entries
+        peak = max(size.eigendecomposition, measuring)
+        entries = size.problem + size.quadrature_entries(T) + peak
         leaving_out = 2 * _USUAL_RIDGES * T**2 * (size.outputs + 5 + 2 * size.largest_group)
         flops = T**2 / 2 * size.kernel_flops + 10 * T**3 + leaving_out + _CELL_FLOPS * cells
         return one_task(entries + _FIXED_ENTRIES + _CELL_ENTRIES * cells, flops, budget)

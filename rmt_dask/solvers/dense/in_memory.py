@@ -1,19 +1,22 @@
 """The dense route: a job is one task, which holds the whole problem."""
 
 import abc
+import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ...execution.graph import task
-from ...linalg.arrays import Values
+from ...execution.resources import Budget
+from ...linalg.arrays import Array, Values
 from ...models.problem import Problem
 from ..base import Answer, Job, Region, Request, Result, Settings, Solver
 from ..context import Context
+from ..cost import Cost, Size, one_task
 
 
 def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
-    """The result, or the exception in its place. An exception among the arguments is passed on."""
+    """Return a call's result, or else its exception, or an exception among the arguments."""
     for argument in arguments:
         if isinstance(argument, Exception):
             return argument
@@ -24,7 +27,7 @@ def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _problems(first: Problem, regions: Sequence[Region]) -> dict[Settings, Problem]:
-    """``first`` is that of the first cells. The others have its inputs, and their own targets."""
+    """Return the regions' problems, which have the inputs of ``first`` and their own targets."""
     own, *others = dict.fromkeys(one.settings for one in regions)
     if not others or (data := regions[0].data) is None:
         return {own: first}
@@ -33,47 +36,57 @@ def _problems(first: Problem, regions: Sequence[Region]) -> dict[Settings, Probl
 
 
 def _all_but_targets(region: Region) -> Hashable:
-    """A label that lacks a parameter has the same function all along that axis."""
+    """Return a key that is equal for the regions that differ only in their targets."""
     label = getattr(region.model, "label", None)
     return label, *(values.tobytes() for values in region.axes.values())
 
 
 class InMemorySolver(Solver):
-    """A solver in three steps, each of which serves several of the next.
+    """A solver whose job is one task. A subclass needs nothing but ``evaluate``.
 
-    ``run`` takes them in one task. A lazy dataset has a task for ``factor_all`` and one for each
-    bundle of variables, so that a slice pays only for what it shows.
+    A costly one also states its ``cost``, and may take up to three steps, each of which serves
+    several of the next: ``common``, ``factor`` and ``evaluate``. ``run`` takes them in one task. A
+    lazy dataset has a task for ``factor_all`` and one for each group of variables, so that a slice
+    pays only for what it shows.
     """
 
     name = "dense"
     in_memory = True
 
+    def cost(
+        self, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget
+    ) -> Cost | None:
+        """Return the cost of a quick task that holds only the samples and its results."""
+        results = len(request.quantities) * math.prod(map(len, axes.values()))
+        return one_task(size.problem + results, 0, budget)
+
     def common(self, problem: Problem, regions: Sequence[Region]) -> Any:
-        """What all the functions of a job have in common, such as XWᵀ."""
+        """Compute what all the models of a job have in common, such as XWᵀ."""
         return None
 
     def factor(self, problem: Problem, common: Any, region: Region, request: Request) -> Any:
-        """The costly part for one function, which all its quantities need."""
+        """Do the costly part for one model, which all its quantities need."""
         return problem
 
     def factor_targets(
         self, problems: Sequence[Problem], common: Any, region: Region, request: Request
     ) -> list[Any]:
-        """``factor`` for problems that differ only in their targets, and so may share most work."""
+        """Factor problems that differ only in their targets, and so may share most work."""
         return [self.factor(problem, common, region, request) for problem in problems]
 
     @abc.abstractmethod
     def evaluate(self, factored: Any, region: Region, request: Request) -> Values:
-        """At least the requested quantities, from what ``factor`` gave."""
+        """Return at least the requested quantities, each an array over the region's box.
+
+        ``factored`` is what ``factor`` gave, which by default is the ``Problem``.
+        """
 
     def factor_all(
         self, problem: Problem | Exception, regions: Sequence[Region], request: Request
     ) -> list[Any]:
-        """One function's exception stands in its place, and does not stop the others."""
-        common, problems = (
-            attempt(self.common, problem, regions),
-            attempt(_problems, problem, regions),
-        )
+        """Factor for each region. An exception stands in its place, and stops no other."""
+        common = attempt(self.common, problem, regions)
+        problems = attempt(_problems, problem, regions)
         if isinstance(problems, Exception):
             return [problems] * len(regions)
         alike = defaultdict[Hashable, dict[Settings, Region]](dict)

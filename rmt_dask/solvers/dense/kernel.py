@@ -17,7 +17,7 @@ _SPECTRAL = {"dof", "loo_mse"}  # quantities that take an eigendecomposition
 
 
 class _Fits:
-    """To some targets on the same inputs."""
+    """These fits to several targets on the same inputs are made together, when first needed."""
 
     def __init__(self, problems: Sequence[Problem], region: Region) -> None:
         self.problems, self._region = problems, region
@@ -39,18 +39,15 @@ class DenseKernelRidge(InMemorySolver):
     def cost(
         self, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget
     ) -> Cost | None:
-        T, rows, columns = (
-            size.T,
-            min(size.tested, kernel_ridge.TEST_ROWS),
-            len(axes["ridge"]) * size.stacked_outputs,
-        )
+        T, rows = size.T, min(size.tested, kernel_ridge.TEST_ROWS)
+        columns = len(axes["ridge"]) * size.stacked_outputs
         if not routines.can_decompose(T):  # which a small ridge needs, whatever was requested
             return None
-        decomposing = 5.2 * T**2  # K, LAPACK's copy, the eigenvectors and two of workspace
-        beside_affine = 2 * T**2 * size.affine  # a basis of the complement, and K on it
+        # An affine term takes a basis of its complement, and K on that basis.
+        complement = 2 * T**2 if size.affine else 0
         test_kernel = 2 * T * rows + size.quadrature_entries(T + rows)
         solutions = 4 * (T + rows) * columns
-        entries = size.problem + decomposing + beside_affine + test_kernel + solutions
+        entries = size.problem + size.eigendecomposition + complement + test_kernel + solutions
         flops = kernel_flops(size) + 3 * T**3  # with a band reduction
         if request.quantities & _SPECTRAL or size.affine:
             flops = decomposition_flops(size)
@@ -66,4 +63,5 @@ class DenseKernelRidge(InMemorySolver):
         return [(fits, index) for fits in stacks for index in range(len(fits.problems))]
 
     def evaluate(self, factored: tuple[_Fits, int], region: Region, request: Request) -> Values:
-        return factored[0].errors(request)[factored[1]]
+        fits, index = factored
+        return fits.errors(request)[index]

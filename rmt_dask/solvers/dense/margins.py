@@ -18,6 +18,7 @@ from ..base import CONVERGED, Region, Request, ridge_count
 from ..cost import Cost, Size, one_task
 from . import simulation
 from . import theory as dense_theory
+from .fresh_columns import FRESH
 from .in_memory import InMemorySolver
 
 _SMALL = 2**20  # features, up to which a second thread only slows the optimiser's many steps
@@ -26,12 +27,12 @@ _USUAL_DECOMPOSITIONS = 10
 
 
 def uncentred(Y: Array, targets: Targets) -> tuple[Array, Targets]:
-    """The classes' own codes. These losses have no use for centred ones."""
+    """Return the classes' own codes, since these losses have no use for centred ones."""
     return np.round(Y + targets.offset), targets._replace(offset=0 * targets.offset, centred=False)
 
 
 def totals(request: Request, targets: Targets, predictions: Array, Y: Array) -> Values:
-    """The summed test losses, for (rows, models, d) scores and targets as they were prepared."""
+    """Sum the test losses, for (rows, models, d) scores and targets as they were prepared."""
     assert request.loss is not None
     codes, plain = uncentred(Y, targets)
     loss = request.loss(predictions * signs(codes)[:, None]).sum(axis=(0, 2))
@@ -39,7 +40,7 @@ def totals(request: Request, targets: Targets, predictions: Array, Y: Array) -> 
 
 
 def path_flops(T: int, side: int, fits: int, request: Request) -> float:
-    """For so many fits on principal axes, of which there are ``side``."""
+    """Count the operations for so many fits on principal axes, of which there are ``side``."""
     assert request.loss is not None
     return 12 * side**3 + fits * request.loss.usual_passes * _MEMORY_BOUND * 4 * T * side
 
@@ -79,11 +80,11 @@ class MarginSimulation(InMemorySolver):
 
 
 def _fresh_columns(region: Region, problem: Problem, phi: Array) -> Array:
-    """Those behind the dispersion. A precomputed Φ gets Gaussian ones."""
+    """Return the features behind the dispersion. A precomputed Φ gets Gaussian ones."""
     neurons = slice(0, correction.COLUMNS)
     if not isinstance(region.model, GivenKernel):
-        return np.asarray(region.model.block(problem.X, neurons, 0, purpose=dense_theory.FRESH))
-    key = streams.Stream.WEIGHTS, dense_theory.FRESH, 0
+        return np.asarray(region.model.block(problem.X, neurons, 0, purpose=FRESH))
+    key = streams.Stream.WEIGHTS, FRESH, 0
     return np.asarray((streams.draw(0, key, neurons, len(phi)) @ routines.root(phi)).T)
 
 
@@ -96,16 +97,16 @@ class MarginTheory(InMemorySolver):
         T, cells = size.T, ridge_count(axes) * len(axes["n"])
         if not routines.can_decompose(T):
             return None
-        # Φ, the four matrices of the last step, and the five of the next decomposition.
-        steps = 11 * T**2 + 5 * T * min(size.tested, equations.TEST_ROWS) + 1000 * T
-        entries = (
-            size.problem + size.quadrature_entries(T + size.tested) + 2 * T * size.tested + steps
-        )
+        kernels = T**2 + 2 * T * size.tested + size.quadrature_entries(T + size.tested)
+        step_matrices = 10 * T**2  # those of the last step, and of the next decomposition
+        test_strips = 5 * T * min(size.tested, equations.TEST_ROWS)
+        fresh_columns_and_vectors = 1000 * T
+        entries = size.problem + kernels + step_matrices + test_strips + fresh_columns_and_vectors
         each = _USUAL_DECOMPOSITIONS * 14 * T**3 + 4 * T**2 * size.tested
         return one_task(entries, dense_theory.kernel_flops(size) + cells * each, budget)
 
     def factor(self, problem: Problem, common: None, region: Region, request: Request) -> Values:
-        """From the largest γ down, and each width from the last one's first cell."""
+        """Solve from the largest γ down, and start each width from the last one's first cell."""
         assert request.loss is not None
         phi, X, X_test = region.kernel(), problem.X, problem.X_test
         kernels = equations.KernelBlocks(

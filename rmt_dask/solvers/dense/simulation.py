@@ -23,7 +23,7 @@ _LARGE, _LONG = 2**26, 4
 def projections(
     problem: Problem, regions: Sequence[Region], precision: Precision = DOUBLE
 ) -> tuple[Array, Array]:
-    """XWᵀ and X̂Wᵀ of the widest network. All activations and widths of one seed share them."""
+    """Return XWᵀ and X̂Wᵀ of the widest network, for all activations and widths of one seed."""
     neurons = slice(0, max(int(one.axes["n"][-1]) for one in regions))
     layer = regions[0].model.plain_layer(regions[0].seed, neurons, problem.X.shape[1])
     sigmas = [one.model.sigma for one in regions]
@@ -34,7 +34,7 @@ def projections(
 
 
 def needs(size: Size, gammas: int, widths: Array, *, copies: int = 4) -> tuple[float, float]:
-    """Entries and operations. A layer's ``copies`` are XWᵀ, the features and σ's temporaries."""
+    """Count entries and operations. The ``copies`` are XWᵀ, the features and σ's temporaries."""
     n, samples, d = int(widths[-1]), size.T + size.tested, size.stacked_outputs
     side = min(n, size.T)
     nested_side = min(n, 3 * size.T) if len(widths) > 1 else 0  # see ridge.nested_path
@@ -96,7 +96,7 @@ class DenseSimulation(InMemorySolver):
         region: Region,
         request: Request,
     ) -> list[Values]:
-        """All the variables form one bundle, so this already predicts and scores."""
+        """Fit, predict and score at once, since all variables come from the same predictions."""
         with self.precision.overflow_unheard():
             each = self._errors(problems, common, region, request)
         for problem, errors in zip(problems, each, strict=True):

@@ -3,7 +3,6 @@
 import itertools
 import operator
 from functools import partial
-from typing import NamedTuple
 
 from ...datasets.source import Split as Which
 from ...linalg.arrays import Array, Rows, joined, spans
@@ -15,9 +14,9 @@ from ...readouts import iterative
 from ...theory import from_products
 from ..base import Job, Region
 from ..context import Context, packed
-from ..dense import theory as dense_theory
-from .panels import Panels
-from .tiled import Axis, Maker, TiledMatrix
+from ..dense.fresh_columns import FRESH
+from .panels import PanelTasks
+from .tiled import Maker, MatrixAxis, TiledMatrix
 
 
 def _kernel_tile(
@@ -39,14 +38,7 @@ def _feature_tile(
 
 def _fresh_columns(samples: Rows, features: FeatureMap) -> Array:
     neurons = slice(0, from_products.FRESH_COLUMNS)
-    return features.block(samples[0], neurons, 0, purpose=dense_theory.FRESH)
-
-
-class Samples(NamedTuple):
-    """The training set or the test set."""
-
-    axis: Axis  # whose inputs are X and Y
-    targets: iterative.SplitTargets
+    return features.block(samples[0], neurons, 0, purpose=FRESH)
 
 
 class Matrices:
@@ -54,10 +46,14 @@ class Matrices:
 
     def __init__(self, context: Context, job: Job, precision: Precision) -> None:
         self._context, self._job, self.precision = context, job, precision
-        self.workers = Panels(context.executor, job.allowance, job.budget.workers)
-        self.train, self.test = self._samples("train"), self._samples("test")
+        self.workers = PanelTasks(context.executor, job.allowance, job.budget.workers)
+        self.samples: dict[Which, MatrixAxis] = {}  # whose inputs are X and Y
+        self.targets: dict[Which, iterative.SplitTargets] = {}
+        self._place("train")
+        self._place("test")
 
-    def _samples(self, which: Which) -> Samples:
+    def _place(self, which: Which) -> None:
+        """Put the training set or the test set on the workers, in panels."""
         cost, allowance = self._job.cost, self._job.allowance
         packs = list(packed(self._context.blocks(which, cost.layout.tile, allowance), cost.panel))
         panels = [
@@ -67,19 +63,21 @@ class Matrices:
         samples = Split(self._context.executor.persist(panels))
         sizes = [sum(block.size for block in pack) for pack in packs]
         edges = list(itertools.accumulate(sizes, initial=0))
-        targets = iterative.SplitTargets(
+        self.samples[which] = MatrixAxis(samples, sizes)
+        self.targets[which] = iterative.SplitTargets(
             Y=self.workers.each("targets", operator.getitem, samples, 1),
             rows=Split([slice(*pair) for pair in itertools.pairwise(edges)]),
             shape=(edges[-1], self._context.data_spec.source.outputs),
         )
-        return Samples(Axis(samples, sizes), targets)
 
-    def _tiled(self, name: str, make: Maker, rows: Samples, columns: Axis | None) -> TiledMatrix:
-        cost, is_kept = self._job.cost, rows is self.train
+    def _tiled(
+        self, name: str, make: Maker, rows: Which, columns: MatrixAxis | None
+    ) -> TiledMatrix:
+        cost, is_kept = self._job.cost, rows == "train"
         return TiledMatrix(
             name if is_kept else f"test-{name}",
             make,
-            rows.axis,
+            self.samples[rows],
             columns,
             self.workers,
             tile=cost.layout.tile,
@@ -87,20 +85,20 @@ class Matrices:
             precision=self.precision if is_kept else DOUBLE,
         )
 
-    def kernel(self, kernel: Covariance, samples: Samples) -> TiledMatrix:
-        """Between the training samples, or between the test samples."""
+    def kernel(self, kernel: Covariance, samples: Which) -> TiledMatrix:
+        """Return the kernel matrix between the training samples, or between the test samples."""
         return self._tiled("kernel", partial(_kernel_tile, kernel), samples, None)
 
     def cross_kernel(self, kernel: Covariance) -> TiledMatrix:
-        """Between the test samples and the training samples."""
-        return self._tiled("kernel", partial(_kernel_tile, kernel), self.test, self.train.axis)
+        """Return the kernel matrix between the test samples and the training samples."""
+        return self._tiled("kernel", partial(_kernel_tile, kernel), "test", self.samples["train"])
 
-    def features(self, region: Region, samples: Samples) -> TiledMatrix:
+    def features(self, region: Region, samples: Which) -> TiledMatrix:
         panels = spans(0, int(region.axes["n"][0]), self._job.cost.panel)
-        neurons = Axis(Split([n.start for n in panels]), [n.stop - n.start for n in panels])
+        neurons = MatrixAxis(Split([n.start for n in panels]), [n.stop - n.start for n in panels])
         make = partial(_feature_tile, region.model, region.seed)
         return self._tiled("features", make, samples, neurons)
 
     def fresh_columns(self, features: FeatureMap) -> Split:
-        """Of the network behind the dispersion, on the training samples."""
-        return self.workers.each("fresh", _fresh_columns, self.train.axis.inputs, features)
+        """Return the features of the fresh neurons behind the dispersion, on the training set."""
+        return self.workers.each("fresh", _fresh_columns, self.samples["train"].inputs, features)

@@ -30,7 +30,7 @@ def _as_input(argument: Any) -> Any:
     return graph.array("weights", argument) if is_large else argument
 
 
-class Panels:
+class PanelTasks:
     """These hold a job's panels on so many workers. See ``linalg.krylov.partition.Workers``."""
 
     def __init__(self, executor: Executor, allowance: Allowance, workers: int) -> None:

@@ -18,7 +18,7 @@ from ...execution.graph import Step
 from ...linalg.arrays import Array, spans
 from ...linalg.krylov.partition import Split, summed
 from ...linalg.precision import DOUBLE, Precision
-from .panels import Panels
+from .panels import PanelTasks
 
 _GROWTH = 1.5  # of the workers, after which it pays to make the kept tiles again on all of them
 # A tile, from its panel's input and its rows in that panel, and the same for its columns. A tile
@@ -26,15 +26,15 @@ _GROWTH = 1.5  # of the workers, after which it pays to make the kept tiles agai
 Maker = Callable[..., Array]
 
 
-class Axis(NamedTuple):
-    """The rows or the columns of a tiled matrix."""
+class MatrixAxis(NamedTuple):
+    """This describes the rows or the columns of a tiled matrix."""
 
     inputs: Split  # what its tiles are made from
     sizes: Sequence[int]  # of its panels
 
 
 class _Scaled(NamedTuple):
-    """A matrix as ``scale`` times ``entries``, which then cannot leave the range of float32."""
+    """The matrix is ``scale`` times ``entries``, which then stay in the range of float32."""
 
     entries: Array
     scale: Array | float
@@ -50,7 +50,7 @@ class _Scaled(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Block:
+class _MatrixBlock:
     make: Maker
     shape: tuple[int, int]
     tile: int
@@ -59,13 +59,13 @@ class _Block:
 
     @property
     def places(self) -> list[tuple[slice, slice]]:
-        """The rows and columns of each tile."""
+        """List the rows and columns of each tile."""
         rows, columns = (spans(0, side, self.tile) for side in self.shape)
         return [(r, c) for r in rows for c in columns if not self.is_diagonal or c.start <= r.start]
 
     @cached_property
     def entries(self) -> float:
-        """The float64 entries that take as much memory."""
+        """Count the float64 entries that take as much memory."""
         count = sum((r.stop - r.start) * (c.stop - c.start) for r, c in self.places)
         return count / self.precision.speed
 
@@ -82,50 +82,48 @@ class _Block:
         return self._token  # once, since every product asks
 
 
-def _build(block: _Block, left: Any, right: Any, placement: int) -> list[_Scaled]:
+def _build(block: _MatrixBlock, left: Any, right: Any, placement: int) -> list[_Scaled]:
     """``placement`` only makes the key new, so that Dask does not reuse tiles where they lie."""
     return list(block.tiles(left, right))
 
 
-class _Running:
-    """A block, or its transpose, times a panel B: the sum so far."""
-
-    def __init__(self, B: Array, length: int, precision: Precision) -> None:
-        self._B = _Scaled.of(B, precision, axis=0)
-        self._total = np.zeros((B.shape[1], length))
-
-    def add(self, entries: Array, scale: Array | float, rows: slice, columns: slice) -> None:
-        # Transposed, the thin operand is on the left, where BLAS is fastest.
-        product = self._B.entries[columns].T @ entries.T
-        self._total[:, rows] += product if scale == 1 else np.float64(scale) * product
-
-    def result(self) -> Array:
-        return np.asarray(self._total.T * self._B.scale)
+def _add_product(total: Array, tile: _Scaled, B: _Scaled, rows: slice, columns: slice) -> None:
+    """Add a tile times its rows of B to ``total``, which is transposed and lacks B's scale."""
+    # Transposed, the thin operand is on the left, where BLAS is fastest.
+    product = B.entries[columns].T @ tile.entries.T
+    total[:, rows] += product if tile.scale == 1 else np.float64(tile.scale) * product
 
 
 def _multiply(
-    block: _Block, tiles: Iterator[_Scaled], B: Array | None, B_for_transpose: Array | None
+    block: _MatrixBlock, tiles: Iterator[_Scaled], B: Array | None, C: Array | None
 ) -> tuple[Array | None, Array | None]:
-    """The block times B, and its transpose times the other, in one pass over the tiles."""
-    plain, transposed = (
-        None if operand is None else _Running(operand, length, block.precision)
-        for operand, length in zip((B, B_for_transpose), block.shape, strict=True)
-    )
-    transposed = plain if block.is_diagonal else transposed
+    """Return the block times B, and its transpose times C, from one pass over the tiles."""
+
+    def prepared(operand: Array | None, length: int) -> tuple[_Scaled | None, Array]:
+        if operand is None:
+            return None, np.empty(0)
+        return _Scaled.of(operand, block.precision, axis=0), np.zeros((operand.shape[1], length))
+
+    scaled_B, times_B = prepared(B, block.shape[0])
+    scaled_C, times_C = prepared(C, block.shape[1])
+    # On the diagonal, the mirror images of the lower tiles belong to the product with B.
+    mirrored, times_mirrored = (scaled_B, times_B) if block.is_diagonal else (scaled_C, times_C)
     for rows, columns in block.places:
-        entries, scale = next(tiles)
-        if plain:
-            plain.add(entries, scale, rows, columns)
-        if transposed and not (block.is_diagonal and rows == columns):
-            transposed.add(entries.T, scale, columns, rows)
-        del entries  # or it would live on while the next is made
-    if block.is_diagonal:
-        transposed = None
-    return plain.result() if plain else None, transposed.result() if transposed else None
+        tile = next(tiles)
+        if scaled_B:
+            _add_product(times_B, tile, scaled_B, rows, columns)
+        if mirrored and not (block.is_diagonal and rows == columns):
+            tile = tile._replace(entries=tile.entries.T)
+            _add_product(times_mirrored, tile, mirrored, columns, rows)
+        del tile  # or it would live on while the next is made
+    return (
+        np.asarray(times_B.T * scaled_B.scale) if scaled_B else None,
+        np.asarray(times_C.T * scaled_C.scale) if scaled_C else None,
+    )
 
 
 class TiledMatrix:
-    """Products with a matrix that no process holds whole.
+    """A tiled matrix gives products with a matrix that no process holds whole.
 
     Without ``columns`` it is symmetric, and only its lower half is made. Each worker has room for
     ``cache`` entries, and keeps tiles in what is not reserved of that. Dask sends their products to
@@ -136,9 +134,9 @@ class TiledMatrix:
         self,
         name: str,
         make: Maker,
-        rows: Axis,
-        columns: Axis | None,
-        workers: Panels,
+        rows: MatrixAxis,
+        columns: MatrixAxis | None,
+        workers: PanelTasks,
         *,
         tile: int,
         cache: float = 0,
@@ -147,11 +145,13 @@ class TiledMatrix:
         self._name, self._workers, self._cache = name, workers, cache
         self._is_symmetric = columns is None
         self._rows, self._columns = rows, columns or rows
-        kinds: dict[_Block, _Block] = {}  # equal blocks are one object, which is tokenized once
-        self._blocks: dict[tuple[int, int], _Block] = {}
+        kinds: dict[
+            _MatrixBlock, _MatrixBlock
+        ] = {}  # equal blocks are one object, which is tokenized once
+        self._blocks: dict[tuple[int, int], _MatrixBlock] = {}
         for i, height in enumerate(self._rows.sizes):
             for j, width in enumerate(self._columns.sizes[: i + 1 if columns is None else None]):
-                block = _Block(
+                block = _MatrixBlock(
                     make=make,
                     shape=(height, width),
                     tile=tile,
@@ -204,7 +204,7 @@ class TiledMatrix:
                 f"multiply-{self._name}",
                 _multiply,
                 block,
-                Step(_Block.tiles, block, *self._inputs(i, j))
+                Step(_MatrixBlock.tiles, block, *self._inputs(i, j))
                 if kept is None
                 else Step(iter, kept),
                 B.panels[j] if plain else None,

@@ -144,7 +144,7 @@ class _Planner:
         """Yield the jobs for regions that share a computation. ``lacking`` is as in ``Missing``."""
         for route, columns in self._routes(work, regions):
             solver = route.solver
-            offered = [v for v in work.variables if v.quantity not in solver.omits]
+            offered = [v for v in work.variables if solver.gives(v.quantity)]
             if all(variable.is_hidden for variable in offered):
                 raise _omission(work, route, regions[0].T)
             names = {variable.name for variable in offered if variable.by_default == "along"}

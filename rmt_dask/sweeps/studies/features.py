@@ -11,15 +11,15 @@ from ...linalg.krylov.lanczos import IterativeOptions
 from ...models.features import feature_map
 from ...models.losses import LOSSES, Loss
 from ...models.metrics import ERROR_RATE, SQUARED_ERROR, measures
-from ...solvers.blockwise.logistic import TallLogistic, WideLogistic
 from ...solvers.blockwise.sketch import SketchTheory
+from ...solvers.blockwise.smooth_loss import TallSmoothLoss, WideSmoothLoss
 from ...solvers.blockwise.tall import TallSimulation
 from ...solvers.blockwise.wide import WideSimulation
 from ...solvers.constant import DenseConstant, StreamedConstant
 from ...solvers.dense.margins import MarginSimulation, MarginTheory
 from ...solvers.dense.simulation import DenseSimulation
 from ...solvers.dense.theory import DenseTheory
-from ...solvers.iterative.lanczos_solvers import (
+from ...solvers.iterative.routes import (
     IterativeSimulation,
     IterativeTheory,
 )
@@ -258,7 +258,7 @@ SIMULATION_OF_A_LOSS = replace(
         ),
         *SIMULATION.in_one_task(["misclassification_empirical", "squared_norm_empirical"]),
     ),
-    solvers=(MarginSimulation(), TallLogistic(), WideLogistic()),
+    solvers=(MarginSimulation(), TallSmoothLoss(), WideSmoothLoss()),
     loss="other",
 )
 FEATURES = Study(

@@ -8,7 +8,7 @@ from ...linalg.krylov.lanczos import IterativeOptions
 from ...models import kernels
 from ...models.metrics import ERROR_RATE, SQUARED_ERROR, measures
 from ...solvers.dense.kernel import DenseKernelRidge
-from ...solvers.iterative.lanczos_solvers import (
+from ...solvers.iterative.routes import (
     IterativeKernelRidge,
 )
 from ..arguments import specify

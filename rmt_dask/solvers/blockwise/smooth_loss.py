@@ -24,8 +24,8 @@ from ..base import CONVERGED, Answer, Job, Request, Result, Solver, ridge_count
 from ..context import Context
 from ..cost import FLOPS, Cost, Size
 from ..dense.margins import path_flops, totals, uncentred
-from . import shared, tall
-from .tall import Network, TallSimulation
+from . import common, tall
+from .tall import BlockNetwork, TallSimulation
 from .wide import WideSimulation
 
 _USUAL_PASSES = 10  # for one γ and output
@@ -33,8 +33,8 @@ _CLIENT_MATRICES = 4  # the Hessian as it arrives, its factor, and the last ones
 
 
 @dataclass(frozen=True)
-class _Fit:
-    """One width's fits. The second pass reads the first two fields, as it does a ridge fit's."""
+class _MarginFit:
+    """These are one width's fits. The second pass reads them as it does ridge fits."""
 
     solutions: Array  # (T, penalties, d) duals
     residuals: Array  # the mean training loss, under the name that ``wide.py`` reads
@@ -44,28 +44,23 @@ class _Fit:
 
 def _wide_fit(
     loss: Loss, targets: Targets, penalties: Array, n: int, total: Array, train: Rows
-) -> _Fit:
-    axes, y = (
-        margins.PrincipalAxes.of_wide(routines.unpack(total)),
-        signs(uncentred(train[1], targets)[0]),
-    )
+) -> _MarginFit:
+    axes = margins.PrincipalAxes.of_wide(routines.unpack(total))
+    y = signs(uncentred(train[1], targets)[0])
     beta, converged = margins.path(loss, axes.Z, y, penalties)
     losses = margins.mean_loss(loss, axes.Z, y, beta)
-    return _Fit(margins.through(axes.back, beta), losses, np.sum(beta**2, (0, 2)), converged)
+    return _MarginFit(margins.through(axes.back, beta), losses, np.sum(beta**2, (0, 2)), converged)
 
 
-def _result(tested: int, losses: Values, *fits: _Fit) -> list[Result]:
+def _result(tested: int, losses: Values, *fits: _MarginFit) -> list[Result]:
     values = {name: total.reshape(len(fits), -1).T / tested for name, total in losses.items()}
-    for name, field in (
-        ("train_loss", "residuals"),
-        ("squared_norm", "norms"),
-        (CONVERGED, "converged"),
-    ):
-        values[name] = np.array([getattr(fit, field) for fit in fits]).T
+    values["train_loss"] = np.array([fit.residuals for fit in fits]).T
+    values["squared_norm"] = np.array([fit.norms for fit in fits]).T
+    values[CONVERGED] = np.array([fit.converged for fit in fits]).T
     return [Result.of(values)]
 
 
-class WideLogistic(WideSimulation):
+class WideSmoothLoss(WideSimulation):
     iterates = True
 
     def in_precision(self, precision: Precision) -> Solver:
@@ -81,7 +76,8 @@ class WideLogistic(WideSimulation):
             return None
         # An eigendecomposition and a Hessian take the room of an SVD, and not that of a Cholesky.
         roomy = WideSimulation(replace(self.summary, solving=7), self.largest_tile)
-        if (cost := roomy.cost(size, axes, request, budget)) is None:
+        cost = roomy.cost(size, axes, request, budget)
+        if cost is None:
             return None
         fitting = path_flops(size.T, size.T, ridge_count(axes) * size.outputs, request) / FLOPS
         return replace(
@@ -100,11 +96,17 @@ class WideLogistic(WideSimulation):
 
 
 def _summed(
-    loss: Loss, network: Network, targets: Targets, output: int, what: str, beta: Array, rows: Rows
+    loss: Loss,
+    network: BlockNetwork,
+    targets: Targets,
+    output: int,
+    what: str,
+    beta: Array,
+    rows: Rows,
 ) -> Values:
-    """One block's part of the loss and its gradient, or of the Hessian."""
+    """Return one block's part of the loss and its gradient, or of the Hessian."""
     found = Values()
-    for F, Y in network.strips(rows, len(beta), shared.STRIP):
+    for F, Y in network.strips(rows, len(beta), common.STRIP):
         y = signs(uncentred(Y, targets)[0])[:, output]
         strip = margins.SummedLoss(F[:, : len(beta)], y, 1.0, loss.derivatives)
         if what == "hessian":
@@ -116,26 +118,26 @@ def _summed(
 
 
 def _tested(
-    network: Network, request: Request, targets: Targets, beta: Array, rows: Rows
+    network: BlockNetwork, request: Request, targets: Targets, beta: Array, rows: Rows
 ) -> Values:
     found = Values()
-    for F, Y in network.strips(rows, len(beta), shared.STRIP):
+    for F, Y in network.strips(rows, len(beta), common.STRIP):
         found = added(found, totals(request, targets, predict(F[:, : len(beta)], beta), Y))
     return found
 
 
 @dataclass(frozen=True)
 class _Passes:
-    """The ``margins.Objective`` of one output, on the workers."""
+    """This ``margins.Objective`` of one output makes a pass on the workers for each call."""
 
     context: Context
     job: Job
-    network: Network
+    network: BlockNetwork
     output: int = 0
 
     @property
     def targets(self) -> Targets:
-        return self.context.preprocessing(self.network.tile, self.job.allowance).targets
+        return self.context.targets(self.network.tile, self.job.allowance)
 
     def total(self, name: str, split: Any, function: Any, beta: Array) -> Values:
         context, sent = self.context, graph.array("coefficients", beta)
@@ -160,7 +162,7 @@ class _Passes:
         return self._training("hessian", beta)["hessian"]
 
 
-class TallLogistic(TallSimulation):
+class TallSmoothLoss(TallSimulation):
     iterates = runs_alone = True
     nests_samples = False
 
@@ -173,23 +175,25 @@ class TallLogistic(TallSimulation):
     def cost(
         self, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget
     ) -> Cost | None:
+        # The Hessian is sent whole, not packed, and takes a weighted copy of the features.
         roomy = TallSimulation(
             replace(self.summary, held=1, making=3, block_copies=2), self.largest_tile
         )
-        if (cost := roomy.cost(size, axes, request, budget)) is None:
+        cost = roomy.cost(size, axes, request, budget)
+        if cost is None:
             return None
         passes = _USUAL_PASSES * ridge_count(axes) * size.outputs * len(axes["n"])
         return replace(
             cost,
             seconds=cost.seconds * passes / 2,  # most of them need no Hessian
-            span=shared.LATENCY * passes,
+            span=common.LATENCY * passes,
             tasks=cost.tasks * passes // 2,
             client_bytes=ENTRY * _CLIENT_MATRICES * int(axes["n"][-1]) ** 2,
         )
 
     def solve(self, context: Context, job: Job) -> Iterator[Answer]:
         [region], source, tile = job.regions, context.data_spec.source, job.cost.layout.tile
-        network = Network(features=region.model, seed=region.seed, tile=tile, precision=DOUBLE)
+        network = BlockNetwork(features=region.model, seed=region.seed, tile=tile, precision=DOUBLE)
         passes, answers = _Passes(context, job, network), []
         for column, n in enumerate(region.axes["n"].tolist()):
             objectives = [replace(passes, output=output) for output in range(source.outputs)]
@@ -200,7 +204,9 @@ class TallLogistic(TallSimulation):
             train, test = (
                 passes.total("predict", split, score, beta) for split in ("train", "test")
             )
-            fit = _Fit(beta, train["test_loss"] / region.T, np.sum(beta**2, (0, 2)), converged)
+            fit = _MarginFit(
+                beta, train["test_loss"] / region.T, np.sum(beta**2, (0, 2)), converged
+            )
             one = region.widths(slice(column, column + 1))
             answers.append(((one,), _result(source.test_size, test, fit)))
         yield from answers  # only now, since an exception fails all the job's cells

@@ -23,7 +23,7 @@ from ..base import Answer, Job, Request, Result, Solver
 from ..context import Context
 from ..cost import Cost, Size
 from ..dense import theory as dense_theory
-from . import lanczos_cost
+from .cost import LanczosCosts, largest_dense
 from .matrices import Matrices
 
 
@@ -59,7 +59,7 @@ class IterativeSolver(Solver):
         )
 
     def _precision(self, is_affine: bool) -> Precision:
-        """An affine term takes out the largest part of a kernel, but not that part's rounding."""
+        """Choose double for an affine term, which removes a kernel's bulk but not its rounding."""
         return DOUBLE if is_affine else self.precision
 
     def _system(
@@ -72,9 +72,9 @@ class IterativeSolver(Solver):
             times=train,
             precision=matrices.precision,
             longest_basis=job.cost.columns,
-            largest_dense=lanczos_cost.largest_dense(job.budget),
+            largest_dense=largest_dense(job.budget),
         )
-        return System(K, predict, matrices.train.targets, matrices.test.targets)
+        return System(K, predict, matrices.targets["train"], matrices.targets["test"])
 
     def cost(
         self, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget
@@ -83,10 +83,10 @@ class IterativeSolver(Solver):
 
     def _cost(self, size: Size, n: int | None, request: Request, budget: Budget) -> Cost:
         precision = self._precision(size.affine)
-        problem = lanczos_cost.Problem(
+        costs = LanczosCosts(
             size=size, n=n, options=request.options, precision=precision, budget=budget
         )
-        return problem.cost(self.largest_tile)
+        return costs.fastest(self.largest_tile)
 
     def in_precision(self, precision: Precision) -> Solver:
         return replace(self, precision=precision)
@@ -96,21 +96,19 @@ class IterativeSolver(Solver):
 
 
 def _score(context: Context, job: Job) -> Score:
-    preprocessing = context.preprocessing(job.cost.layout.tile, job.allowance)
-    return scorer(job.request.measures, preprocessing.targets)
+    return scorer(job.request.measures, context.targets(job.cost.layout.tile, job.allowance))
 
 
 class IterativeTheory(IterativeSolver):
-    omits = (
-        frozenset({"loo_mse", "misclassification", "correction", "loo_correction"})
-        | dense_theory.DENSE_LEFT_OUT
-        | dense_theory.PAIRED
+    quantities = frozenset(
+        {"train_mse", "test_mse", "bias", "variance", "stderr", "squared_norm"}
+        | {"delta", "kappa", "dof", "dispersion"}
     )
 
     def _solution(self, context: Context, job: Job) -> KrylovSolution:
         [region], matrices = job.regions, Matrices(context, job, self.precision)
         phi = region.kernel()
-        train, test = (matrices.kernel(phi, samples) for samples in (matrices.train, matrices.test))
+        train, test = matrices.kernel(phi, "train"), matrices.kernel(phi, "test")
         cross = matrices.cross_kernel(phi)
         is_given = isinstance(region.model, GivenKernel)
         solution = from_products.theory(
@@ -125,16 +123,18 @@ class IterativeTheory(IterativeSolver):
 
 
 class IterativeKernelRidge(IterativeSolver):
-    omits = frozenset({"loo_mse"})
+    def gives(self, quantity: str) -> bool:
+        # It scores predictions by any measure, so what it gives cannot be listed.
+        return quantity != "loo_mse"
 
     def _solution(self, context: Context, job: Job) -> KrylovSolution:
         [region] = job.regions
         kernel, terms = region.kernel(), 0
         matrices = Matrices(context, job, self._precision(kernel.affine))
-        train, cross = matrices.kernel(kernel, matrices.train), matrices.cross_kernel(kernel)
+        train, cross = matrices.kernel(kernel, "train"), matrices.cross_kernel(kernel)
         system = self._system(matrices, job, kernel.label, train.dot, cross.dot)
         if kernel.affine:
-            samples = matrices.train.axis.inputs, matrices.test.axis.inputs
+            samples = matrices.samples["train"].inputs, matrices.samples["test"].inputs
             system, terms = trend.beside_affine_term(system, *samples)
         ridges = region.axes["ridge"]
         solution = iterative.kernel_ridge(system, ridges, _score(context, job), job.request.options)
@@ -143,7 +143,7 @@ class IterativeKernelRidge(IterativeSolver):
 
 
 class IterativeSimulation(IterativeSolver):
-    """Kernel ridge regression with the kernel FFᵀ, applied as two products. One width at a time."""
+    """This is kernel ridge regression for one width, with FFᵀ applied as two products."""
 
     def cost(
         self, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget
@@ -152,7 +152,7 @@ class IterativeSimulation(IterativeSolver):
 
     def _solution(self, context: Context, job: Job) -> KrylovSolution:
         [region], matrices = job.regions, Matrices(context, job, self.precision)
-        F, F_test = (matrices.features(region, some) for some in (matrices.train, matrices.test))
+        F, F_test = matrices.features(region, "train"), matrices.features(region, "test")
         system = self._system(
             matrices,
             job,

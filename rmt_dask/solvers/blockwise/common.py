@@ -10,7 +10,6 @@ import abc
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -29,71 +28,70 @@ _LEAST_DEPTH = 5  # of the tree of sums, since a short job is cut finer to keep 
 _SHORTEST_BLOCK = 256  # that is worth a task, merely to keep a further core busy
 
 
-class Shape(NamedTuple):
-    """What the cost of a blockwise job depends on."""
-
-    size: Size
-    side: int  # of the Gram matrix
-    length: int  # the other side of the features
-    columns: int  # solutions that predict together
-
-
 def summing_entries(
     summary: Summary, side: int, blocks: int, task: float, layout: Layout, budget: Budget
 ) -> float:
-    """On a worker during the first pass, whose tasks each hold ``task`` beside their summary."""
+    """Count a worker's entries in the first pass, whose tasks hold ``task`` beside a summary."""
     # Summaries wait for their partners in the tree, and each lane's last two for a merge.
     waiting = max(math.log2(blocks), _LEAST_DEPTH) / budget.workers + 2 * layout.lanes
-    return layout.lanes * (summary.making * side**2 + task) + waiting * summary.held * side**2
+    running_tasks = layout.lanes * (summary.making * side**2 + task)
+    return running_tasks + waiting * summary.held * side**2
 
 
 def overhead(side: int, blocks: int) -> float:
-    """The seconds that merging, and Dask itself, add to a job."""
+    """Return the seconds that merging, and Dask itself, add to a job."""
     return blocks * (_MERGING_ROWS * side**2 / FLOPS + 4 * TASK_SECONDS) + LATENCY
 
 
 @dataclass(frozen=True)
 class BlockwiseSimulation(Solver):
+    """The tall and the wide route differ only in the side along which they cut the features."""
+
     summary: Summary = GRAM
     largest_tile: int = 16384
 
     @abc.abstractmethod
     def _sides(self, size: Size, widths: Array) -> tuple[int, int] | None:
-        """``side`` and ``length``, or None if the features are not long in this direction."""
+        """Return the Gram matrix's side and the features' other side, or None if that is short."""
 
     @abc.abstractmethod
-    def _entries(self, shape: Shape, layout: Layout) -> tuple[float, float]:
-        """What a worker holds throughout, and what each running task holds beside a summary."""
+    def _entries(self, size: Size, side: int, columns: int, tile: int) -> tuple[float, float]:
+        """Count what a worker holds throughout, and what each task holds beside a summary.
+
+        The Gram matrix has this ``side``, and so many ``columns`` of solutions predict together.
+        """
 
     @abc.abstractmethod
     def _flops(self, size: Size, widths: Array, solutions: int) -> float:
-        """For both passes, with so many ``solutions`` at each width."""
+        """Count the operations of both passes, with so many ``solutions`` at each width."""
 
     def cost(
         self, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget
     ) -> Cost | None:
         widths, per_width = axes["n"], ridge_count(axes) * size.outputs
-        if (sides := self._sides(size, widths)) is None:
+        sides = self._sides(size, widths)
+        if sides is None:
             return None
         (side, length), summary = sides, self.summary
-        shape = Shape(size, side, length, min(max(per_width, side // 8), per_width * len(widths)))
+        columns = min(max(per_width, side // 8), per_width * len(widths))  # that predict together
+        solving = (summary.solving + 2 * summary.held) * side**2  # the factors, and two totals
+        solutions = 4 * side * columns
         one_solve = summary.work * min(ridge_count(axes), 5) * 2 / 3 * side**3 / FLOPS
         passes = self._flops(size, widths, per_width) / FLOPS / summary.precision.speed
 
         def with_layout(layout: Layout) -> Cost:
             blocks = math.ceil(length / layout.tile)
-            held, task = self._entries(shape, layout)
+            held, task = self._entries(size, side, columns, layout.tile)
             summing = summing_entries(summary, side, blocks, task, layout, budget)
-            solving = (summary.solving + 2 * summary.held) * side**2
             seconds = passes * layout.slowdown(budget) + len(widths) * one_solve
             return Cost(
-                entries=held + max(summing, solving) + 4 * side * shape.columns,
+                entries=held + max(summing, solving) + solutions,
                 share=layout.share,
                 seconds=seconds + overhead(side, blocks),
                 span=one_solve + passes * min(STRIP / length, 1) + LATENCY,
                 tasks=2 * blocks,
                 layout=layout,
-                columns=shape.columns,
+                columns=columns,
             )
 
         return fastest(map(with_layout, layouts(budget, self.largest_tile)), budget)
@@ -102,7 +100,7 @@ class BlockwiseSimulation(Solver):
         return replace(self, summary=GRAM if precision.is_double else SINGLE_GRAM)
 
     def fallbacks(self) -> tuple[Solver, ...]:
-        """Dense, or else a finer summary. That γ is too small shows only once the sum is there."""
+        """Try dense, or a finer summary. That γ is too small shows only once the sum is there."""
         if self.summary.name == ROOT.name:
             return ()
         finer = ROOT if self.summary.precision.is_double else GRAM
@@ -110,14 +108,14 @@ class BlockwiseSimulation(Solver):
 
 
 def block_length(length: int, job: Job) -> int:
-    """Equal blocks of at most one tile, as many for each lane of each worker."""
+    """Return a length of at most one tile that gives each lane equally many blocks."""
     tile, lanes = job.cost.layout.tile, job.cost.layout.lanes * job.budget.workers
     count = lanes * math.ceil(length / (tile * lanes))
     return max(math.ceil(length / count), min(tile, _SHORTEST_BLOCK))
 
 
 def stages(widths: Array, ratio: float) -> list[slice]:
-    """Runs of the ascending widths, each within ``ratio`` of its widest.
+    """Return runs of the ascending widths, each within ``ratio`` of its widest.
 
     The widths of a stage share passes, as far as there is room. Narrower ones are stored before the
     wider start, and the work that this repeats is at most 1/(ratio − 1) of that pass.
@@ -131,7 +129,7 @@ def stages(widths: Array, ratio: float) -> list[slice]:
 
 
 def batches(stage: slice, job: Job, outputs: int) -> list[slice]:
-    """A stage's widths, as many at a time as there is room for the solutions of."""
+    """Cut a stage's widths into batches whose solutions fit in memory together."""
     per_width = ridge_count(job.regions[0].axes) * outputs
     return spans(stage.start, stage.stop, job.cost.columns // per_width)
 
@@ -139,7 +137,7 @@ def batches(stage: slice, job: Job, outputs: int) -> list[slice]:
 def result(
     precision: Precision, T: int | Array, tested: int, totals: Values, *fits: Fit
 ) -> list[Result]:
-    """From each width's fit, and the test losses of all of them, summed as (widths · gammas,).
+    """Combine each width's fit with the test losses of all, summed as (widths · gammas,).
 
     A reservoir has a fit for each T in place of each width.
     """
