@@ -91,6 +91,7 @@ def test_a_writer_suspended_at_each_step_changes_nothing(case, stride, tmp_path,
     monkeypatch.setattr(lease, "HEARTBEAT", 1000)
     monkeypatch.setattr(lease, "EXPIRY", 0)
     monkeypatch.setattr(writer, "PAUSE", 1000)
+    monkeypatch.setattr(os, "fsync", lambda handle: None)  # It matters only in a power cut.
     (first, second), on_disk, takeovers = CASES[case], case.startswith("disk"), 0
     expected = run(second[0])
     for step in itertools.count(0, stride):
@@ -102,7 +103,7 @@ def test_a_writer_suspended_at_each_step_changes_nothing(case, stride, tmp_path,
         if "files" in seen:
             takeovers += 1
             assert contents(store) == seen["files"], f"the first writer changed it at step {step}"
-            stored = xr.open_zarr(store).load().sel(gamma=expected.gamma)
+            stored = xr.open_zarr(store, chunks=None).load().sel(gamma=expected.gamma)
             xr.testing.assert_allclose(stored, expected, rtol=1e-10)
         fsspec.url_to_fs(store)[0].rm(store, recursive=True)
     # The shortest run writes the root, its spare copy, values and statuses.

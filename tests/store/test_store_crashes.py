@@ -30,11 +30,11 @@ def sweep(extended, sigma="erf", seed=(0, 1)):
 
 def check_recovery(store, job, earlier, expected):
     """What survived is sound, and the same call finishes the job without changing it."""
-    survived = xr.open_zarr(store).load() if (store / "zarr.json").exists() else None
+    survived = xr.open_zarr(store, chunks=None).load() if (store / "zarr.json").exists() else None
     if survived is not None:
         assert survived.test_mse_empirical.notnull().where(survived.empirical_status, True).all()
     run(job, store)
-    final = xr.open_zarr(store).load()
+    final = xr.open_zarr(store, chunks=None).load()
     xr.testing.assert_allclose(final, expected, rtol=1e-10)
     for before in filter(None, (earlier, survived)):
         for name in ("test_mse_empirical", "dof"):
@@ -45,8 +45,9 @@ def check_recovery(store, job, earlier, expected):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("extended", [False, True])
-def test_a_crash_at_every_write_in_turn(extended, tmp_path):
+def test_a_crash_at_every_write_in_turn(extended, tmp_path, monkeypatch):
     """From the crash on, every write fails, so no clean-up can flatter the result."""
+    monkeypatch.setattr(os, "fsync", lambda handle: None)  # It matters only in a power cut.
     earlier = run(sweep(False), tmp_path / "start") if extended else None
     expected = run(sweep(extended))
     for limit in itertools.count():

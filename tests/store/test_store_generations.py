@@ -7,7 +7,7 @@ import os
 import shutil
 import uuid
 import warnings
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import fsspec
 import numpy as np
@@ -67,7 +67,7 @@ def assert_right(ds, *, complete=False):
 
 def assert_right_or_unreadable(ds):
     try:
-        loaded = ds.copy(deep=False).compute()
+        loaded = ds.copy(deep=False).compute(scheduler="sync")
     except ValueError as error:
         assert "reshape" in str(error)
     else:
@@ -86,27 +86,36 @@ class Killed(BaseException):
 ON_DISK = [(os, "replace"), (LocalFileSystem, "rm")]
 
 
-def killed_at(step, operations, action):
-    """Do ``action``, of whose writes only so many succeed. False if that was all of them."""
-    count, is_dead = itertools.count(), []
+@contextmanager
+def before_each_write(operations, hook):
+    """Call ``hook(is_step)`` before each of these file operations."""
 
-    def mortal(original):
+    def hooked(original):
         def write(*arguments, **keywords):
             # What a writer does within its own folder is no step, since no reader looks there.
             paths = [str(x) for x in arguments if isinstance(x, str | os.PathLike)]
-            is_step = not all("/writer-" in path for path in paths)
-            if is_dead or (is_step and next(count) == step):
-                is_dead.append(True)
-                raise Killed  # and so does every later write, as no clean-up follows a SIGKILL
+            hook(not all("/writer-" in path for path in paths))
             return original(*arguments, **keywords)
 
         return write
 
     with pytest.MonkeyPatch.context() as patch:
         for owner, name in operations:
-            patch.setattr(owner, name, mortal(getattr(owner, name)))
-        with suppress(Killed):
-            action()
+            patch.setattr(owner, name, hooked(getattr(owner, name)))
+        yield
+
+
+def killed_at(step, operations, action):
+    """Do ``action``, of whose writes only so many succeed. False if that was all of them."""
+    count, is_dead = itertools.count(), []
+
+    def mortal(is_step):
+        if is_dead or (is_step and next(count) == step):
+            is_dead.append(True)
+            raise Killed  # and so does every later write, as no clean-up follows a SIGKILL
+
+    with before_each_write(operations, mortal), suppress(Killed):
+        action()
     return bool(is_dead)
 
 
@@ -118,62 +127,113 @@ CHANGES = {
 SLOW = pytest.mark.slow
 
 
+class Victim:
+    """A store that has been extended once, with a lazy reader of each of its two generations."""
+
+    def __init__(self, url, change, **how):
+        self.url, self.how, (self.job, self.overwrite) = url, how, CHANGES[change]
+        self.fs, self.root = fsspec.url_to_fs(url, **how.get("storage_options", {}))
+        on_objects = [(self.fs, name) for name in ("pipe_file", "cp_file", "rm_file")]
+        self.writes = ON_DISK if isinstance(self.fs, LocalFileSystem) else on_objects
+        run(sweep(2), url, **how)
+        self.readers = [xr.open_zarr(url, **how)]
+        self.old, self.new = run(sweep([1, 2]), url, **how), run(self.job)
+        self.readers.append(xr.open_zarr(url, **how))
+
+    def change(self):
+        run(self.job, self.url, overwrite=self.overwrite, **self.how)
+
+    def become(self, files):
+        self.fs.rm(self.root, recursive=True)
+        if isinstance(self.fs, LocalFileSystem):
+            for name in files:
+                self.fs.makedirs(os.path.dirname(self.root + name), exist_ok=True)
+        self.fs.pipe({self.root + name: data for name, data in files.items()})
+
+    def check_and_recover(self, step):
+        """Check what a kill has left, for every reader. Returns whether it is the old grid."""
+        self.fs.invalidate_cache()
+        eager = {"chunks": None, **self.how}
+        found = xr.open_zarr(self.url, **eager).load()
+        is_old = found.coords.equals(self.old.coords)
+        assert is_old or found.coords.equals(self.new.coords), f"neither grid at step {step}"
+        assert_right(found, complete=is_old)
+        if not is_old and not self.overwrite:
+            assert_right(found.sel(seed=[1, 2]), complete=True)
+        for reader in self.readers:
+            assert_right_or_unreadable(reader)
+        try:
+            assert_right(unconsolidated(self.url, **eager))
+        except ValueError as error:
+            assert "conflicting sizes" in str(error)
+        # The next run goes on from the grid that was seen, and clears up.
+        expected = run(sweep([1, 2]) if is_old else self.job, self.url, **self.how)
+        xr.testing.assert_allclose(expected, self.old if is_old else self.new, rtol=1e-9)
+        xr.testing.assert_equal(unconsolidated(self.url, **eager).load(), expected)
+        left = {x.rpartition("/")[2] for x in self.fs.ls(self.root, detail=False, refresh=True)}
+        assert left == {"zarr.json", *expected.variables}
+        return is_old
+
+
+@pytest.fixture
+def mortal_writers(monkeypatch):
+    monkeypatch.setattr(lease, "HEARTBEAT", 1000)
+    monkeypatch.setattr(writer, "PAUSE", 1000)
+    monkeypatch.setattr(lease, "is_dead", lambda owner: True)  # The killed process is this one.
+    monkeypatch.setattr(os, "fsync", lambda handle: None)  # It matters only in a power cut.
+
+
+@pytest.mark.usefixtures("mortal_writers")
 @pytest.mark.parametrize(
     ("where", "change", "stride"),
     [
         ("disk", "overwrite", 23),
         *(pytest.param("disk", change, 1, marks=SLOW) for change in CHANGES),
-        *(pytest.param("s3", change, 1, marks=SLOW) for change in ("extension", "overwrite")),
+        pytest.param("s3", "extension", 9, marks=SLOW),
+        pytest.param("s3", "overwrite", 23, marks=SLOW),
     ],
 )
-def test_a_kill_at_each_write_leaves_the_old_grid_or_the_new(
-    where, stride, change, tmp_path, monkeypatch, request
-):
-    monkeypatch.setattr(lease, "HEARTBEAT", 1000)
-    monkeypatch.setattr(writer, "PAUSE", 1000)
-    monkeypatch.setattr(lease, "is_dead", lambda owner: True)  # The killed process is this one.
+def test_a_kill_at_a_write_leaves_the_old_grid_or_the_new(where, stride, change, store, request):
     how = {"storage_options": request.getfixturevalue("options")} if where == "s3" else {}
-    folder = f"s3://results/{uuid.uuid4().hex}" if where == "s3" else str(tmp_path)
-    fs, _ = fsspec.url_to_fs(folder, **how.get("storage_options", {}))
-    (job, overwrite), start, seen = CHANGES[change], f"{folder}/start", set()
-    on_s3 = [(fs, name) for name in ("pipe_file", "cp_file", "rm_file")]
-    writes = on_s3 if where == "s3" else ON_DISK
-    run(sweep(2), start, **how)
-    two_behind = xr.open_zarr(start, **how)
-    old, new = run(sweep([1, 2]), start, **how), run(job)
-    files = {path[len(fs._strip_protocol(start)) :]: fs.cat_file(path) for path in fs.find(start)}
-    one_behind = xr.open_zarr(start, **how)
+    victim = Victim(f"s3://results/{uuid.uuid4().hex}" if how else store, change, **how)
+    paths, seen = victim.fs.find(victim.root), set()
+    start = {path.removeprefix(victim.root): victim.fs.cat_file(path) for path in paths}
     for step in itertools.count(0, stride):
-        if not killed_at(step, writes, lambda: run(job, start, overwrite=overwrite, **how)):
+        if not killed_at(step, victim.writes, victim.change):
             break
-        fs.invalidate_cache()
-        found = xr.open_zarr(start, **how).load()
-        is_old = found.coords.equals(old.coords)
-        seen.add(is_old)
-        assert is_old or found.coords.equals(new.coords), f"neither grid at step {step}"
-        assert_right(
-            found if is_old or overwrite else found.sel(seed=[1, 2]),
-            complete=is_old or not overwrite,
-        )
-        assert_right(found)
-        assert_right_or_unreadable(one_behind)
-        assert_right_or_unreadable(two_behind)
-        try:
-            assert_right(unconsolidated(start, **how))
-        except ValueError as error:
-            assert "conflicting sizes" in str(error)
-        # The next run goes on from the grid that was seen, and clears up.
-        expected = run(sweep([1, 2]) if is_old else job, start, **how)
-        xr.testing.assert_allclose(expected, old if is_old else new, rtol=1e-9)
-        xr.testing.assert_equal(unconsolidated(start, **how).load(), expected)
-        left = {path.rpartition("/")[2] for path in fs.ls(start, detail=False, refresh=True)}
-        assert left == {"zarr.json", *expected.variables}
-        fs.rm(start, recursive=True)
-        if where == "disk":
-            for name in files:
-                fs.makedirs(os.path.dirname(start + name), exist_ok=True)
-        fs.pipe({start + name: data for name, data in files.items()})
+        seen.add(victim.check_and_recover(step))
+        victim.become(start)
     assert seen == {True, False}
+
+
+@SLOW
+@pytest.mark.usefixtures("mortal_writers")
+@pytest.mark.parametrize("change", ["extension", "overwrite"])
+def test_a_kill_at_each_write_on_s3_leaves_the_old_grid_or_the_new(change, request):
+    """A kill leaves the objects that were there before the write, so one run shows every kill.
+
+    Each of those states is read and recovered in an object store in memory, which is far faster.
+    """
+    url, secrets = f"s3://results/{uuid.uuid4().hex}", request.getfixturevalue("options")
+    on_s3, states, contents = Victim(url, change, storage_options=secrets), [], {}
+
+    def copy_the_store(is_step):
+        if is_step:
+            on_s3.fs.invalidate_cache()
+            state = {}
+            for path, entry in on_s3.fs.find(on_s3.root, detail=True).items():
+                if entry["ETag"] not in contents:
+                    contents[entry["ETag"]] = on_s3.fs.cat_file(path)
+                state[path.removeprefix(on_s3.root)] = contents[entry["ETag"]]
+            states.append(state)
+
+    with before_each_write(on_s3.writes, copy_the_store):
+        on_s3.change()
+    in_memory, seen = Victim(f"memory://{uuid.uuid4().hex}", change), set()
+    for step, state in enumerate(states):
+        in_memory.become(state)
+        seen.add(in_memory.check_and_recover(step))
+    assert seen == {True, False} and len(states) > 20
 
 
 @pytest.mark.parametrize("where", ["disk", pytest.param("memory", marks=SLOW)])
