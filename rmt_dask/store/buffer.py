@@ -11,7 +11,7 @@ from .layout import Group
 
 @dataclass(frozen=True, kw_only=True)
 class Patch:
-    """Results on a box of the grid."""
+    """A patch holds results on a box of the grid."""
 
     box: Mapping[str, Array]  # positions on each axis
     status: Array  # over the box, and 0 for cells to leave alone
@@ -22,7 +22,7 @@ class Patch:
 
 
 class Buffer:
-    """Every field of a schema, starting from what ``group`` holds. It notes what has changed."""
+    """A buffer holds a schema's fields, starting from those of ``group``, and notes changes."""
 
     def __init__(self, schema: Schema, group: Group | None = None) -> None:
         self.schema, self.stored_attrs = schema, dict(group.attrs) if group else {}
@@ -41,7 +41,7 @@ class Buffer:
         return np.full(one.shape(self.schema.axes), one.fill, one.dtype)
 
     def stored(self, name: str) -> Array | None:
-        """A variable of the store at the requested cells, even one that was not requested."""
+        """Return a stored variable at the requested cells, even one that was not requested."""
         if self._group and name in self._group.members:
             return self._read(name, self._group.field(name))
         return None
@@ -51,8 +51,9 @@ class Buffer:
         self.changed[name] = np.zeros(self.arrays[name].shape, bool)
 
     def _marks(self, name: str, dims: tuple[str, ...]) -> str:
-        """The field that marks a variable's exact values, which is made if need be."""
-        if (marks := name + IS_EXACT) not in self.arrays:
+        """Name the field that marks a variable's exact values, which is made if need be."""
+        marks = name + IS_EXACT
+        if marks not in self.arrays:
             meaning = f"1 where {name} is exact, though its cell also holds estimates"
             one = Field(dims, {"long_name": meaning}, "int8")
             self.schema = replace(self.schema, fields={**self.schema.fields, marks: one})
@@ -60,7 +61,7 @@ class Buffer:
         return marks
 
     def filled_arrays(self) -> dict[str, Array]:
-        """The arrays, but none that an existing store has neither had nor gained."""
+        """Return the arrays, but none that an existing store has neither had nor gained."""
         had = self._group.members if self._group else self.arrays
         return {
             name: array
@@ -82,16 +83,19 @@ class Buffer:
     def make_way(self, patch: Patch) -> bool:
         """Mark the exact cells that a patch's estimates will join. True if there are any."""
         name, index = patch.status_name, np.ix_(*patch.box.values())
-        if not name or not (joined := patch.status == Status.ITERATIVE).any():
+        estimated = patch.status == Status.ITERATIVE
+        if not name or not estimated.any():
             return False
-        if not (joined := joined & (self.arrays[name][index] == Status.EXACT)).any():
+        joined = estimated & (self.arrays[name][index] == Status.EXACT)
+        if not joined.any():
             return False
         dims, group = self.schema.fields[name].dims, self._group
         stored = {key: group.field(key) for key in group.members} if group else {}
         for key, one in {**stored, **self.schema.fields}.items():
             if one.dims == dims and one.dtype == "float64" and not key.endswith(OUTDATED):
                 values = self.arrays[key] if key in self.arrays else self._read(key, one)
-                if (exact := joined & ~np.isnan(values[index])).any():
+                exact = joined & ~np.isnan(values[index])
+                if exact.any():
                     self._set(self._marks(key, dims), patch.box, exact, 1)
         self._set(name, patch.box, joined, Status.ITERATIVE)
         return True
@@ -106,23 +110,27 @@ class Buffer:
         self.make_way(patch)
         box, good = patch.box, is_done(patch.status)
         index = np.ix_(*box.values())
-        old = self.arrays[patch.status_name][index] if patch.status_name else 0 * good
+        missing = np.full(good.shape, Status.MISSING)
+        old = self.arrays[patch.status_name][index] if patch.status_name else missing
         finished = is_done(old)
-        outdone = (old == Status.ITERATIVE) & (patch.status == Status.EXACT)
+        # These cells hold estimates, and now gain exact values beside them.
+        gains_exact = (old == Status.ITERATIVE) & (patch.status == Status.EXACT)
         for name, values in patch.values.items():
             dims = self.schema.fields[name].dims
-            spare = tuple(axis for axis, dim in enumerate(box) if dim not in dims)
-            new = np.fmax.reduce(np.broadcast_to(values, good.shape), spare)
+            # A variable may lack some axes of the box, and is then the same all along those.
+            lacking = tuple(axis for axis, dim in enumerate(box) if dim not in dims)
+            new = np.fmax.reduce(np.broadcast_to(values, good.shape), lacking)
             have = self.arrays[name][np.ix_(*(box[dim] for dim in dims))]
             if name in patch.accuracies:
                 new = np.where(self._is_marked_exact(patch.accuracies[name], index), 0.0, new)
             # A crash can leave values without their status, perhaps from a rougher method.
-            stale = ~finished.any(spare) & ~np.isclose(have, new, rtol=1e-7, atol=0)
+            stale = ~finished.any(lacking) & ~np.isclose(have, new, rtol=1e-7, atol=0)
             # An exact result's accuracy would misdescribe the estimates that its cell holds.
-            fresh = (good & ~outdone if name in patch.accuracies else good).any(spare)
-            self._set(name, box, taken := fresh & (np.isnan(have) | stale), new)
-            if not spare and (taken & outdone).any():
-                self._set(self._marks(name, dims), box, taken & outdone, 1)
+            fresh = (good & ~gains_exact if name in patch.accuracies else good).any(lacking)
+            taken = fresh & (np.isnan(have) | stale)
+            self._set(name, box, taken, new)
+            if not lacking and (taken & gains_exact).any():
+                self._set(self._marks(name, dims), box, taken & gains_exact, 1)
         if patch.status_name:
             news = (patch.status > 0) & ~finished & (patch.status != old)
             self._set(patch.status_name, box, news, patch.status)

@@ -29,7 +29,8 @@ def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
 def _problems(first: Problem, regions: Sequence[Region]) -> dict[Settings, Problem]:
     """Return the regions' problems, which have the inputs of ``first`` and their own targets."""
     own, *others = dict.fromkeys(one.settings for one in regions)
-    if not others or (data := regions[0].data) is None:
+    data = regions[0].data
+    if not others or data is None:
         return {own: first}
     problems = data.with_targets_at(list(map(dict, others)), regions[0].p, first)
     return {own: first, **dict(zip(others, problems, strict=True))}
