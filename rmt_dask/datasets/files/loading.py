@@ -13,7 +13,7 @@ from ..report import Report
 from ..specification import DataSpecification
 from ..tables import samples, targets
 from ..tables.raw import RawTable, names
-from ..tables.samples import Samples, TableOptions
+from ..tables.samples import TableOptions, TypedSamples
 from . import formats
 from .delimited import FileOptions
 
@@ -33,7 +33,7 @@ def _target_of_file(
 
 def _training_set(
     table: RawTable, target: list[str], features: list[str], options: TableOptions, report: Report
-) -> tuple[Samples, list[int]]:
+) -> tuple[TypedSamples, list[int]]:
     """Type the rows of the training file, and return the positions of its features too."""
     outputs = [table.find("target", name) for name in target]
     for name in options.categorical:
@@ -63,10 +63,10 @@ def _test_set(
     written: FileOptions,
     trained: RawTable,
     features: list[int],
-    train: Samples,
+    train: TypedSamples,
     task: str | None,
     report: Report,
-) -> Samples:
+) -> TypedSamples:
     """Read a test file as the ``trained`` table was read, and match its columns by name."""
     chosen = [trained.names[position] for position in features]
     text = [*train.X.select_dtypes("category")] if isinstance(train.X, pd.DataFrame) else []

@@ -15,7 +15,7 @@ from ..report import Report
 from ..specification import DataSpecification
 from . import samples
 from .raw import RawTable, names
-from .samples import Samples, TableOptions
+from .samples import TableOptions, TypedSamples
 
 
 def _opened(suffix: str, X: Any, y: Any, report: Report) -> tuple[Opened, Opened]:
@@ -93,7 +93,7 @@ def _given_column(option: str, given: Any, X: Opened, date_format: str | None) -
 
 def _sides_in_memory(
     given: Mapping[str, tuple[Opened, Opened]], options: TableOptions, report: Report
-) -> list[Samples]:
+) -> list[TypedSamples]:
     """Type the training set and any test set. If either X is a frame, both are tables.
 
     ``given`` has X and y under the suffix of their names, which is "" or "_test".
@@ -108,7 +108,7 @@ def _sides_in_memory(
         if options.exclude or options.categorical:
             raise ValueError("exclude= and categorical= name columns, but X is no frame. Give one.")
         inputs = [_matrix(f"X{suffix}", X.values) for suffix, (X, _) in given.items()]
-        return [Samples(X, y, {}) for X, y in zip(inputs, outputs, strict=True)]
+        return [TypedSamples(X, y, {}) for X, y in zip(inputs, outputs, strict=True)]
     table, *tests = (
         RawTable.in_memory(f"X{suffix}", X._replace(columns=first.columns), options.date_format)
         for suffix, (X, _) in given.items()

@@ -58,7 +58,7 @@ class TableOptions:
 
 
 @dataclass
-class Samples:
+class TypedSamples:
     """The training or the test set. ``X`` is a typed frame, or a NumPy or Dask matrix."""
 
     X: Any
@@ -68,9 +68,9 @@ class Samples:
     def row(self, position: Any) -> str:
         return row_name(self.y.index, position)
 
-    def without(self, rows: Array) -> "Samples":
+    def without(self, rows: Array) -> "TypedSamples":
         y = self.y[~rows].apply(_as_without_gaps)
-        return Samples(
+        return TypedSamples(
             self.X[~rows], y, {k: values[~rows] for k, values in self.dependence.items()}
         )
 
@@ -107,19 +107,19 @@ def training_set(
     dependence: Mapping[str, int],
     options: TableOptions,
     report: Report,
-) -> Samples:
+) -> TypedSamples:
     """Type the training set. ``features`` and ``dependence`` are positions of columns."""
     categorical = [table.names[table.find("categorical", name)] for name in options.categorical]
     X, report.features = _lazy_inputs(table, features)
     if X is None or categorical:
         X, report.date_formats = kinds.typed(table.select(features), categorical=categorical)
         report.features = X.columns.tolist()
-    return Samples(X, y, dependence_columns(table, dependence, report))
+    return TypedSamples(X, y, dependence_columns(table, dependence, report))
 
 
 def test_set(
-    train: Samples, table: RawTable, features: list[int], y: pd.DataFrame, report: Report
-) -> Samples:
+    train: TypedSamples, table: RawTable, features: list[int], y: pd.DataFrame, report: Report
+) -> TypedSamples:
     """Type a test set as a model of the training set would."""
     X, names = _lazy_inputs(table, features) if _is_complete(train.X) else (None, [])
     if X is None:
@@ -136,7 +136,7 @@ def test_set(
                 if column := encoding.learn(values, report.date_formats.get(known)):
                     trained[name] = column
         X = kinds.typed(table, trained=trained)[0].set_axis(report.features, axis=1)
-    return Samples(X, y, {})
+    return TypedSamples(X, y, {})
 
 
 def dependence_columns(table: RawTable, named: Mapping[str, int], report: Report) -> dict[str, Any]:
@@ -154,7 +154,7 @@ def dependence_columns(table: RawTable, named: Mapping[str, int], report: Report
     return dependence
 
 
-def _usable_rows(side: Samples, report: Report) -> Samples:
+def _usable_rows(side: TypedSamples, report: Report) -> TypedSamples:
     """Drop the rows without a target, such as footnotes, and then the rows of totals."""
     missing = side.y.isna().any(axis=1).to_numpy()
     if missing.all():
@@ -191,7 +191,7 @@ def warn_of_identifiers(X: pd.DataFrame) -> None:
         )
 
 
-def _sampling(train: Samples, stratify: bool) -> Sampling:
+def _sampling(train: TypedSamples, stratify: bool) -> Sampling:
     codes = {}
     for option, values in train.dependence.items():
         codes[option] = pd.factorize(values, sort=option == "order")[0]
@@ -261,7 +261,7 @@ def _encoded(split: Table, frames: Sequence[Any], options: TableOptions, report:
     return table
 
 
-def assemble(sides: Sequence[Samples], options: TableOptions, report: Report) -> Table:
+def assemble(sides: Sequence[TypedSamples], options: TableOptions, report: Report) -> Table:
     """Make a table of the training side, and of the test side if there is one."""
     sides = [_usable_rows(side, report) for side in sides]
     train, inputs = sides[0], [side.X for side in sides]
