@@ -18,6 +18,7 @@ force = click.option("--overwrite", is_flag=True, help="Replace the output if it
 
 @contextmanager
 def resumable(store: str) -> Iterator[None]:
+    """Say where the finished cells are if a run is interrupted or cancelled."""
     try:
         yield
     except KeyboardInterrupt:
@@ -40,14 +41,14 @@ def check_free(path: Path, overwrite: bool) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A scratch file that takes the place of ``path`` only once it is complete."""
+    """Yield a scratch file that takes the place of ``path`` only once it is complete."""
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         yield Path(folder) / path.name
         retry((Path(folder) / path.name).replace, path)
 
 
 def save_figure(draw: Callable[[], Any], path: Path) -> None:
-    """``draw`` makes a figure of its own, and returns its axes or an array of them."""
+    """Save the new figure that ``draw`` makes. That returns its axes, or an array of them."""
     import matplotlib.pyplot as plt
     import numpy as np
 
@@ -61,13 +62,13 @@ def save_figure(draw: Callable[[], Any], path: Path) -> None:
 
 
 def inert(label: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     risky = label.lstrip()[:1] in tuple("=+-@＝＋－＠") or label[:1] in ("\t", "\r", "\n")
     return f"'{label}" if risky else label
 
 
 def utf8_stdout() -> TextIO:
-    """For a table, which must be the same as in a file."""
+    """Return standard output in UTF-8, so that a table is the same there as in a file."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     return sys.stdout

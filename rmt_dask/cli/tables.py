@@ -1,10 +1,9 @@
 """The commands for a user's table: ``recommend``, ``fit``, ``predict`` and ``forecast``."""
 
-import functools
 import json
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,9 @@ from .common import check_free, force, replacing, resumable, save_figure, utf8_s
 
 # Those of ``recommend``, and a smooth one that is not odd. It was the best on several real tables.
 _FIT_SIGMAS = ("linear", "relu", "erf", "relu(bias=1)", "erf(bias=1)")
-_OF_THE_SEARCH = ("max_n", "tolerance", "max_loo", "transforms", "pilot", "goal")
+# The options that are neither of these say how to read the table.
+_OF_THE_SEARCH = ("sigma", "max_n", "tolerance", "max_loo", "transforms", "pilot", "goal")
+_OF_THE_OUTPUT = ("as_json", "plot", "overwrite")
 _MOST_FEATURES = 50_000  # each has its own quantiles and its own entry in a model's description
 _TABLE = click.Path(exists=True, path_type=Path)
 _COLUMN: dict[str, Any] = {"multiple": True, "metavar": "COLUMN"}
@@ -59,20 +60,19 @@ _MAX_LOO = click.option(
 )
 
 
-class _TableCommand(click.Command):
-    """The options of such a command are Python's arguments, so messages spell them as flags."""
-
-    def invoke(self, ctx: click.Context) -> Any:
-        with checks.given_as_flags(ctx.params):
-            return super().invoke(ctx)
-
-
 def _options(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda command: functools.reduce(lambda f, add: add(f), reversed(decorators), command)
+    """Join several of click's options into one decorator, in the order that help lists them."""
+
+    def add_all(command: Any) -> Any:
+        for add in reversed(decorators):
+            command = add(command)
+        return command
+
+    return add_all
 
 
 def _defaults(*, transforms: bool, test_size: float) -> Callable[[Any], Any]:
-    """The two options whose defaults differ between ``recommend`` and ``fit``."""
+    """Add the two options whose defaults differ between ``recommend`` and ``fit``."""
     ranks, aside = "Also try each column's quantiles.", "A share or a count of rows to set aside."
     return _options(
         click.option(
@@ -82,60 +82,57 @@ def _defaults(*, transforms: bool, test_size: float) -> Callable[[Any], Any]:
     )
 
 
-class _Choosing:
-    """Reads the table, recommends or forecasts, and tells the user as it goes."""
+def _spell_options_as_flags() -> None:
+    """Make messages name the running command's options as flags, until it ends."""
+    context = click.get_current_context()
+    context.with_resource(checks.given_as_flags(context.params))
 
-    def __init__(self, file: Path, sigma: Sequence[str], as_json: bool, **options: Any) -> None:
-        from matplotlib.backend_bases import FigureCanvasBase
 
-        from ..datasets import from_file
+def _say(text: str, options: Mapping[str, Any]) -> None:
+    """Tell the user of progress, unless the output is to be one JSON object."""
+    if not options["as_json"]:
+        click.echo(text)
 
-        self._plot, self._as_json = options.pop("plot"), as_json
-        if self._plot:
-            check_free(self._plot, options["overwrite"])
-            formats = FigureCanvasBase.get_supported_filetypes()
-            checks.choice("the plot's ending", self._plot.suffix[1:].lower() or "png", formats)
-        del options["overwrite"]
-        self._search = {name: options.pop(name) for name in _OF_THE_SEARCH if name in options}
-        self._search |= {"sigma": sigma} if sigma else {}
-        self.data = from_file(file, **options)
-        self.record: dict[str, Any] = {
-            "data": repr(self.data),
-            "report": self.data.report.splitlines(),
-        }
-        self.say("\n  ".join([self.record["data"], *self.record["report"]]))
 
-    def say(self, text: str) -> None:
-        if not self._as_json:
-            click.echo(text)
+def _read(options: Mapping[str, Any]) -> Any:
+    """Read the table and report on it, after refusing a plot that could not be written."""
+    from matplotlib.backend_bases import FigureCanvasBase
 
-    def recommend(self, client: Any) -> Any:
-        from ..modelling.recommending.choosing import recommend
+    from ..datasets import from_file
 
-        return self._show(recommend, client)
+    plot = options["plot"]
+    if plot:
+        check_free(plot, options["overwrite"])
+        formats = FigureCanvasBase.get_supported_filetypes()
+        checks.choice("the plot's ending", plot.suffix[1:].lower() or "png", formats)
+    others = {"file", *_OF_THE_SEARCH, *_OF_THE_OUTPUT}
+    reading = {name: value for name, value in options.items() if name not in others}
+    data = from_file(options["file"], **reading)
+    _say("\n  ".join([repr(data), *data.report.splitlines()]), options)
+    return data
 
-    def forecast(self, client: Any) -> None:
-        from ..modelling.forecasting import forecast_table
 
-        self._show(forecast_table, client)
+def _search(search: Callable[..., Any], data: Any, client: Any, options: Mapping[str, Any]) -> Any:
+    """Recommend or forecast, show the result, and return it."""
+    settings = {name: options[name] for name in _OF_THE_SEARCH if name in options}
+    if not settings["sigma"]:
+        del settings["sigma"]
+    found = search(data, **settings, client=client, progress=sys.stderr.isatty())
+    _say(str(found), options)
+    if options["plot"]:
+        save_figure(found.plot, options["plot"])
+    return found
 
-    def _show(self, search: Callable[..., Any], client: Any) -> Any:
-        found = search(self.data, **self._search, client=client, progress=sys.stderr.isatty())
-        self.record = found.to_dict() | self.record
-        self.say(str(found))
-        if self._plot:
-            save_figure(found.plot, self._plot)
-        return found
 
-    def finish(self) -> None:
-        from ..modelling.recommending.recommendation import as_json
+def _print_json(found: Any, data: Any, **more: Any) -> None:
+    from ..modelling.recommending.recommendation import as_json
 
-        if self._as_json:
-            click.echo(json.dumps(as_json(self.record), indent=1))
+    record = found.to_dict() | {"data": repr(data), "report": data.report.splitlines()} | more
+    click.echo(json.dumps(as_json(record), indent=1))
 
 
 def _store_sweep(data: Any, found: Any, store: str, client: Any, overwrite: bool) -> None:
-    """Theory and simulation on the test set, at the pick's width and around its ridge."""
+    """Store theory and simulation on the test set, at the pick's width and around its ridge."""
     from ..cautions import TheoryWarning
     from ..datasets.data import Data, data_spec_of
     from ..modelling.recommending.validation import Fold
@@ -150,7 +147,7 @@ def _store_sweep(data: Any, found: Any, store: str, client: Any, overwrite: bool
         sweep.run(store, client=client, progress=shown, attrs=attrs, overwrite=overwrite)
 
 
-@click.command(cls=_TableCommand)
+@click.command()
 @_options(*_DATA, *_SEARCH, _MAX_LOO, _defaults(transforms=False, test_size=0.25))
 @click.option("-o", "--output", "store", metavar="STORE", help="Also store a sweep around it.")
 @force
@@ -160,18 +157,22 @@ def recommend(store: str | None, cluster: ClusterChoice, **options: Any) -> None
 
     A quarter of the rows is set aside as a test set, which only the stored sweep uses.
     """
+    from ..modelling.recommending import choosing
+
+    _spell_options_as_flags()
     if store and not options["test_size"]:
         raise click.UsageError("The sweep of --output needs a test set. Raise --test-size.")
-    choosing = _Choosing(**options)
+    data = _read(options)
     with cluster.client() as client:
-        found = choosing.recommend(client)
+        found = _search(choosing.recommend, data, client, options)
         if store:
-            _store_sweep(choosing.data, found, store, client, options["overwrite"])
-            choosing.say(f"Finished {store}")
-    choosing.finish()
+            _store_sweep(data, found, store, client, options["overwrite"])
+            _say(f"Finished {store}", options)
+    if options["as_json"]:
+        _print_json(found, data)
 
 
-@click.command(cls=_TableCommand)
+@click.command()
 @_options(*_DATA, *_SEARCH, _MAX_LOO, _defaults(transforms=True, test_size=0.0))
 @click.option(
     "-o",
@@ -190,33 +191,36 @@ def fit(path: Path, cluster: ClusterChoice, **options: Any) -> None:
     Rows that --test-size sets aside play no part in the choice, and check it.
     """
     from ..modelling import saved
+    from ..modelling.recommending import choosing
     from ..modelling.recommending.recommendation import metric_lines
 
+    _spell_options_as_flags()
     saved.check_free(path, options["overwrite"])
     saved.check_preprocess(options["preprocess"])
     options["sigma"] = options["sigma"] or _FIT_SIGMAS
-    choosing = _Choosing(**options)
-    if (choosing.data.p or 0) > _MOST_FEATURES:
+    data = _read(options)
+    if (data.p or 0) > _MOST_FEATURES:
         raise ValueError(
-            f"The table gives {choosing.data.p:,} features, past the limit of {_MOST_FEATURES:,} "
+            f"The table gives {data.p:,} features, past the limit of {_MOST_FEATURES:,} "
             "for a saved model. Choose some with --features, or use recommend."
         )
     with cluster.client() as client:
-        found, data = choosing.recommend(client), choosing.data
+        found = _search(choosing.recommend, data, client, options)
+    record = {}
     if data.test_size:
-        choosing.record["test"] = tested = found.test(data)
+        record["test"] = tested = found.test(data)
         if "metrics" in tested:
-            column = {
-                f"{tested['rows']:,} test rows": (tested["metrics"], tested["metrics_stderr"])
-            }
-            choosing.say("\n".join(metric_lines(column)))
+            title = f"{tested['rows']:,} test rows"
+            lines = metric_lines({title: (tested["metrics"], tested["metrics_stderr"])})
+            _say("\n".join(lines), options)
     saved.save_model(found.fit(data), path, overwrite=options["overwrite"])
-    choosing.record |= {"model": str(path), "rows": (rows := (data.T or 0) + data.test_size)}
-    choosing.say(f"Trained on all {rows:,} rows, and wrote {path}")
-    choosing.finish()
+    rows = (data.T or 0) + data.test_size
+    _say(f"Trained on all {rows:,} rows, and wrote {path}", options)
+    if options["as_json"]:
+        _print_json(found, data, **record, model=str(path), rows=rows)
 
 
-@click.command(cls=_TableCommand)
+@click.command()
 @_options(*_DATA, *_SEARCH)
 @click.option("--goal", type=float, metavar="RMSE", help="Say how many rows this error takes.")
 @click.option("--pilot", type=int, help="Rows to forecast from.  [default: all, up to 5000]")
@@ -227,16 +231,20 @@ def forecast(cluster: ClusterChoice, **options: Any) -> None:
 
     New rows are taken to be like these. With --groups, they come in new groups.
     """
-    options["sigma"] = options["sigma"] or _FIT_SIGMAS
-    choosing = _Choosing(**options, test_size=0)
+    from ..modelling.forecasting import forecast_table
+
+    _spell_options_as_flags()
+    options |= {"sigma": options["sigma"] or _FIT_SIGMAS, "test_size": 0}
+    data = _read(options)
     with cluster.client() as client:
-        choosing.forecast(client)
+        found = _search(forecast_table, data, client, options)
     if not options["plot"]:
-        choosing.say("To draw the learning curve, add --plot FILE.")
-    choosing.finish()
+        _say("To draw the learning curve, add --plot FILE.", options)
+    if options["as_json"]:
+        _print_json(found, data)
 
 
-@click.command(cls=_TableCommand)
+@click.command()
 @click.argument("model", type=click.Path(path_type=Path))
 @click.argument("file", type=_TABLE)
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="[default: standard output]")
@@ -258,15 +266,16 @@ def predict(
     The columns are 'prediction', then 'lower' and 'upper', or each class's probability.
     """
     from ..modelling.saved import load_model
-    from .predictions import Predictor
+    from .predictions import write_predictions
 
-    predictor = Predictor(load_model(model), file, written, coverage)
+    _spell_options_as_flags()
+    loaded = load_model(model)
     if output is None:
-        predictor.write(utf8_stdout())
+        write_predictions(loaded, file, written, coverage, utf8_stdout())
         return
     if output.exists() and output.samefile(file):
         raise click.UsageError(f"{output} is the input. Name another file for the predictions.")
     check_free(output, overwrite)
     with replacing(output) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
-        rows = predictor.write(stream)
+        rows = write_predictions(loaded, file, written, coverage, stream)
     click.echo(f"Wrote {rows:,} predictions to {output}")
