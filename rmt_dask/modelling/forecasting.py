@@ -14,8 +14,8 @@ from matplotlib.ticker import StrMethodFormatter
 from .. import checks
 from ..cautions import DoubtWarning
 from ..datasets.data import Data, data_spec_of
-from ..results.plots import colours, learning, lines
-from ..results.plots.panels import Options, Panels
+from ..results.plots import colours, curves
+from ..results.plots.panels import Panels, PlotOptions
 from ..sweeps.studies.forecast import FORECAST, ForecastSweep, pilot_size
 from ..theory.forecast import VALIDATED
 from .recommending import search, validation
@@ -137,10 +137,10 @@ class TableForecast:
 
     def plot(self) -> Any:
         best, [colour, *_] = self.best, colours.palette()
-        panels = Panels(xr.Dataset(), Options(title=f"From a pilot of {self.pilot:,} rows"))
+        panels = Panels(xr.Dataset(), PlotOptions(title=f"From a pilot of {self.pilot:,} rows"))
         [ax], sizes = panels.axes, [multiple * self.rows for multiple in MULTIPLES]
-        ax.plot(best["T"], best.rmse, color=colour, label=f"best network, {learning.BAND_LABEL}")
-        lines.band(ax, best["T"], best.lower, best.upper, colour)
+        ax.plot(best["T"], best.rmse, color=colour, label=f"best network, {curves.BAND_LABEL}")
+        curves.band(ax, best["T"], best.lower, best.upper, colour)
         ax.plot(sizes, best.rmse.sel(T=sizes), "o", color=colour, mfc="white")
         ax.axvline(self.rows, color="grey", linestyle=":", label="rows at hand")
         if self.goal is not None:

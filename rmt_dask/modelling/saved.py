@@ -220,7 +220,8 @@ def _restored(
     preprocessor.n_features_in_ = width
     network = _network(described, arrays, width if projection is None else projection.shape[1])
     model = TablePipeline([*steps, ("preprocess", preprocessor), ("model", network)])
-    if (inputs := described["inputs"]) is not None:
+    inputs = described["inputs"]
+    if inputs is not None:
         model[0].feature_names_in_, model[0].n_features_in_ = np.array(inputs, object), len(inputs)
     for _, step in model.steps[:-1]:  # the later ones know no names, whatever the global setting
         step.set_output(transform="default")

@@ -9,14 +9,14 @@ from matplotlib.colors import Normalize
 
 from ...results.plots import text
 from ...results.plots.mesh import Mesh, colour_bar, colour_map, with_norm
-from ...results.plots.panels import Options, Panels
+from ...results.plots.panels import Panels, PlotOptions
 
 _SHOWN = 2  # times the least error, above which all cells have one colour
 
 
 def draw(record: Mapping[str, Any], **keywords: Any) -> Any:
     """Draw the result of ``Recommendation.to_dict(surface=True)``, which a store also holds."""
-    surface, options = record["surface"], Options.of(**keywords)
+    surface, options = record["surface"], PlotOptions.of(**keywords)
     errors = np.array(surface["error"], float)
     label = record["sigma"] + (", on quantiles" if record["transform"] == "quantile" else "")
     coords = {"gamma": surface["gamma"], "n": surface["n"], "sigma": label}

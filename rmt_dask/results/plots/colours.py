@@ -26,20 +26,20 @@ Point = tuple[int, ...]  # a curve's place on the axes that tell curves apart
 
 
 def palette() -> list[Any]:
-    """The user's cycle of colours, if they have set one."""
+    """Return the user's cycle of colours if they have set one, and otherwise ours."""
     cycle = mpl.rcParams["axes.prop_cycle"]
     is_theirs = cycle != mpl.rcParamsDefault["axes.prop_cycle"] and "color" in cycle.keys
     return list(cycle.by_key()["color"] if is_theirs else _PALETTE)
 
 
 def _trimmed(name: str) -> colors.Colormap:
-    """Without the end that is too pale for a thin line."""
+    """Return a colour map without the end that is too pale for a thin line."""
     first, last = (0, 0.9) if name == "viridis" else (0.3, 1)
     return colors.ListedColormap(mpl.colormaps[name](np.linspace(first, last, 256)))
 
 
 def bar_beside(panels: Sequence[Axes], shades: ScalarMappable, **options: Any) -> Colorbar:
-    """``tight_layout`` leaves room for the bar only if its panel is not in a list."""
+    """Add a colour bar. ``tight_layout`` leaves room for it only if its panel is not in a list."""
     parents = panels[0] if len(panels) == 1 else list(panels)
     bar = panels[0].figure.colorbar(shades, ax=parents, **options)
     bar.ax.set_gid(legends.OURS)
@@ -48,7 +48,7 @@ def bar_beside(panels: Sequence[Axes], shades: ScalarMappable, **options: Any) -
 
 @dataclass(frozen=True, kw_only=True)
 class Colouring:
-    """``entries`` are for the legend, by label. ``bar`` explains the rest, if there is any."""
+    """Holds each curve's colour, the legend's entries, and a bar for what those do not explain."""
 
     of: dict[Point, Any]
     entries: dict[Point, tuple[str, Any]] = field(default_factory=dict)
@@ -69,7 +69,7 @@ class Colouring:
 
 
 def _from_the_palette(names: dict[Point, str], ax: Axes | None) -> Colouring:
-    """A name that the panel has already keeps its colour, and the others get new ones."""
+    """Give each curve a new colour, unless the panel has one under its name already."""
     lines = ax.lines if ax else []
     known = {line.get_label(): line.get_color() for line in lines}
     used = {colors.to_hex(line.get_color()) for line in lines}
@@ -94,7 +94,7 @@ def _by_number(
     cmap: colors.Colormap | None,
     ax: Axes | None,
 ) -> Colouring:
-    """The shade gives the number, and the hue gives the group, if the groups have names."""
+    """Colour the curves by shade for their number, and by hue for their group."""
     norm, names = _norm(values), list(dict.fromkeys(groups.values()))
     is_alone = len(names) == 1
     taken = {colors.to_hex(line.get_color()) for line in (ax.lines if ax else [])}
@@ -112,6 +112,7 @@ def _by_number(
 
 
 def _in_turn(names: dict[Point, str], cmap: colors.Colormap | None) -> Colouring:
+    """Give many curves a colour each, and list their names on a bar."""
     distinct = mpl.colormaps["tab10" if len(names) <= 10 else "tab20"]
     shades = (cmap or _trimmed("viridis"))(np.linspace(0, 1, len(names)))
     if cmap is None and len(names) <= distinct.N:
@@ -133,7 +134,7 @@ def choose(
     cmap: Any,
     ax: Axes | None,
 ) -> Colouring:
-    """For the curves at ``points`` on ``dims``. ``label`` goes before each one's name."""
+    """Colour the curves at ``points`` on ``dims``. ``label`` goes before each one's name."""
 
     def names(shown: Sequence[str]) -> dict[Point, str]:
         said = [[text.of_a_point(one, [dim])[0] for one in table[dim]] for dim in shown]

@@ -10,9 +10,10 @@ from ...sweeps.axes import SEEDS, TWINS
 from ...sweeps.studies import study_of
 from .. import reductions, selection
 from ..uncertainty import over_seeds
-from . import lines, text
+from . import text
+from .curves import ascending, folded
 from .mesh import Mesh, colour_bar, colour_map, with_norm
-from .panels import NOTHING, Options, Panels, varying
+from .panels import NOTHING, Panels, PlotOptions, varying
 
 _RIDGES = "gamma", "ridge"
 _ESTIMATES = "", "_theory", "_empirical", "_corrected", "_mean", "_forecast", "_lower", "_upper"
@@ -22,10 +23,10 @@ _OUTLIERS = 2  # percent of a signed variable's cells, which may pass the colour
 
 
 def _range(values: xr.DataArray, is_error: bool) -> tuple[colors.Normalize, str]:
-    """The colours' range and their usual map.
+    """Choose the colours' range and their usual map.
 
-    Of an error's colours, the half of the cells that are best get at least half. The peak at
-    n = T would otherwise take them all. The floor of the valley is in the range everywhere.
+    Of an error's colours, the half of the cells that are best get at least half. The peak at n = T
+    would otherwise take them all. The floor of the valley is in the range everywhere.
     """
     finite = values.values[np.isfinite(values.values)]
     if flags := values.attrs.get("flag_meanings", "").split():
@@ -45,7 +46,7 @@ def _range(values: xr.DataArray, is_error: bool) -> tuple[colors.Normalize, str]
 
 
 def _values(ds: xr.Dataset, name: str | None) -> xr.DataArray:
-    """Averaged over seeds. Of the seeds' states, the last in the order of the flags."""
+    """Average a variable over seeds. A status takes the seeds' last, in the order of its flags."""
     if str(name).endswith(_OF_A_SUMMARY) and name not in ds:
         ds = reductions.summary(ds)
     values = reductions.main_values(ds, "variable", name)
@@ -56,8 +57,10 @@ def _values(ds: xr.Dataset, name: str | None) -> xr.DataArray:
     return over_seeds(values.astype(float, keep_attrs=True))
 
 
-def _table(ds: xr.Dataset, values: xr.DataArray, axes: list[Any], options: Options) -> xr.Dataset:
-    """The values as ``shown``, and their ``doubt``. Along an axis that they lack, they repeat."""
+def _table(
+    ds: xr.Dataset, values: xr.DataArray, axes: list[Any], options: PlotOptions
+) -> xr.Dataset:
+    """Collect the values as ``shown``, with their ``doubt``, repeated along axes that they lack."""
     wanted = (dim for name in axes if name in ds.coords for dim in ds[name].dims)
     lacking = {dim: ds.sizes[dim] for dim in wanted if dim not in (*values.dims, *SEEDS)}
     values = values.expand_dims(lacking)
@@ -71,13 +74,13 @@ def _table(ds: xr.Dataset, values: xr.DataArray, axes: list[Any], options: Optio
     if doubts is not None and set(doubts.dims) <= set(values.dims):
         table["doubt"] = doubts
     table = options.spread(table)
-    return lines.folded(table, axes) if len(varying(table, but=options.across)) > 2 else table
+    return folded(table, axes) if len(varying(table, but=options.across)) > 2 else table
 
 
 def _layout(
-    table: xr.Dataset, x: str | None, y: str | None, options: Options
+    table: xr.Dataset, x: str | None, y: str | None, options: PlotOptions
 ) -> tuple[str, str, list[str]]:
-    """The two coordinates, and the dimensions of the rows and of the columns.
+    """Choose the two coordinates, and the dimensions of the rows and of the columns.
 
     A derived coordinate can run along several dimensions: n/T along n, or else along T. The side
     with fewer choices picks first, so that x="n_over_T" beside y="n" runs along T.
@@ -114,12 +117,14 @@ def _is_to_be_minimised(ds: xr.Dataset, name: str) -> bool:
     return any(name == error + suffix for error in errors for suffix in _ESTIMATES)
 
 
-def draw(ds: xr.Dataset, x: str | None, y: str | None, name: str | None, options: Options) -> Any:
+def draw(
+    ds: xr.Dataset, x: str | None, y: str | None, name: str | None, options: PlotOptions
+) -> Any:
     values = _values(ds, name)
     name, flags = str(values.name), values.attrs.get("flag_meanings", "").split()
     table = _table(ds, values, [x, y, *options.across], options)
     x, y, dims = _layout(table, x, y, options)
-    table = lines.ascending(table, dims)
+    table = ascending(table, dims)
     if not np.isfinite(table.shown).any():
         raise ValueError(NOTHING)
     is_error = _is_to_be_minimised(ds, name)

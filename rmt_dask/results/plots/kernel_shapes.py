@@ -13,8 +13,8 @@ from ...sweeps.axes import AXES, listed
 from ...sweeps.parameters import Template
 from ...sweeps.studies import study_of
 from . import legends
-from .lines import KEY, Curves
-from .panels import Options
+from .curves import KEY, Curves
+from .panels import PlotOptions
 
 _REACH = 2.5  # beyond the outermost centres
 _POINTS = 401
@@ -34,7 +34,7 @@ def _of_a_dataset(ds: xr.Dataset) -> list[Any]:
     return found
 
 
-def draw(ds: xr.Dataset, centres: Iterable[float], given: Any, options: Options) -> Any:
+def draw(ds: xr.Dataset, centres: Iterable[float], given: Any, options: PlotOptions) -> Any:
     chosen = [
         kernels.kernel(one)
         for one in (_of_a_dataset(ds) if given is None else np.ravel(np.array(given, object)))

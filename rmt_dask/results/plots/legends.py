@@ -2,7 +2,8 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -25,6 +26,7 @@ _CORNERS = {
     "center left": (0, 0.5),
 }
 _FONTS = {"small": 0.0, "x-small": 0.25, "xx-small": 0.7}  # each is worth so much of a stretch
+_COVERING = 10  # the cost of hiding something, in the same units
 _MOST_COLUMNS = 4
 _STRETCHES = 1 + 0.04 * np.arange(40)  # of the y range, upwards
 _SAFETY = 1.06  # a panel shrinks a little when its neighbours get their labels
@@ -41,14 +43,8 @@ _COMPACT: dict[str, Any] = {
 }
 
 
-class _Choice(NamedTuple):
-    cost: float
-    stretch: float
-    options: dict[str, Any]
-
-
 def _obstacles(ax: Axes) -> Callable[[Bbox], int]:
-    """Counts what is drawn in a box, whose corners are shares of the panel."""
+    """Return a function that counts what is drawn in a box, given in shares of the panel."""
     to_shares = ax.transData - ax.transAxes
     points, paths = [np.empty((0, 2))], []
     for line in ax.lines:
@@ -78,7 +74,7 @@ def _obstacles(ax: Axes) -> Callable[[Bbox], int]:
 
 
 def _sizes(ax: Axes, make: Callable[..., Legend], count: int) -> Iterator[tuple[Any, float, float]]:
-    """The options of each shape that fits, with its width and height as shares of the panel."""
+    """Yield the options of each shape that fits, with its size in shares of the panel."""
     clearance = _CLEARANCE * ax.figure.dpi / 72
     for font in _FONTS:
         for columns in range(1, min(count, _MOST_COLUMNS) + 1):
@@ -91,27 +87,34 @@ def _sizes(ax: Axes, make: Callable[..., Legend], count: int) -> Iterator[tuple[
                 yield options, width, height
 
 
-def _choices(ax: Axes, make: Callable[..., Legend], count: int, may_stretch: bool) -> _Choice:
+def _best_place(
+    ax: Axes, make: Callable[..., Legend], count: int, may_stretch: bool
+) -> tuple[dict[str, Any], float]:
+    """Return the legend's options, and the factor by which the y range must grow to clear it."""
     covered = _obstacles(ax)
-    best = _Choice(np.inf, 1, {"fontsize": "xx-small", "title_fontsize": "xx-small", "loc": "best"})
+    best = {"fontsize": "xx-small", "title_fontsize": "xx-small", "loc": "best"}
+    best_stretch, least_cost = 1.0, np.inf
     for options, width, height in _sizes(ax, make, count):
-        # Where the panel is full, as a heat map's is, the smaller legend hides less.
-        price = _FONTS[options["fontsize"]] + (not may_stretch) * 10 * width * height
-        if _FONTS[options["fontsize"]] >= best.cost:
+        font_cost = _FONTS[options["fontsize"]]
+        if font_cost >= least_cost:
             break
+        # Where the panel is full, as a heat map's is, the smaller legend hides less.
+        shape_cost = font_cost if may_stretch else font_cost + _COVERING * width * height
         stretches = _STRETCHES if may_stretch else _STRETCHES[:1]
         for stretch, (corner, (across, up)) in itertools.product(stretches, _CORNERS.items()):
-            if (cost := price + stretch - 1) >= best.cost:
+            cost = shape_cost + stretch - 1
+            if cost >= least_cost:
                 break
             bottom = up * (1 - height) * stretch
-            hits = covered(Bbox.from_bounds(across * (1 - width), bottom, width, height * stretch))
-            if (cost := cost + 10 * hits) < best.cost:
-                best = _Choice(cost, stretch, options | {"loc": corner})
-    return best
+            box = Bbox.from_bounds(across * (1 - width), bottom, width, height * stretch)
+            cost += _COVERING * covered(box)
+            if cost < least_cost:
+                best, best_stretch, least_cost = options | {"loc": corner}, stretch, cost
+    return best, best_stretch
 
 
 def place(ax: Axes, *, may_stretch: bool, title: str | None = None) -> None:
-    """Of all that is labelled in the panel, so that plots on top of each other share a legend."""
+    """Make one legend of all that is labelled in the panel, which earlier plots share."""
     entries = zip(*ax.get_legend_handles_labels(), strict=True)
     named = {
         label: x for x, label in sorted(entries, key=lambda pair: pair[0].get_gid() == GENERAL)
@@ -124,8 +127,8 @@ def place(ax: Axes, *, may_stretch: bool, title: str | None = None) -> None:
             list(named.values()), list(named), title=title or None, **_COMPACT, **options
         )
 
-    best = _choices(ax, lambda **options: make(loc="center", **options), len(named), may_stretch)
-    make(**best.options).set(gid=OURS, in_layout=False)
-    if best.stretch > 1:
-        top = (ax.transAxes - ax.transData).transform((0.5, best.stretch))[1]
+    best, stretch = _best_place(ax, partial(make, loc="center"), len(named), may_stretch)
+    make(**best).set(gid=OURS, in_layout=False)
+    if stretch > 1:
+        top = (ax.transAxes - ax.transData).transform((0.5, stretch))[1]
         ax.set_ylim(top=top)

@@ -26,7 +26,7 @@ _EQUAL_AT_THE_PEAK = ("n", "T"), ("gamma", "ridge"), ("n_over_T", "one")
 
 
 class Mesh:
-    """Cells over (rows, columns) at the coordinates x and y, either of which may lie over both.
+    """Draws cells over (rows, columns) at the coordinates x and y, which may each vary over both.
 
     ``whole`` has the cells of all panels, from which the scales are chosen.
     """
@@ -38,7 +38,8 @@ class Mesh:
 
     def _on_its_scale(self, which: Any, values: xr.DataArray) -> Array:
         axis = self._axes["xy".index(which)]
-        scale = scales.follow(self._ax, which, everywhere := self._whole[values.name])
+        everywhere = self._whole[values.name]
+        scale = scales.follow(self._ax, which, everywhere)
         if scale == "labels" or everywhere.size == 1:
             names = np.ravel(scales.places(values)).tolist()
             step = math.ceil(len(names) / _MOST_NAMES)
@@ -50,7 +51,7 @@ class Mesh:
         return np.asarray(axis.get_transform().transform(spread.ravel()).reshape(spread.shape))
 
     def at(self, rows: Array, columns: Array) -> tuple[Array, Array]:
-        """The coordinates at fractional indices, which may lie half a cell outside."""
+        """Return the coordinates at fractional indices, which may lie half a cell outside."""
         found = []
         for index, (axis, scaled) in enumerate(zip(self._axes, self._scaled, strict=True)):
             padded = np.pad(scaled, 1, mode="reflect", reflect_type="odd")
@@ -68,7 +69,7 @@ class Mesh:
         return self.at(rows, columns)
 
     def paint(self, values: Array, **style: Any) -> QuadMesh:
-        """Infinite values take the colours of the ends."""
+        """Colour the cells. Infinite values take the colours of the ends."""
         largest = np.abs(values[np.isfinite(values)]).max(initial=1)
         shown, (xs, ys) = values.clip(-2 * largest, 2 * largest), self.corners
         # As an image: cells that are shapes get seams in a PDF, and make it large.
@@ -78,7 +79,7 @@ class Mesh:
         return mesh
 
     def frame(self, meshes: Sequence["Mesh"]) -> None:
-        """Limits that take in the cells of all panels."""
+        """Set limits that take in the cells of all panels."""
         xs, ys = np.hstack([np.reshape(mesh.corners, (2, -1)) for mesh in meshes])
         self._ax.set(xlim=(xs.min(), xs.max()), ylim=(ys.min(), ys.max()))
 
@@ -95,7 +96,7 @@ class Mesh:
         )
 
     def _where_equal(self, pair: tuple[str, str]) -> Array | None:
-        """The points (x, y) at which two coordinates are equal, if that is a line of this map."""
+        """Return the points at which two coordinates are equal, if that is a line of this map."""
         grid = self._like.assign_coords(one=1)
         limits = np.array([self._ax.get_xlim(), self._ax.get_ylim()])
         moving = [name for name in self._names if name in pair and grid[name].size > 1]
@@ -112,14 +113,15 @@ class Mesh:
         return straight if limits[side, 0] < level < limits[side, 1] else None
 
     def threshold(self) -> None:
-        """The line n = T."""
+        """Draw the line n = T."""
         found = map(self._where_equal, _EQUAL_AT_THE_PEAK if "n" in self._like.coords else ())
-        if (line := next((one for one in found if one is not None), None)) is not None:
+        line = next((one for one in found if one is not None), None)
+        if line is not None:
             look: dict[str, Any] = {"color": "black", "gapcolor": "white", "dashes": (3, 3)}
             self._ax.plot(*line, linewidth=1, label="$n = T$", **look)
 
     def valley(self, ridge: str) -> None:
-        """The best ridge at each value of the other axis, by a parabola through three cells.
+        """Draw the best ridge at each value of the other axis, by a parabola through three cells.
 
         Where those are unevenly spaced, it is the best cell's. Where that cell is at an end of the
         grid, the best ridge is not known.
@@ -131,7 +133,8 @@ class Mesh:
         best, others = errors.argmin(axis=0), np.arange(errors.shape[1])
         middle = best.clip(1, len(errors) - 2)
         below, least, above = (errors[middle + step, others] for step in (-1, 0, 1))
-        if not (is_known := (best == middle) & np.isfinite(below + above)).any():
+        is_known = (best == middle) & np.isfinite(below + above)
+        if not is_known.any():
             return
         steps = np.abs(np.diff(np.moveaxis(self._scaled[1 - side], side, 0), axis=0))
         around = steps[[middle - 1, middle], others]
@@ -151,10 +154,12 @@ class Mesh:
 
 
 def colour_bar(mesh: QuadMesh, panels: list[Axes], label: str, values: Array) -> Any:
-    """With arrows at the ends that some values pass."""
+    """Add a colour bar, with arrows at the ends that some values pass."""
     norm: Any = mesh.norm
-    passes = bool(np.nanmin(values) < norm.vmin), bool(np.nanmax(values) > norm.vmax)
-    extend = ["neither", "min", "max", "both"][passes[0] + 2 * passes[1]]
+    if np.nanmin(values) < norm.vmin:
+        extend = "both" if np.nanmax(values) > norm.vmax else "min"
+    else:
+        extend = "max" if np.nanmax(values) > norm.vmax else "neither"
     bar = colours.bar_beside(panels, mesh, label=label, extend=extend)
     if isinstance(norm, colors.LogNorm):
         scales.log_ticks(bar.ax.yaxis)
@@ -167,7 +172,7 @@ def colour_map(given: Any, usual: str = "viridis_r") -> colors.Colormap:
 
 
 def with_norm(style: Mapping[str, Any], usual: Any, values: Array) -> dict[str, Any]:
-    """The user's keywords, with one norm that serves all panels."""
+    """Complete the user's keywords with one norm that serves all panels."""
     rest = dict(style)
     low, high, given = (rest.pop(name, None) for name in ("vmin", "vmax", "norm"))
     if given is None:
@@ -175,7 +180,8 @@ def with_norm(style: Mapping[str, Any], usual: Any, values: Array) -> dict[str, 
         given = "log" if is_log else "linear"
     norm: Any = ScalarMappable(given).norm  # which also takes a scale's name
     low = next(end for end in (low, norm.vmin, usual.vmin) if end is not None)
-    if high is None and (high := norm.vmax) is None:
+    high = norm.vmax if high is None else high
+    if high is None:
         high = usual.vmax if low < usual.vmax else values[np.isfinite(values)].max()
     if low > high:
         raise ValueError(

@@ -7,12 +7,14 @@ import xarray as xr
 
 
 def _options(ax: Any, keywords: dict[str, Any]) -> Any:
-    from .panels import Options
+    from .panels import PlotOptions
 
-    return Options.of(ax=ax, **keywords)
+    return PlotOptions.of(ax=ax, **keywords)
 
 
 class Plots:
+    """Gives ``ds.rmt`` its plotting methods."""
+
     _ds: xr.Dataset
 
     def plot_errors(
@@ -63,15 +65,15 @@ class Plots:
         >>> plt.close()
         """
         from ...sweeps.studies import study_of
-        from . import curves, learning
+        from . import errors
 
         if study_of(self._ds).plot == "band":
             if corrected or metric not in (None, "test_mse", "test_mse_forecast"):
                 raise ValueError(
                     "Only a forecast's test MSE is drawn. Leave out the other options."
                 )
-            return learning.forecast(self._ds.compute(), x, _options(ax, options))
-        return curves.errors(self._ds, x, metric, corrected, _options(ax, options))
+            return errors.forecast(self._ds.compute(), x, _options(ax, options))
+        return errors.draw(self._ds, x, metric, corrected, _options(ax, options))
 
     def plot_learning_curve(self, ax: Any = None, **options: Any) -> Any:
         """Plot the test MSE against the number of training samples, with a forecast's band.
@@ -90,9 +92,9 @@ class Plots:
         matplotlib.axes.Axes
             The axes that were drawn on, or an array of them for panels.
         """
-        from . import learning
+        from . import errors
 
-        return learning.learning_curve(self._ds, _options(ax, options))
+        return errors.learning_curve(self._ds, _options(ax, options))
 
     def plot_decomposition(self, x: str | None = None, ax: Any = None, **options: Any) -> Any:
         """Stack the noise, the bias and the three variances that make up the test MSE.
@@ -113,9 +115,9 @@ class Plots:
         matplotlib.axes.Axes
             The axes that were drawn on, or an array of them for panels.
         """
-        from . import learning
+        from . import errors
 
-        return learning.decomposition(self._ds, x, _options(ax, options))
+        return errors.decomposition(self._ds, x, _options(ax, options))
 
     def plot_bias_variance(self, x: str | None = None, ax: Any = None, **options: Any) -> Any:
         """Plot the predicted test MSE and its two terms, the bias and the variance over W.
@@ -138,9 +140,9 @@ class Plots:
         matplotlib.axes.Axes
             The axes that were drawn on, or an array of them for panels.
         """
-        from . import curves
+        from . import errors
 
-        return curves.bias_variance(self._ds, x, _options(ax, options))
+        return errors.bias_variance(self._ds, x, _options(ax, options))
 
     def plot_spectrum(self, ax: Any = None, **options: Any) -> Any:
         """Plot the predicted density of the eigenvalues over the simulated histogram.

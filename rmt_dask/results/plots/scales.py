@@ -1,8 +1,12 @@
-"""An axis's scale, which follows its grid, and ticks that are neither too few nor too close."""
+"""An axis's scale, which follows its grid, its ticks, and its limits.
+
+Limits that the user has set stay as they are, and ours grow with each further plot.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import xarray as xr
@@ -22,6 +26,10 @@ _MULTIPLES = (1, 3), (1, 2, 5), (1, 2, 3, 5), (1, 1.5, 2, 3, 5, 7)  # of each po
 _ENOUGH_TICKS, _MOST_TICKS = 4, 9
 _PLAIN = 1e-3, 1e4  # between these, ticks may be written without a power of ten
 _DIGIT = 0.6  # its width, in units of the font's size
+MARGIN = 1.05
+_OUR_LIMITS: WeakKeyDictionary[Axes, tuple[float, float]] = (
+    WeakKeyDictionary()
+)  # as a plot left them
 
 
 def _is_geometric(points: Array) -> bool:
@@ -33,7 +41,7 @@ def _is_geometric(points: Array) -> bool:
 
 
 def scale_of(values: xr.DataArray) -> Scale:
-    """Linear for an evenly spaced grid. ``symlog`` is logarithmic with a place for zero."""
+    """Choose a scale: linear for an even grid, and ``symlog`` for a logarithmic one with a zero."""
     if not text.is_number(values):
         return "labels"
     points = np.unique(values.values[np.isfinite(values.values)])
@@ -58,7 +66,7 @@ def _written(values: Sequence[float]) -> list[str]:
 
 
 def _series(low: float, high: float) -> Iterator[Array]:
-    """Sets of ticks for a logarithmic axis, the roundest first."""
+    """Yield sets of ticks for a logarithmic axis, the roundest first."""
     exponents = np.arange(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
     for stride in range(1, len(exponents)):
         yield 10.0 ** exponents[exponents % stride == 0]
@@ -68,12 +76,12 @@ def _series(low: float, high: float) -> Iterator[Array]:
 
 
 class _LogTicks(ticker.Locator):
-    """Enough round numbers, if their labels have room. matplotlib's own may leave only one."""
+    """Finds enough round numbers whose labels have room. Matplotlib's own may leave only one."""
 
     axis: Any
 
     def _with_zero(self, ticks: Array) -> Array:
-        """Zero displaces a tick that is too near."""
+        """Add a tick at zero, in place of those that are too near to it."""
         while len(ticks) > 1 and not self._have_room(np.r_[0, ticks[0]]):
             ticks = ticks[1:]
         return np.asarray(np.r_[0, ticks])
@@ -93,9 +101,10 @@ class _LogTicks(ticker.Locator):
     def __call__(self) -> Any:
         low, high = sorted(self.axis.get_view_interval())
         has_zero = low <= 0
-        low = max(low, getattr(self.axis.get_transform(), "linthresh", 0) * has_zero)
+        if has_zero:  # the ticks start where a symlog scale turns logarithmic
+            low = getattr(self.axis.get_transform(), "linthresh", 0)
         if not 0 < low < high:
-            return [0] * has_zero
+            return [0] if has_zero else []
         inside = (x[(x >= low * (1 - 1e-9)) & (x <= high * (1 + 1e-9))] for x in _series(low, high))
         sets = [self._with_zero(x) if has_zero else x for x in inside if len(x) <= _MOST_TICKS]
         roomy = (ticks for ticks in sets if len(ticks) and self._have_room(ticks))
@@ -109,6 +118,8 @@ class _LogTicks(ticker.Locator):
 
 
 class _LogLabels(ticker.Formatter):
+    """Writes all the ticks of an axis alike: as plain numbers, or with powers of ten."""
+
     def __call__(self, x: float, pos: int | None = None) -> str:
         return self.format_ticks([x])[0]
 
@@ -137,6 +148,40 @@ def follow(ax: Axes, which: Literal["x", "y"], values: xr.DataArray) -> Scale:
 
 
 def places(values: xr.DataArray) -> list[Any]:
-    """Where matplotlib puts these values of a coordinate."""
+    """Return where matplotlib puts these values of a coordinate."""
     found: list[Any] = values.values.tolist()
     return found if text.is_number(values) else [text.literal(x) for x in found]
+
+
+def claim_limits(ax: Axes) -> None:
+    """Record the y limits as ours, so that a later plot may widen them."""
+    _OUR_LIMITS[ax] = ax.get_ylim()
+
+
+def has_users_limits(ax: Axes) -> bool:
+    """Tell whether the y limits are fixed, and not by an earlier plot of ours."""
+    siblings = ax.get_shared_y_axes().get_siblings(ax)
+    return not ax.get_autoscaley_on() and ax.get_ylim() not in map(_OUR_LIMITS.get, siblings)
+
+
+def shown_so_far(ax: Axes, which: Literal["x", "y"]) -> list[float]:
+    """List the ends of what is shown on this axis, in any panel that shares it, unless negative."""
+    shared = ax.get_shared_x_axes() if which == "x" else ax.get_shared_y_axes()
+    ends: list[float] = []
+    for other in shared.get_siblings(ax):
+        if not other.has_data():
+            continue
+        axis = other.xaxis if which == "x" else other.yaxis
+        if other.get_autoscalex_on() if which == "x" else other.get_autoscaley_on():
+            ends += list(np.multiply(axis.get_data_interval(), [1 / MARGIN, MARGIN]))
+        else:
+            ends += list(axis.get_view_interval())
+    return [float(end) for end in ends if 0 <= end < np.inf]
+
+
+def equalise_limits(panels: Sequence[Axes]) -> None:
+    """Give all panels the y range that takes in each one's."""
+    ranges = {ax.get_ylim() for ax in panels if ax.has_data()}
+    if len(ranges) > 1:
+        for ax in panels:
+            ax.set_ylim(min(map(min, ranges)), max(map(max, ranges)))

@@ -7,9 +7,9 @@ import xarray as xr
 
 from ...linalg.arrays import Array
 from ..uncertainty import over_seeds
-from . import legends, limits, scales, text
-from .lines import KEY, Curve, Curves, along
-from .panels import Options
+from . import legends, scales, text
+from .curves import KEY, Curve, Curves, along
+from .panels import PlotOptions
 
 _BINS = 8, 40  # the fewest and the most over the bulk of the eigenvalues
 _BULK = 0.005, 0.995  # its ends, as shares of the eigenvalues
@@ -20,7 +20,7 @@ _FILL: dict[str, Any] = {"alpha": 0.3, "linewidth": 0}
 
 
 def _bin_edges(places: Array, cdf: Array, count: float) -> Array:
-    """Indices into the grid, for about √count even bins over the bulk, and more of them beyond.
+    """Choose the grid's indices for about √count even bins over the bulk, and more beyond it.
 
     The histogram comes from the distribution function, so a bin is at least one step of the grid.
     """
@@ -35,7 +35,7 @@ def _bin_edges(places: Array, cdf: Array, count: float) -> Array:
 
 
 def _histogram(curve: Curve, draws: int, *, is_linear: bool) -> Array:
-    """Draws it, and returns the edges of the bins that hold anything."""
+    """Draw a curve's histogram, and return the edges of the bins that hold anything."""
     cdf = curve.table.cdf_empirical.dropna("eigenvalue")
     if cdf.size < 2 or cdf[-1] == cdf[0]:
         return np.empty(0)
@@ -50,7 +50,7 @@ def _histogram(curve: Curve, draws: int, *, is_linear: bool) -> Array:
 
 
 def _explain(curves: Curves, drawn: list[Curve]) -> None:
-    """The legend's entries. They give each curve's share at zero, or the largest of all panels."""
+    """Add the legend's entries, with each curve's share at zero, or the largest of all panels."""
     shares = [float(curve.table.get("zero_mass_theory", 0)) for curve in drawn]
     notes = [text.literal(f"{share:.0%} at zero") if share > _FAINT else "" for share in shares]
     curves.name_the_curves(notes if len(curves.panels.axes) == 1 else ())
@@ -66,11 +66,12 @@ def _explain(curves: Curves, drawn: list[Curve]) -> None:
 
 
 def _set_limits(curves: Curves, support: list[float], *, is_linear: bool) -> None:
-    """Around the eigenvalues, and around what the panels showed before."""
+    """Set limits around the eigenvalues, and around what the panels showed before."""
     panels = curves.panels.axes
-    top = max([*(limits.MARGIN * ax.dataLim.y1 for ax in panels), *curves.earlier["y"]])
+    top = max([*(scales.MARGIN * ax.dataLim.y1 for ax in panels), *curves.earlier["y"]])
+    low, high = min(support, default=0), max(support, default=0)
     for ax in panels:
-        if support and (low := min(support)) < (high := max(support)):
+        if low < high:
             margin = _MARGIN * (high - low)
             own = (max(low - margin, 0), high + margin) if is_linear else (low / 2, high * 2)
             ends = [*own, *(end for end in curves.earlier["x"] if end > 0 or is_linear)]
@@ -79,7 +80,7 @@ def _set_limits(curves: Curves, support: list[float], *, is_linear: bool) -> Non
             ax.set_ylim(0, top if top > 0 else 1)
 
 
-def draw(ds: xr.Dataset, options: Options) -> Any:
+def draw(ds: xr.Dataset, options: PlotOptions) -> Any:
     names = [n for n in ("density_theory", "zero_mass_theory", "cdf_empirical") if n in ds]
     if "eigenvalue" not in ds.dims or not {"density_theory", "cdf_empirical"} & set(names):
         raise ValueError("The dataset has no spectrum to plot. Run a SpectrumSweep.")
@@ -94,7 +95,8 @@ def draw(ds: xr.Dataset, options: Options) -> Any:
             1 if is_linear else table.eigenvalue * np.log(10)
         )
     curves, support = Curves(table, "eigenvalue", options), list[float]()
-    for curve in (drawn := list(curves)):
+    drawn = list(curves)
+    for curve in drawn:
         if "cdf_empirical" in table:
             support += list(_histogram(curve, draws, is_linear=is_linear))
         if "density" in table:

@@ -68,7 +68,7 @@ def _parse(line: str, spare_frames: int) -> None:
 
 
 def _can_be_typeset(text: str) -> bool:
-    """Whether matplotlib can draw the text with each pair of dollars as a formula."""
+    """Tell whether matplotlib can draw the text with each pair of dollars as a formula."""
     for line in filter(_DOLLAR.search, text.split("\n")):
         if len(line) > _LONGEST_FORMULA:
             return False
@@ -80,12 +80,12 @@ def _can_be_typeset(text: str) -> bool:
 
 
 def _joined(parts: Iterable[str]) -> str:
-    """Two formulas in a row become one. An escaped dollar before a formula is no such pair."""
+    """Join texts, and merge adjacent formulas. An escaped dollar before a formula stays."""
     return re.sub(r"(?<!\\)\$\$", " ", "".join(parts))
 
 
 def literal(text: object) -> str:
-    """Text that is shown as it is, whatever signs it holds. Only valid formulas are typeset."""
+    """Escape text so that it shows as it is. Only valid formulas are typeset."""
     parts = _FORMULA.split(str(text))  # every second one lies between dollars
     escaped = [part.translate(_ESCAPES) for part in parts]
     mixed = escaped.copy()
@@ -98,19 +98,19 @@ def literal(text: object) -> str:
 
 
 def as_written(text: object) -> str:
-    """A title or a label that was written for matplotlib. What that cannot typeset is text."""
+    """Pass on a label that was written for matplotlib, or escape it if it cannot be typeset."""
     written = str(text)
     return written if rcParams["text.usetex"] or _can_be_typeset(written) else literal(written)
 
 
 def typeset(words: str) -> str:
-    """Our own words, with their symbols in italics."""
+    """Set the symbols among our own words in italics."""
     parts = _SYMBOL.split(words)
     return "".join(f"${x.translate(_MATH)}$" if i % 2 else literal(x) for i, x in enumerate(parts))
 
 
 def number(value: float) -> str:
-    """For use inside mathtext."""
+    """Format a number for use inside mathtext."""
     if value == int(value) and abs(value) < 1e5:
         return str(int(value))
     if 1e-3 <= abs(value) < 1e5:
@@ -130,7 +130,7 @@ def is_number(values: xr.DataArray) -> bool:
 
 
 def of_an_axis(values: xr.DataArray) -> str:
-    """A ``long_name`` that the user has set may be mathtext already, as in xarray's plots."""
+    """Label an axis. A user's own ``long_name`` may be mathtext already, as in xarray's plots."""
     name = str(values.name)
     words = values.attrs.get("long_name", AXES[name].long_name if name in AXES else None)
     if words is None:
@@ -140,8 +140,9 @@ def of_an_axis(values: xr.DataArray) -> str:
 
 def of_a_variable(ds: xr.Dataset, name: str) -> str:
     for error, title in reductions.errors(ds).items():
-        if name.startswith(error) and (form := _SUFFIXES.get(name.removeprefix(error))):
-            return literal(form.format(title))
+        suffix = name.removeprefix(error)
+        if name.startswith(error) and suffix in _SUFFIXES:
+            return literal(_SUFFIXES[suffix].format(title))
     return literal(_QUANTITIES.get(name, name.replace("_", " ")))
 
 
@@ -163,7 +164,7 @@ def of_a_point(point: xr.Dataset | xr.DataArray, names: Iterable[str]) -> list[s
 
 
 def fixed(ds: xr.Dataset) -> list[str]:
-    """The coordinates with one value. Of a ratio and its size, only the one that is the axis."""
+    """List the coordinates with one value. Of a ratio and its size, only the axis is listed."""
     names = [x for x in AXES if x in ds.coords and ds[x].size == 1 and x not in SEEDS]
 
     def gives_way(name: str) -> bool:
