@@ -49,7 +49,8 @@ def open_store(path: str) -> xr.Dataset:
     if names := revisions.may_be_outdated(study_of(ds), ds):
         warn(
             f"{path} is from an earlier release, and a fix may have changed {', '.join(names)}. "
-            "Run its sweep into it again, which recomputes just the outdated values."
+            "If rows of its table repeat, a fix has changed the others too. Run its sweep into it "
+            "again, which recomputes just the outdated values."
         )
     return ds
 

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Literal
-
-from dask.tokenize import tokenize
+from typing import TYPE_CHECKING, Any, Literal
 
 from ..models.metrics import Measure
 from ..models.weights import WeightLaw
-from ..solvers.base import Solver
 from ..store.grid import Array, Axes, Field, Status
 from .axes import AXES
 from .variables import TEST, Variable
+
+if TYPE_CHECKING:  # solvers need Dask, and ``ds.rmt`` imports this file with the package
+    from ..solvers.base import Solver
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Work:
 
     name: str
     variables: tuple[Variable, ...]
-    solvers: tuple[Solver, ...]
+    solvers: "tuple[Solver, ...]"
     _: KW_ONLY
     status: str | None = None
     label: str | None = None
@@ -62,7 +62,7 @@ class Work:
     loss: Literal["squared", "other"] | None = None
     exemptions: Callable[[Axes], Mapping[str, Array]] | None = None
     last_resort: str | None = None
-    sketch: Solver | None = None
+    sketch: "Solver | None" = None
 
     @property
     def is_theory(self) -> bool:
@@ -137,7 +137,7 @@ class Work:
             measure=measure,
         )
 
-    def sketch_if_useful(self) -> Solver | None:
+    def sketch_if_useful(self) -> "Solver | None":
         """Return the sketch to suggest, if it gives any variable that the user asked for."""
         asked = {v.quantity for v in self.variables if not v.is_hidden}
         return self.sketch if self.sketch and any(map(self.sketch.gives, asked)) else None
@@ -155,6 +155,8 @@ class Work:
 
     def __dask_tokenize__(self) -> tuple[Any, ...]:
         """Let each name stand for its row, which is far faster than pickling that."""
+        from dask.tokenize import tokenize
+
         names = [variable.name for variable in self.variables]
         metrics = [variable.measure.own for variable in self.variables if variable.measure]
         solvers = [(type(solver).__name__, vars(solver)) for solver in self.solvers]
