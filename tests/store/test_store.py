@@ -42,7 +42,7 @@ def ran(monkeypatch):
     jobs, create, carry_out = [], Dispatcher.__init__, Dispatcher.carry_out
 
     def spy(self, given):
-        jobs.extend((job.family, job.cells[0].seed) for job in given)
+        jobs.extend((job.work, job.regions[0].seed) for job in given)
         carry_out(self, given)
 
     monkeypatch.setattr(Dispatcher, "__init__", lambda *given: jobs.clear() or create(*given))
