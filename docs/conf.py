@@ -23,11 +23,11 @@ napoleon_use_ivar, napoleon_use_rtype = True, False
 
 SECTIONS = {  # by the package's layer that defines a name
     "sweeps": "Sweeps",
-    "analysis": "Recommendations and matrices",
-    "estimators": "Estimators",
+    "results": "Matrices",
+    "modelling": "Estimators and recommendations",
     "datasets": "Data sets",
     "models": "Activations, kernels and populations",
-    "numerics": "Options",
+    "linalg": "Options",
 }
 
 
