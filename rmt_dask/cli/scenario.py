@@ -62,7 +62,7 @@ _LONG_KEY = re.compile(f"(?:{_KEY_PART}){{{MAX_KEY_PARTS}}}")
 _LONGEST_MESSAGE = 900
 
 
-class _Table(BaseModel):
+class _Section(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid")
 
     @model_validator(mode="before")
@@ -76,7 +76,7 @@ class _Table(BaseModel):
         return {k: getattr(self, k) for k in sorted(self.model_fields_set) if k not in without}
 
 
-class _Range(_Table):
+class _Range(_Section):
     log: list[float] | None = Field(None, min_length=2, max_length=2)
     linear: list[float] | None = Field(None, min_length=2, max_length=2)
     range: list[int] | None = Field(None, min_length=2, max_length=3)
@@ -102,14 +102,14 @@ class _Range(_Table):
         return points.round() if name in axes.AXES and axes.AXES[name].is_whole else points
 
 
-class _Layer(_Table):
+class _LayerSection(_Section):
     sigma: str
     width: int
     layer_seed: int | None = None
     weights: str | None = None
 
 
-class _Data(_Table):
+class _DataSection(_Section):
     source: str
     path: str | None = None
     test_path: str | None = None
@@ -146,7 +146,7 @@ class _Data(_Table):
     data_seed: int | Literal["none"] | None = None
     preprocess: str | None = None
     reduce: str | None = None
-    through: list[_Layer] = Field(default_factory=list)
+    through: list[_LayerSection] = Field(default_factory=list)
 
     def build(self, folder: Path) -> datasets.Data:
         make, options = (
@@ -163,7 +163,7 @@ class _Data(_Table):
         return data
 
 
-class _Iterative(_Table):
+class _IterativeSection(_Section):
     tolerance: float | None = None
     probes: int | None = None
     seed: int | None = None
@@ -174,7 +174,7 @@ class _Iterative(_Table):
 _AXIS_KEYS: dict[str, Any] = {
     name: (Any if name in _NUMERIC else str | list[str] | None, None) for name in _ARGUMENTS
 }
-_Axes: Any = create_model("_Axes", __base__=_Table, **_AXIS_KEYS)
+_AxesSection: Any = create_model("_AxesSection", __base__=_Section, **_AXIS_KEYS)
 
 
 def _axis(name: str, given: Any) -> Any:
@@ -190,9 +190,9 @@ def _population(given: Any) -> Any:
     return _POPULATIONS[kind](**_accepted(_POPULATIONS[kind], f"population.{kind=}", options))
 
 
-class _Sweep(_Axes):  # type: ignore[misc]
+class _SweepSection(_AxesSection):  # type: ignore[misc]
     kind: str = "features"
-    data: _Data | None = None
+    data: _DataSection | None = None
     weights: str | None = None
     theory: bool | Literal["auto"] | None = None
     variables: list[str] | None = None
@@ -205,7 +205,7 @@ class _Sweep(_Axes):  # type: ignore[misc]
     over: dict[str, Any] | None = None
     metrics: list[str] | None = None
     population: Any = None
-    iterative: _Iterative | None = None
+    iterative: _IterativeSection | None = None
 
     @property
     def sweep_class(self) -> type[BaseSweep]:
@@ -228,11 +228,11 @@ class _Sweep(_Axes):  # type: ignore[misc]
         return kind(**_accepted(kind, f"kind={self.kind!r}", options))
 
 
-class _Scenario(_Table):
+class _Scenario(_Section):
     description: str = ""
-    data: _Data | None = None
-    sweep: _Sweep | None = None
-    sweeps: dict[str, _Sweep] = Field(default_factory=dict)
+    data: _DataSection | None = None
+    sweep: _SweepSection | None = None
+    sweeps: dict[str, _SweepSection] = Field(default_factory=dict)
 
 
 def _accepted(make: Callable[..., Any], what: str, options: dict[str, Any]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ import numpy as np
 from joblib import numpy_pickle
 
 from ..datasets.data import Data
-from ..datasets.sources.teacher import _Covariance
+from ..datasets.sources.teacher import _InputCovariance
 from .estimators.features import RandomFeatureRidge
 from .estimators.intervals import Calibration
 from .estimators.kept_samples import KeptSamples
@@ -44,7 +44,7 @@ TODAYS_NAMES = {
     "datasets._series.Series": "datasets.time_series.Series",
     "datasets._table.Side": "datasets.sources.table.Side",
     "datasets._table.Table": "datasets.sources.table.Table",
-    "datasets._teacher._Covariance": "datasets.sources.teacher._Covariance",
+    "datasets._teacher._Covariance": "datasets.sources.teacher._InputCovariance",
     "datasets._teacher._Teacher": "datasets.sources.teacher._Teacher",
     "estimators.classifier.RandomFeatureClassifier": (
         "modelling.estimators.classifier.RandomFeatureClassifier"
@@ -154,7 +154,7 @@ def _complete(restored: Any) -> None:
         if cls.__module__.startswith(_PACKAGE):
             for name, value in _ADDED_ATTRIBUTES.get(cls.__name__, {}).items():
                 vars(restored).setdefault(name, copy.copy(value))
-    if isinstance(restored, _Covariance):
+    if isinstance(restored, _InputCovariance):
         vars(restored).update(vars(restored).pop("_given", {}))
     if isinstance(restored, Data) and "_recipe" in vars(restored):
         restored._spec = vars(restored).pop("_recipe")

@@ -31,14 +31,16 @@ def store(tmp_path):
 def test_format_1_opens_resumes_and_extends(store):
     old = xr.open_zarr(store).load()
     assert (old.empirical_status == 1 - old.seed).all()
-    assert sweep()(variables=STORED).plan(store=store).cells_left == 8
-    for job in (sweep()(), sweep([10, 20, 30])()):
-        run(job, store)
-        new = xr.open_zarr(store).load()
-        xr.testing.assert_allclose(new, run(job), rtol=1e-8)
-        for name in STORED:
-            now, then = xr.align(new[name], old[name])
-            xr.testing.assert_equal(now.where(then.notnull()), then)
+    # Its rows repeat, and release 0.1 split them one by one. So every value is computed again.
+    assert sweep()(variables=STORED).plan(store=store).cells_left == 24
+    with pytest.warns(UserWarning, match="outdated.* copies of a row are now on one side"):
+        run(sweep()(), store)
+    resumed = xr.open_zarr(store).load()
+    xr.testing.assert_allclose(resumed, run(sweep()()), rtol=1e-8)
+    run(sweep([10, 20, 30])(), store)
+    extended = xr.open_zarr(store).load()
+    xr.testing.assert_allclose(extended, run(sweep([10, 20, 30])()), rtol=1e-8)
+    xr.testing.assert_equal(extended.sel(n=[10, 30]), resumed)
 
 
 @pytest.mark.parametrize(

@@ -122,7 +122,7 @@ def test_a_narrow_width_that_the_dense_route_takes_only_beside_a_wide_one():
 def test_what_only_the_large_workers_have_room_for_is_planned_for_them():
     spec = rmt.Sweep(teacher(), "relu", 1, 50, 10, [100, 3000], seed=())._spec
     jobs = planner.plan(spec, budgets([Worker(1, 450 * 10**6), Worker(1, 2**31)], None))
-    found = {job.T: (job.solver.name, job.budget.workers) for job in jobs if job.family == "theory"}
+    found = {job.T: (job.solver.name, job.budget.workers) for job in jobs if job.work == "theory"}
     assert found == {100: ("dense", 2), 3000: ("dense", 1)}
 
 

@@ -3,7 +3,6 @@
 import numpy as np
 
 from rmt_dask.models.features import feature_map
-from rmt_dask.solvers.cost import one_task
 from rmt_dask.solvers.dense.in_memory import InMemorySolver
 from rmt_dask.sweeps.arguments import specify
 from rmt_dask.sweeps.base import BaseSweep
@@ -12,9 +11,6 @@ from rmt_dask.sweeps.variables import Variable
 
 
 class Predicted(InMemorySolver):
-    def cost(self, size, axes, request, budget):
-        return one_task(size.problem, 0, budget)
-
     def evaluate(self, problem, region, request):
         squares = region.kernel().diagonal(problem.X)
         return {"energy": squares.mean(), "unevenness": squares.std() / squares.mean()}

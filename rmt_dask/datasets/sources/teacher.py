@@ -24,7 +24,7 @@ from .hashing import content_hash
 _NOISE = 0.1
 
 
-class _Covariance:
+class _InputCovariance:
     """A user's ``covariance`` and ``power``: a power law in any dimension, or arrays."""
 
     def __init__(self, covariance: Any, power: Any) -> None:
@@ -77,7 +77,7 @@ class _Covariance:
 
 
 class _Teacher(Source):
-    _covariance: _Covariance | None = None
+    _covariance: _InputCovariance | None = None
 
     def __init__(
         self,
@@ -85,7 +85,7 @@ class _Teacher(Source):
         noise: float,
         outputs: int,
         task: str,
-        covariance: _Covariance | None,
+        covariance: _InputCovariance | None,
         test_size: int,
     ) -> None:
         self.test_size = checked_test_size(test_size)
@@ -171,7 +171,7 @@ class _Teacher(Source):
         other._function = activations.fixed_function(given, "function")
         if self._exponents:
             exponents = {key: values.get(key, value) for key, value in self._exponents.items()}
-            other._covariance = _Covariance(labels.spell("power_law", exponents), None)
+            other._covariance = _InputCovariance(labels.spell("power_law", exponents), None)
         return other
 
     def described(self) -> dict[str, Any]:
@@ -246,7 +246,7 @@ def teacher(
     """
     if covariance is None and power is not None:
         raise ValueError("power needs a covariance. Give one variance for each axis.")
-    inputs = None if covariance is None else _Covariance(covariance, power)
+    inputs = None if covariance is None else _InputCovariance(covariance, power)
     source = _Teacher(function, noise, outputs, task, inputs, test_size)
     checks.whole("data_seed", data_seed, 0)  # None would mean the order of a file
     return Data(DataSpecification("teacher", source, preprocess, reduce, data_seed))

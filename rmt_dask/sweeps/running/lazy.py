@@ -37,7 +37,7 @@ _FACTORED_SHARE = 1 / 3  # of a job's peak memory that is left once it has facto
 
 
 @dataclass
-class _Block:
+class _StartedBlock:
     """A block after its costly part: a factorisation to evaluate, or else its filled cells."""
 
     spec: Specification
@@ -71,11 +71,11 @@ def _factor(spec: Specification, job: Job) -> list[Any]:
 
 def _start(
     work: Work, limit: int | None, company: int, whole: Specification, *indices: int
-) -> _Block:
+) -> _StartedBlock:
     dims = work.job_dims(whole.axes)
     spec = whole.at(dict(zip(dims, indices, strict=True)), work)
     spec.try_own_kernels()
-    jobs, block = _local_job(spec, limit, company), _Block(spec)
+    jobs, block = _local_job(spec, limit, company), _StartedBlock(spec)
     if jobs is not None and not spec.data_spec.source.block_bytes:
         for job in jobs:
             block.job, block.factored = job, job.allowance.call(_factor, spec, job)
@@ -97,7 +97,7 @@ def _start(
     return block
 
 
-def _evaluate(names: Sequence[str], block: _Block) -> Mapping[str, Array]:
+def _evaluate(names: Sequence[str], block: _StartedBlock) -> Mapping[str, Array]:
     """Give one block of some variables and of their status. This warns and raises as a run does."""
     [whole], checks = block.spec.works, []
     if any(row.needs_diagnostics for row in whole.only(names).variables):
