@@ -18,14 +18,6 @@ class TheoryWarning(UserWarning):
     """The theory's assumptions do not hold, or its inputs are less accurate than intended."""
 
 
-class DoubtWarning(TheoryWarning):
-    """Some cells are in doubt. Code that passes over such cells by itself can silence just this."""
-
-
-class HolesWarning(UserWarning):
-    """A store has missing cells that a run did not ask for."""
-
-
 redirect: ContextVar[Callable[[str, type[Warning]], None] | None] = ContextVar(
     "redirect", default=None
 )
@@ -65,3 +57,22 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
 def caution(message: str) -> None:
     """Give a ``TheoryWarning``."""
     warn(message, TheoryWarning)
+
+
+_doubts_are_heard = ContextVar("doubts_are_heard", default=True)
+
+
+@contextmanager
+def passing_over_doubts() -> Iterator[None]:
+    """Let runs keep quiet about their cells in doubt, for a caller that leaves those cells out."""
+    token = _doubts_are_heard.set(False)
+    try:
+        yield
+    finally:
+        _doubts_are_heard.reset(token)
+
+
+def warn_of_doubt(message: str) -> None:
+    """Give a ``TheoryWarning`` about cells in doubt, unless the caller passes over those."""
+    if _doubts_are_heard.get():
+        caution(message)

@@ -8,7 +8,6 @@ from scipy import optimize, special
 from sklearn.linear_model import Ridge
 
 import rmt_dask as rmt
-from rmt_dask.cautions import DoubtWarning, HolesWarning
 
 FUNCTIONS = {
     "linear": lambda t: t,
@@ -34,8 +33,8 @@ FUNCTIONS = {
 def tiny_grid():
     """Without the warnings that tiny test grids earn."""
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DoubtWarning)
-        warnings.simplefilter("ignore", HolesWarning)
+        warnings.filterwarnings("ignore", "The theory is in doubt")
+        warnings.filterwarnings("ignore", ".* missing cells that this run did not ask for")
         yield
 
 

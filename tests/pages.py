@@ -11,6 +11,7 @@ from rmt_dask.cli.main import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NO_CODE = "{toctree}", "text"  # a table of contents, and a picture in characters
 _BLOCK = re.compile(
     r"(?:<!-- run by (\S+) -->\n)?^```([^\n]*)\n(.*?)^```\n(?:\n!\[.*?\]\((.*?)\))?", re.M | re.S
 )
@@ -25,7 +26,7 @@ class Block(NamedTuple):
 
 def blocks(page):
     found = (Block(*parts) for parts in _BLOCK.findall((ROOT / page).read_text("utf-8")))
-    return [block for block in found if block.language != "{toctree}"]
+    return [block for block in found if block.language not in NO_CODE]
 
 
 def command(line):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from pages import PAGES, ROOT, blocks, command
+from pages import NO_CODE, PAGES, ROOT, blocks, command
 from processes import needs_posix
 
 import rmt_dask as rmt
@@ -19,7 +19,7 @@ ELSEWHERE = "gallery", "start-cluster"  # which have tests of their own
 SLOW = "plots", "start-paper", "start-table", "clusters", "family"
 
 
-@pytest.mark.filterwarnings("default::rmt_dask.cautions.DoubtWarning")
+@pytest.mark.filterwarnings("default:The theory is in doubt")
 @pytest.mark.parametrize(
     "page",
     [
@@ -52,7 +52,9 @@ def test_no_block_of_code_escapes_the_tests():
     for page in PAGES:
         text = page.read_text("utf-8")
         fences = len(re.findall(r"^\s*(?:```|~~~)", text, re.M))
-        assert fences == 2 * (len(blocks(page)) + text.count("```{toctree}")), page.name
+        assert fences == 2 * (len(blocks(page)) + sum(text.count(f"```{x}") for x in NO_CODE)), (
+            page.name
+        )
 
 
 @pytest.mark.slow

@@ -57,7 +57,7 @@ def test_a_changed_figure_is_told_from_its_picture(release, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("default::rmt_dask.cautions.DoubtWarning")
+@pytest.mark.filterwarnings("default:The theory is in doubt")
 @pytest.mark.parametrize("name", FIGURES)
 def test_figure(name, tmp_path, monkeypatch, request, caplog):
     run, draw = FIGURES[name]

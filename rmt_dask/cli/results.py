@@ -16,7 +16,7 @@ from ..cautions import warn
 from ..models import kernels
 from ..models.populations.population import Law
 from ..models.weights import weight_law
-from ..results import selection
+from ..results import reductions, selection
 from ..store import reading, requests
 from ..store.access import lease, live
 from ..store.access.location import Location
@@ -199,7 +199,7 @@ def describe(path: str) -> Iterator[str]:
 
 
 def with_doubts(ds: xr.Dataset) -> xr.Dataset:
-    marks, lacking = doubt.judge(study_of(ds), ds)
+    marks, lacking = reductions.judged(ds)
     if marks is not None and lacking:
         click.echo(f"The column 'doubtful' may miss cells. {lacking}", err=True)
     return ds if marks is None else ds.assign(doubtful=marks)

@@ -1,7 +1,6 @@
 """What more samples would buy: the best network at each size, and the size that a goal takes."""
 
 import math
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +11,7 @@ from distributed import Client
 from matplotlib.ticker import StrMethodFormatter
 
 from .. import checks
-from ..cautions import DoubtWarning
+from ..cautions import passing_over_doubts
 from ..datasets.data import Data, data_spec_of
 from ..results.plots import colours, curves
 from ..results.plots.panels import Panels, PlotOptions
@@ -216,8 +215,7 @@ def forecast_table(
     sweep = ForecastSweep(
         Data(data_spec), sigma, _RIDGES, search.widths(max_n), T=sizes, pilot=size, variables=names
     )
-    with warnings.catch_warnings(action="ignore", category=DoubtWarning):
-        # The cells in doubt are passed over later, so the user need not hear of them.
+    with passing_over_doubts():
         ds = sweep.run(client=client, progress=progress).squeeze("p", drop=True)
     best = _best(ds, tolerance)
     if best.rmse.isnull().all():

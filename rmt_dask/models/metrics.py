@@ -18,7 +18,7 @@ from .problem import Score, Targets
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,59}")
 # Names, and endings of names, that would pass for one of the package's own variables.
-_TAKEN = re.compile(
+TAKEN_NAMES = re.compile(
     r"(?i)(mse|loss|bias|variance|size)|mse_.*|.*_(empirical|theory|corrected|correction|exact)"
 )
 # Stores keep so many sums of a metric's losses at these misses: never change either.
@@ -59,7 +59,7 @@ class Metric:
                 f"Metric name={checks.shown(self.name)} cannot be part of a variable's name. Use "
                 "up to 60 letters, digits and underscores, starting with a letter."
             )
-        if _TAKEN.fullmatch(self.name):
+        if TAKEN_NAMES.fullmatch(self.name):
             raise ValueError(
                 f"Metric name={self.name!r} would pass for a built-in variable. Choose another."
             )

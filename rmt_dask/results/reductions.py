@@ -1,6 +1,6 @@
 """Summaries of results, which may be slices or have missing cells."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,31 +11,44 @@ from ..cautions import warn
 from ..models.losses import LOSSES
 from ..sweeps import doubt
 from ..sweeps.axes import SEEDS, listed
-from ..sweeps.studies import study_of
+from ..sweeps.studies import studies_of, study_of, variables_of
 from ..sweeps.study import Study
-from ..sweeps.variables import TITLES
+from ..sweeps.variables import TITLES, Variable
 from .uncertainty import over_seeds, standard_error
 
 
 def errors(ds: xr.Dataset) -> dict[str, str]:
     """Name the errors that a dataset may hold, a user's metrics too, with their titles."""
-    study, titles = study_of(ds), dict(TITLES)
-    for row in study.variables:
-        if row.summary in ("predicted", "measured") and study.plot != "spectrum":
-            titles.setdefault(row.quantity, row.quantity.replace("_", " ", 1))
+    titles = dict(TITLES)
+    for study in studies_of(ds):
+        for row in study.variables:
+            if row.summary in ("predicted", "measured") and study.plot != "spectrum":
+                titles.setdefault(row.quantity, row.quantity.replace("_", " ", 1))
     return titles
+
+
+def judged(ds: xr.Dataset, *, leaves_out: bool = False) -> tuple[xr.DataArray | None, str]:
+    """Return ``doubt.judge`` of a dataset. A merged one is in doubt where any of its parts is."""
+    marks, lacking = None, ""
+    verdicts = [doubt.judge(study, ds, leaves_out=leaves_out) for study in studies_of(ds)]
+    for more, reason in verdicts:
+        if more is not None:
+            marks = more if marks is None else (marks | more).assign_attrs(marks.attrs)
+            lacking = lacking or reason
+    return verdicts[0] if marks is None else (marks, lacking)
 
 
 def doubts(ds: xr.Dataset, *, leaves_out: bool = False) -> xr.DataArray | None:
     """Mark where the theory is in doubt for any data seed, or return None if nothing tells."""
-    marks, _ = doubt.judge(study_of(ds), ds, leaves_out=leaves_out)
+    marks, _ = judged(ds, leaves_out=leaves_out)
     if marks is not None and "data_seed" in marks.dims:
         return marks.any("data_seed", keep_attrs=True)
     return marks
 
 
 def doubtful(ds: xr.Dataset) -> xr.DataArray:
-    marks, lacking = doubt.judge(study_of(ds), ds)
+    """Mark the cells in doubt, and tell the user what is missing to judge them."""
+    marks, lacking = judged(ds)
     if marks is None:
         raise ValueError(lacking)
     if lacking:
@@ -46,7 +59,7 @@ def doubtful(ds: xr.Dataset) -> xr.DataArray:
 def with_corrected(ds: xr.Dataset) -> xr.Dataset:
     """Add NAME_corrected for each error that has a correction."""
     corrected = {}
-    for row in study_of(ds).variables:
+    for row in variables_of(ds):
         if row.share_of and row.share_of in ds and row.name in ds:
             name = row.share_of.removesuffix("_theory")
             corrected[f"{name}_corrected"] = ds[row.share_of] + ds[row.name]
@@ -62,11 +75,14 @@ def _theory_stderr(ds: xr.Dataset, name: str) -> xr.DataArray | None:
     return spread if probes is None else (spread**2 + probes.fillna(0) ** 2) ** 0.5
 
 
-def _statistics(ds: xr.Dataset, study: Study, quantity: str) -> dict[str, xr.DataArray | None]:
+def _statistics(
+    ds: xr.Dataset, rows: Sequence[Variable], quantity: str
+) -> dict[str, xr.DataArray | None]:
     """Summarise the prediction and the measurements of one quantity, and compare them."""
-    names = {row.summary: row.name for row in study.variables if row.quantity == quantity}
+    present = [row for row in rows if row.quantity == quantity and row.name in ds]
+    names = {row.summary: row.name for row in reversed(present)}  # so the first study's win
     # A summary has its predictions under the second name, and can be summarised again.
-    theory = ds.get(names.get("predicted"), ds.get(f"{quantity}_theory"))
+    theory = ds.get(names.get("predicted", f"{quantity}_theory"))
     drawn = ds.get(names.get("measured"))
     found: dict[str, xr.DataArray | None] = {}
     if theory is not None:
@@ -82,21 +98,23 @@ def _statistics(ds: xr.Dataset, study: Study, quantity: str) -> dict[str, xr.Dat
             is_simulated = is_there.any("seed") if "seed" in drawn.dims else is_there
             paired = over_seeds(theory.where(is_simulated))
             found["gap"] = mean / paired.where(paired > 0) - 1
+    else:
+        found |= {key: ds.get(f"{quantity}_{key}") for key in ("mean", "stderr", "count", "gap")}
     return found
 
 
 def summary(ds: xr.Dataset) -> xr.Dataset:
     """Average over the seeds whatever the study's rows ask for."""
-    ds, study = with_corrected(ds.compute()), study_of(ds)
-    compared = [row.quantity for row in study.variables if row.summary in ("predicted", "measured")]
+    ds, rows = with_corrected(ds.compute()), variables_of(ds)
+    compared = [row.quantity for row in rows if row.summary in ("predicted", "measured")]
     found = {}
     for quantity in dict.fromkeys([*(name for name in TITLES if name in compared), *compared]):
-        for key, values in _statistics(ds, study, quantity).items():
+        for key, values in _statistics(ds, rows, quantity).items():
             if values is not None:  # the others no longer mean what their long_name says
                 found[f"{quantity}_{key}"] = (
                     values if key == "theory" else values.drop_attrs(deep=False)
                 )
-    present = [row for row in study.variables if row.name in ds.data_vars]
+    present = [row for row in rows if row.name in ds.data_vars]
     found |= {row.name: over_seeds(ds[row.name]) for row in present if row.summary == "mean"}
     if not found:
         raise ValueError(f"The dataset has none of the errors {', '.join(TITLES)} to summarise.")
@@ -111,15 +129,17 @@ def summary(ds: xr.Dataset) -> xr.Dataset:
 
 def _main_variable(ds: xr.Dataset, study: Study) -> str:
     """Name the first of the study's main variables that has values."""
-    # A summary calls a prediction QUANTITY_theory.
-    names = [*study.main, *(f"{name}_theory" for name in study.main)]
-    filled = [name for name in names if name in ds and ds[name].notnull().any()]
+    rows, names = {row.name: row for row in study.variables}, []
+    for name in (name for name in study.main if name in rows):
+        in_a_summary = "theory" if rows[name].summary == "predicted" else "mean"
+        names += [name, f"{rows[name].quantity}_{in_a_summary}"]
+    filled = [name for name in dict.fromkeys(names) if name in ds and ds[name].notnull().any()]
     if len(filled) > 1 and any(work.exemptions for work in study.works):
         # A theory that is missing on purpose in places must not rule those cells out.
         first, second = (ds[name] for name in filled[:2])
         if (first.isnull() & second.notnull()).any():
             return filled[1]
-    return filled[0] if filled else study.main[0]
+    return filled[0] if filled else names[0]
 
 
 def main_values(ds: xr.Dataset, argument: str, given: str | None) -> xr.DataArray:

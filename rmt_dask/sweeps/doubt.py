@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from ..cautions import DoubtWarning, warn
+from ..cautions import warn_of_doubt
 from ..store.grid import Array, Status
 from .axes import AXES, TWINS
 from .study import Study, Work
@@ -89,10 +89,18 @@ def _lacking(work: Work, checks: Sequence[Variable], values: Values, shown: str)
 
 def _checks(work: Work, ds: xr.Dataset, *, leaves_out: bool) -> list[Variable]:
     """Pick the diagnostics of the test error, unless the dataset has only left-out errors."""
-    references = [row for row in work.variables if row.share_of in ds.data_vars]
-    if references and all(row.leaves_out for row in references):
+    judged = [row for row in work.variables if row.needs_diagnostics and row.name in ds]
+    if judged and all(row.leaves_out for row in judged):
         leaves_out = True
     return diagnostics(work.variables, leaves_out=leaves_out)
+
+
+def _judged_variable(work: Work, checks: Sequence[Variable], ds: xr.Dataset) -> str | None:
+    """Name the variable whose cells get the marks: if possible, the error that is corrected."""
+    corrected = [row.share_of for row in checks if row.share_of]
+    predictions = [row.name for row in work.variables if row.needs_diagnostics]
+    names = [*corrected, *predictions, *(row.name for row in checks)]
+    return next((name for name in names if name in ds), None)
 
 
 def judge(
@@ -110,10 +118,7 @@ def judge(
     if work is None:
         return None, nothing
     checks = _checks(work, ds, leaves_out=leaves_out)
-    candidates = [row.share_of for row in checks if row.share_of]
-    candidates += [row.name for row in work.variables if row.needs_diagnostics]
-    candidates += [row.name for row in checks]
-    shown = next((name for name in candidates if name in ds), None)
+    shown = _judged_variable(work, checks, ds)
     if shown is None:
         return None, nothing
 
@@ -179,4 +184,4 @@ def warn_of(study: Study, marks: xr.DataArray | None, which: str = "") -> None:
     """Warn if any cell is marked, and say what to do."""
     if marks is not None and marks.any():
         cure = f"{study.cure}, or raise gamma. ds.rmt.doubtful() marks them."
-        warn(f"{headline(study, marks, which)}\n{cure}", DoubtWarning)
+        warn_of_doubt(f"{headline(study, marks, which)}\n{cure}")

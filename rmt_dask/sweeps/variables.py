@@ -34,13 +34,16 @@ class Variable:
         Its name in a dataset and in a store.
     long_name
         Its meaning, which a store keeps and docs/format.md shows.
+    title
+        What a figure calls it, by default its name. An error takes that of ``TITLES`` instead.
     quantity
         The key under which solvers return it. By default that is its name. The theory and the
         simulation of one error have the same quantity, by which a summary pairs them.
     summary
         What ``ds.rmt.summary()`` makes of it. A "predicted" one becomes QUANTITY_theory. A
         "measured" one becomes QUANTITY_mean, with a standard error and a count. Of the others it
-        keeps the "mean" or the "worst" over the data seeds, or by default nothing.
+        keeps the "mean" or the "worst" over the data seeds, or by default nothing: it keeps errors,
+        their terms, and what a reader needs beside them.
     by_default
         Whether it is computed if the user names no variables. One that comes "along" is computed
         only in cells that lack something else. Give a new variable "along" or "never", so that
@@ -70,6 +73,7 @@ class Variable:
 
     name: str
     long_name: str
+    title: str = ""
     quantity: str = ""
     summary: Literal["predicted", "measured", "mean", "worst"] | None = None
     by_default: Literal["always", "along", "never"] = "always"

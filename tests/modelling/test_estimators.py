@@ -104,6 +104,7 @@ def regret(data, T=None, sigmas=("linear", "erf", "relu"), max_n=512):
 
 
 @pytest.mark.parametrize("T", [128, 1024])
+@pytest.mark.slow
 def test_the_recommendation_is_near_the_best_on_mnist(T, published):
     chosen, best = regret(published, T)
     assert chosen < 1.05 * best

@@ -147,6 +147,7 @@ def test_a_heat_map_marks_the_optimum_and_the_threshold(results):
 
 
 @pytest.mark.filterwarnings("ignore:.* best cells")
+@pytest.mark.slow
 def test_the_best_ridge_is_that_of_a_fine_grid_in_any_coordinates(surface, digits):
     fine = run(rmt.Sweep(digits, "relu", np.logspace(-4, 2, 300), WIDTHS, T=100, seed=()))
     best = fine.squeeze().rmt.best()

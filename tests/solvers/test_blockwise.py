@@ -106,6 +106,7 @@ def test_dask_data_agree_with_numpy_data(preprocess, reduce, rng):
     close(run(using(lazy, "blockwise-tall", "blockwise", tile=1024)), run(plain))
 
 
+@pytest.mark.slow
 def test_zarr_data_reach_a_cluster_in_blocks(tmp_path, rng, client, monkeypatch):
     X, y = rng.normal(size=(6000, 9)), rng.normal(size=6000)
     stored = zarr.create_array(tmp_path / "X.zarr", data=X, chunks=(500, 9))

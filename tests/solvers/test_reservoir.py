@@ -89,6 +89,7 @@ def test_the_recurrent_kernel_is_that_of_a_wide_reservoir(sigma, rng):
     assert_allclose(states @ states.T / 3000, phi, atol=0.08 * phi.max())
 
 
+@pytest.mark.slow
 def test_the_theory_follows_the_seeds_until_the_feedback_is_strong():
     sweep = rmt.ReservoirSweep(DATA, SIGMA, 1e-4, [40, 150], [0.4, 0.9], [300, 600], range(8))
     with pytest.warns(rmt.TheoryWarning, match=r"radius=0\.9"):

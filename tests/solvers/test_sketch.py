@@ -65,6 +65,7 @@ def test_the_mean_of_sketches_is_the_dense_theory(classes):
 
 
 @pytest.mark.parametrize(("sigma", "width"), [("relu", 256), ("cos", 256), ("relu", 72)])
+@pytest.mark.slow
 def test_the_standard_error_is_the_spread_of_repeated_sketches(sigma, width):
     def one(draw):
         names = ["test_mse_theory", "test_mse_theory_stderr"]

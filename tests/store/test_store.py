@@ -117,6 +117,7 @@ GRIDS = st.fixed_dictionaries(
 
 @settings(max_examples=8)
 @given(st.lists(GRIDS, min_size=2, max_size=3))
+@pytest.mark.slow
 def test_any_sequence_of_sweeps_stores_the_right_cells(grids):
     with tempfile.TemporaryDirectory() as store, pytest.MonkeyPatch.context() as patch:
         patch.setattr(chunks, "CHUNK_CELLS", 24)

@@ -86,6 +86,7 @@ def test_any_cell_is_the_plain_sweeps(names, lazy):
 
 @settings(max_examples=8)
 @given(data=st.data())
+@pytest.mark.slow
 def test_any_sequence_of_extensions_stores_the_right_cells(data):
     whole = full(data.draw(st.sets(st.sampled_from(list(VALUES)), min_size=1, max_size=3)))
     whole["sigma"], rng, each = ["fourier", "leaky_relu"], np.random.default_rng(0), []

@@ -25,6 +25,17 @@ def largest_block_bytes(inputs: Sequence[Any]) -> int:
     return max((X.chunksize[0] * X.shape[1] * X.itemsize for X in lazy), default=0)
 
 
+def loaded(X: Any) -> Array:
+    """Read rows into this process. A persisted array is read by the client that holds it."""
+    if isinstance(X, da.Array):
+        from distributed import futures_of  # late, since most data sets need no cluster
+
+        futures = futures_of(X)
+        if futures:
+            return np.asarray(X.compute(scheduler=futures[0].client))
+    return np.asarray(X)
+
+
 def _compress(X: Array, mask: Array) -> Array:
     return checks.unmasked(X[mask])
 

@@ -19,7 +19,7 @@ from .. import dependence
 from ..source import Dependence, Part, Source, Split, encode
 from . import hashing
 from .sampling import Sampling, test_count
-from .selection import largest_block_bytes, select_rows, take_marked
+from .selection import largest_block_bytes, loaded, select_rows, take_marked
 
 _SPLITS: tuple[Split, ...] = ("train", "test")
 _CHUNK_BYTES = 8 * 10**6  # Dask warns about a message above 10 MB
@@ -97,7 +97,7 @@ class Table(Source):
             return
         (X, y), groups = self._sides["train"], self._sampling.groups
         rows = np.flatnonzero(y >= 0) if self.classes else np.arange(len(y))
-        X = checks.unmasked(np.asarray(X if len(rows) == len(y) else select_rows(X, rows)))
+        X = checks.unmasked(loaded(X if len(rows) == len(y) else select_rows(X, rows)))
         Y = y[rows].reshape(len(rows), -1)
         firsts = dependence.groups_of_copies(X, Y, is_kernel=self.is_kernel)
         if firsts is None:
@@ -146,7 +146,7 @@ class Table(Source):
     def rows(self, split: Split, span: slice, p: int, seed: int | None) -> Rows:
         # No error depends on the order of the samples, and storage order needs no shuffle.
         index, (X, y) = np.sort(self._indices(split, span, seed)), self._sides[split]
-        return self._finish(seed)(np.asarray(select_rows(X, index))), self._encode(y[index])
+        return self._finish(seed)(loaded(select_rows(X, index))), self._encode(y[index])
 
     def ordered(self, split: Split, span: slice, p: int, seed: int | None) -> Rows:
         rank = np.argsort(np.argsort(self._indices(split, span, seed)))

@@ -11,7 +11,7 @@ import xarray as xr
 from distributed import Client
 
 from ... import checks
-from ...cautions import DoubtWarning, warn
+from ...cautions import caution, warn
 from ...datasets.data import Data, data_spec_of
 from ...datasets.report import DataWarning
 from ...datasets.specification import DataSpecification
@@ -134,7 +134,7 @@ def _notes(
             f"{float(trial.cell.error):.4g}, but the network of seed 0 has {trial.held.mse:.4g}. "
             "That is the error reported."
         )
-        warn(notes[-1], DoubtWarning)
+        caution(notes[-1])
     if validation.copies:
         notes.append(
             f"Training rows that repeat another's inputs: {validation.copies:,}. They were "

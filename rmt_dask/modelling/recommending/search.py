@@ -1,6 +1,5 @@
 """The predicted error of every candidate, and the order in which the good ones are tried."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from ... import checks
-from ...cautions import DOUBTFUL_DISPERSION, DoubtWarning
+from ...cautions import DOUBTFUL_DISPERSION, passing_over_doubts
 from ...linalg.arrays import Array
 from ...sweeps import axes
 from ...sweeps.planning.routing import MemoryRefusal
@@ -75,8 +74,7 @@ class Search:
         """Sweep each fold, and pool the errors under the last fold's coordinates."""
         settings: dict[str, Any] = {"sigma": list(self.sigmas.values()), "n": self.widths} | options
         settings |= {"gamma": self.gamma, "p": self.p, "weights": self.weights}
-        with warnings.catch_warnings(action="ignore", category=DoubtWarning):
-            # The cells in doubt are passed over later, so the user need not hear of them.
+        with passing_over_doubts():
             each = [self.run(Sweep(fold.data(transform, self.p), **settings)) for fold in folds]
         found = each[-1]
         if len(folds) > 1:

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from ... import checks
-from ...sweeps.studies import study_of
+from ...sweeps.studies import studies_of, variables_of
 from .. import reductions
 from ..uncertainty import over_seeds, standard_error
 from . import colours, legends, scales, text
@@ -32,7 +32,7 @@ _ROOM = 2.5  # times the median test MSE, above which the peak is cut off
 
 def _has_theory(ds: xr.Dataset) -> bool:
     """Tell whether the study predicts its errors. If not, they are those of exact fits."""
-    return any(row.summary == "predicted" for row in study_of(ds).variables)
+    return any(row.summary == "predicted" for row in variables_of(ds))
 
 
 def _table(ds: xr.Dataset, metric: str | Sequence[str] | None) -> tuple[xr.Dataset, list[str]]:
@@ -189,8 +189,8 @@ def forecast(ds: xr.Dataset, x: str | None, options: PlotOptions) -> Any:
 def learning_curve(ds: xr.Dataset, options: PlotOptions) -> Any:
     if "T" not in ds.dims:
         raise ValueError("A learning curve needs the axis T. Do not select a single T.")
-    study = study_of(ds)
-    if study.plot == "band":
+    study, *others = studies_of(ds)
+    if any(one.plot == "band" for one in (study, *others)):
         return forecast(ds.compute(), "T", options)
     error = next(row.quantity for row in study.variables if row.name in study.main)
     return draw(ds, "T", error, False, options)

@@ -64,10 +64,10 @@ class Plots:
         'width $n$'
         >>> plt.close()
         """
-        from ...sweeps.studies import study_of
+        from ...sweeps.studies import studies_of
         from . import errors
 
-        if study_of(self._ds).plot == "band":
+        if any(study.plot == "band" for study in studies_of(self._ds)):
             if corrected or metric not in (None, "test_mse", "test_mse_forecast"):
                 raise ValueError(
                     "Only a forecast's test MSE is drawn. Leave out the other options."

@@ -9,6 +9,7 @@ from matplotlib import rcParams
 from matplotlib.mathtext import MathTextParser
 
 from ...sweeps.axes import AXES, DERIVED, SEEDS, TWINS
+from ...sweeps.studies import variables_of
 from .. import reductions
 
 # TeX and mathtext give these a meaning, or Computer Modern has another glyph in their place.
@@ -42,20 +43,6 @@ _SUFFIXES = {
     "_lower": "{}, lower end of the band",
     "_upper": "{}, upper end of the band",
     "_constant": "{} of the training mean",
-}
-_QUANTITIES = {
-    "test_bias_theory": "bias, for fixed data",
-    "test_variance_theory": "variance over the weights",
-    "variance_data": "variance from the data",
-    "variance_weights": "variance from the weights",
-    "variance_interaction": "variance from their interaction",
-    "effective_ridge": "effective ridge κ",
-    "delta": "fixed point δ",
-    "dof": "degrees of freedom",
-    "density_theory": "density of eigenvalues",
-    "cdf_theory": "distribution function, theory",
-    "cdf_empirical": "distribution function, simulated",
-    "zero_mass_theory": "share of eigenvalues at zero",
 }
 
 
@@ -143,7 +130,8 @@ def of_a_variable(ds: xr.Dataset, name: str) -> str:
         suffix = name.removeprefix(error)
         if name.startswith(error) and suffix in _SUFFIXES:
             return literal(_SUFFIXES[suffix].format(title))
-    return literal(_QUANTITIES.get(name, name.replace("_", " ")))
+    titles = {row.name: row.title for row in variables_of(ds)}
+    return literal(titles.get(name) or name.replace("_", " "))
 
 
 def of_a_point(point: xr.Dataset | xr.DataArray, names: Iterable[str]) -> list[str]:

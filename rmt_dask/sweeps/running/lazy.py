@@ -1,7 +1,7 @@
 """A sweep as Dask arrays. The graph has a few layers, whatever the number of cells.
 
-Each block is what one computation serves. The graph may run anywhere, so a block is planned only
-when its task starts: by the same planner as in a run, for the worker that it finds itself on.
+Each block of those arrays is what one computation serves. The graph may run anywhere, so a block is
+planned only when its task starts: by the same planner as in a run, for the worker that it is on.
 """
 
 import math

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ...cautions import HolesWarning, warn
+from ...cautions import warn
 from ...solvers.base import Job
 from ...store import requests
 from ...store.access.location import Location
@@ -54,7 +54,6 @@ def review(study: Study, group: Group, buffer: Buffer, place: Location) -> None:
         warn(
             f"{place.name} has {holes:,} missing cells that this run did not ask for. They are "
             "NaN, and a mean over seeds skips them. Run the whole grid to fill them.",
-            HolesWarning,
         )
 
 

@@ -47,12 +47,14 @@ THEORY = Work(
         Variable(
             "test_bias_theory",
             f"{SQUARED} and noise included, of the mean over W, {TEST}",
+            title="bias, for fixed data",
             quantity="bias",
             summary="mean",
         ),
         Variable(
             "test_variance_theory",
             f"variance of the prediction over W, summed over outputs, {TEST}",
+            title="variance over the weights",
             quantity="variance",
             summary="mean",
         ),
@@ -74,12 +76,14 @@ THEORY = Work(
         Variable(
             "delta",
             "fixed point δ = tr(ΦQ̄)/T, of the mean over W",
+            title="fixed point δ",
             is_judged=False,
             lazy_task="fixed-point",
         ),
         Variable(
             "effective_ridge",
             "kernel ridge κ of the mean network over W",
+            title="effective ridge κ",
             quantity="kappa",
             summary="mean",
             is_judged=False,
@@ -88,6 +92,7 @@ THEORY = Work(
         Variable(
             "dof",
             "degrees of freedom tr Φ(Φ + κ)⁻¹ of the mean over W",
+            title="degrees of freedom",
             is_judged=False,
             lazy_task="fixed-point",
         ),

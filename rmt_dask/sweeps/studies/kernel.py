@@ -37,7 +37,10 @@ FIT = Work(
             lazy_task="spectral",
         ),
         Variable(
-            "dof", "degrees of freedom, the fit's trace over training samples", lazy_task="spectral"
+            "dof",
+            "degrees of freedom, the fit's trace over training samples",
+            title="degrees of freedom",
+            lazy_task="spectral",
         ),
     ),
     metric=Variable("test_{metric}", "{metric}", summary="measured"),

@@ -25,18 +25,34 @@ THEORY = Work(
             is_judged=False,
             lazy_task="kernel",
         ),
-        Variable("effective_ridge", "kernel ridge κ of the mean network over W", summary="mean"),
+        Variable(
+            "effective_ridge",
+            "kernel ridge κ of the mean network over W",
+            title="effective ridge κ",
+            summary="mean",
+        ),
         Variable(
             "bias",
             "squared error of the mean over training sets and W, without noise",
             summary="mean",
         ),
-        Variable("variance_data", "variance over training sets of the mean over W", summary="mean"),
         Variable(
-            "variance_weights", "variance over W of the mean over training sets", summary="mean"
+            "variance_data",
+            "variance over training sets of the mean over W",
+            title="variance from the data",
+            summary="mean",
         ),
         Variable(
-            "variance_interaction", "variance that is due to neither of them alone", summary="mean"
+            "variance_weights",
+            "variance over W of the mean over training sets",
+            title="variance from the weights",
+            summary="mean",
+        ),
+        Variable(
+            "variance_interaction",
+            "variance that is due to neither of them alone",
+            title="variance from their interaction",
+            summary="mean",
         ),
         Variable(
             "dispersion",

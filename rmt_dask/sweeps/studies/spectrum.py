@@ -22,17 +22,20 @@ THEORY = Work(
         Variable(
             "density_theory",
             "density of the positive eigenvalues of FFᵀ/T, averaged over W",
+            title="density of eigenvalues",
             quantity="density",
         ),
         Variable(
             "cdf_theory",
             "share of eigenvalues up to this one, averaged over W",
+            title="distribution function, theory",
             quantity="cdf",
             summary="predicted",
         ),
         Variable(
             "zero_mass_theory",
             "share of eigenvalues at zero, for any W",
+            title="share of eigenvalues at zero",
             quantity="zero_mass",
             without="eigenvalue",
         ),
@@ -48,6 +51,7 @@ SIMULATION = Work(
         Variable(
             "cdf_empirical",
             "share of one network's eigenvalues up to this one",
+            title="distribution function, simulated",
             quantity="cdf",
             summary="measured",
         ),
