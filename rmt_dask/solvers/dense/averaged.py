@@ -37,12 +37,12 @@ class PopulationTheory(InMemorySolver):
         gamma, n, T = map(np.ravel, np.broadcast_arrays(*region.grid()))
         law = region.model.spectrum(), region.model.noise_variance
         found: Values = {}
+        if "kernel_mse" in request.quantities:  # first, so that its other terms are freed early
+            found["kernel_mse"] = averaged.kernel_errors(*law, gamma * T / n, T)["test_mse"]
         if request.quantities - {"kernel_mse"}:
             found |= averaged.errors(*law, gamma, n, T)
             found["dispersion"] = region.model.dispersion(found["scale"], np.minimum(n, T))
-        if "kernel_mse" in request.quantities:
-            found["kernel_mse"] = averaged.kernel_errors(*law, gamma * T / n, T)["test_mse"]
-        return {name: values.reshape(region.wanted.shape) for name, values in found.items()}
+        return {name: found[name].reshape(region.wanted.shape) for name in request.quantities}
 
 
 class PilotForecast(InMemorySolver):
