@@ -11,6 +11,8 @@ import rmt_dask as rmt
 
 DOCS = Path(__file__).parent
 GENERATED = DOCS / "reference"  # written anew by each build, and ignored by git
+# These pages of the site show a file from the top of the repository.
+ROOT_FILES = {"index": "README.md", "changelog": "CHANGELOG.md", "contributing": "CONTRIBUTING.md"}
 
 project, release = "rmt_dask", rmt.__version__
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
@@ -93,10 +95,11 @@ def write_the_scenarios():
 def adapt_links(app, name, source):
     """The pages link to files of the repository, which on the site are other pages."""
     text = source[0].replace("](../scenarios)", "](reference/scenarios.rst)")
-    if name == "index":
-        readme = (DOCS.parent / "README.md").read_text("utf-8")
-        text = readme.replace("](docs/", "](") + text
-    source[0] = text.replace("](../README.md)", "](index.md)")
+    if name in ROOT_FILES:
+        text = (DOCS.parent / ROOT_FILES[name]).read_text("utf-8").replace("](docs/", "](") + text
+    for page_name, file in ROOT_FILES.items():
+        text = re.sub(rf"\]\((\.\./)?{re.escape(file)}", f"]({page_name}.md", text)
+    source[0] = text
 
 
 def escape_underscores(app, what, name, value, options, lines):
