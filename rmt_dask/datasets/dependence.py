@@ -14,6 +14,7 @@ _FEW_VALUES = 20  # up to which a column is discrete, however few distinct input
 _DESIGN_TARGETS, _DESIGN_ROWS = 1.5, 8
 _COMMON_ROWS, _DOMINANT = 20, 10  # of one input; and how many times those of any other
 _ENTRIES_AT_A_TIME = 2**18
+_FIRST_COLUMNS = 32  # of a wide table. Only rows that agree in these are read whole.
 ENTRIES_TO_SEARCH = 2**24  # for copies, in a lazy array or before a run starts
 _HARMLESS_SHARE = 0.01  # of rows with a copy in another group. An MSE falls by about as much.
 SERIAL_ROWS = range(50, 5000)  # enough to tell, and as many as are looked at
@@ -53,14 +54,19 @@ def find_copies(X: Array, Y: Array, rows: Array | None = None) -> tuple[Array, A
 
 
 def _may_repeat(X: Array) -> bool:
-    """Tell quickly whether two rows could be equal. Most tables are cleared by this alone."""
+    """Tell quickly whether two rows could be equal. Most tables are cleared by a few columns."""
     factors = np.random.default_rng(0).integers(2**63, size=X.shape[1], dtype=np.uint64) * 2 + 1
-    sums = []
-    for rows in spans(0, len(X), _ENTRIES_AT_A_TIME // max(X.shape[1], 1)):
-        bits = np.add(X[rows], 0.0, dtype=np.float64, order="C").view(np.uint64)
-        # Round numbers end in zeros, which the products would shift out of their 64 bits.
-        sums.append((bits ^ (bits >> np.uint64(32))) @ factors)
-    return len(np.unique(np.concatenate(sums))) < len(X)
+    suspects = np.arange(len(X))
+    for stride in dict.fromkeys([max(X.shape[1] // _FIRST_COLUMNS, 1), 1]):
+        columns, sums = X[:, ::stride], []
+        for rows in spans(0, len(suspects), _ENTRIES_AT_A_TIME // max(columns.shape[1], 1)):
+            bits = np.add(columns[suspects[rows]], 0.0, dtype=np.float64, order="C").view(np.uint64)
+            # Round numbers end in zeros, which the products would shift out of their 64 bits.
+            sums.append((bits ^ (bits >> np.uint64(32))) @ factors[::stride])
+        suspects = suspects[pd.Index(np.concatenate(sums)).duplicated(keep=False)]
+        if not len(suspects):
+            return False
+    return True
 
 
 def groups_of_copies(X: Array, Y: Array, *, is_kernel: bool = False) -> Array | None:

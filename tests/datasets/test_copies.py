@@ -9,6 +9,7 @@ from oracles import run
 
 import rmt_dask as rmt
 from rmt_dask.datasets import from_arrays, from_kernel
+from rmt_dask.datasets.dependence import groups_of_copies
 
 NARROW = "gaussian(length=0.3)"  # which learns its training rows by heart, and nothing else
 
@@ -119,3 +120,14 @@ def test_one_stray_copy_does_not_join_half_of_the_rows(rng):
     with pytest.warns(rmt.DataWarning, match="lower an MSE by 0.33%"):
         data = from_arrays(X, rng.normal(size=300), groups=np.arange(300) // 100)
     assert (data.T, data.test_size) == (200, 100)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_copies_are_found_among_wide_rows_that_differ_in_one_column(seed):
+    rng = np.random.default_rng(seed)
+    X, Y = np.eye(300)[rng.permutation(300)], np.zeros((300, 1))
+    assert groups_of_copies(X, Y) is None
+    original, copy = np.sort(rng.choice(300, size=2, replace=False))
+    X[copy] = X[original]
+    expected = np.where(np.arange(300) == copy, original, np.arange(300))
+    assert_array_equal(groups_of_copies(X, Y), expected)
