@@ -56,7 +56,7 @@ def find_copies(X: Array, Y: Array, rows: Array | None = None) -> tuple[Array, A
 def _may_repeat(X: Array) -> bool:
     """Tell quickly whether two rows could be equal. Most tables are cleared by a few columns."""
     rng = np.random.default_rng(0)
-    factors: Array = rng.integers(2**63, size=X.shape[1], dtype=np.uint64) | np.uint64(1)
+    factors = rng.integers(2**63, size=(X.shape[1],), dtype=np.uint64) * 2 + 1
     suspects = np.arange(len(X))
     for stride in dict.fromkeys([max(X.shape[1] // _FIRST_COLUMNS, 1), 1]):
         columns, sums = X[:, ::stride], []
