@@ -14,9 +14,10 @@ _FEW_VALUES = 20  # up to which a column is discrete, however few distinct input
 _DESIGN_TARGETS, _DESIGN_ROWS = 1.5, 8
 _COMMON_ROWS, _DOMINANT = 20, 10  # of one input; and how many times those of any other
 _ENTRIES_AT_A_TIME = 2**18
-_FIRST_COLUMNS = 32  # of a wide table. Only rows that agree in these are read whole.
+_SAMPLED_COLUMNS = 32  # spread over a wide table. Only rows that agree in these are read whole.
 ENTRIES_TO_SEARCH = 2**24  # for copies, in a lazy array or before a run starts
-_HARMLESS_SHARE = 0.01  # of rows with a copy in another group. An MSE falls by about as much.
+# Up to this share of the rows may be parted from a copy, which lowers an MSE by about as much.
+HARMLESS_SHARE = 0.01
 SERIAL_ROWS = range(50, 5000)  # enough to tell, and as many as are looked at
 SERIAL_COLUMNS = 64
 _SERIAL_CORRELATION = 0.8  # of a column's ranks with those one row down
@@ -58,7 +59,9 @@ def _may_repeat(X: Array) -> bool:
     rng = np.random.default_rng(0)
     factors = rng.integers(2**63, size=(X.shape[1],), dtype=np.uint64) * 2 + 1
     suspects = np.arange(len(X))
-    for stride in dict.fromkeys([max(X.shape[1] // _FIRST_COLUMNS, 1), 1]):
+    spacing = X.shape[1] // _SAMPLED_COLUMNS
+    strides = (spacing, 1) if spacing > 1 else (1,)
+    for stride in strides:
         columns, sums = X[:, ::stride], []
         for rows in spans(0, len(suspects), _ENTRIES_AT_A_TIME // max(columns.shape[1], 1)):
             bits = np.add(columns[suspects[rows]], 0.0, dtype=np.float64, order="C").view(np.uint64)
@@ -101,7 +104,7 @@ def joined_groups(groups: Array, copies: Array) -> Array | None:
         f"{crosses.sum():,} of the {len(groups):,} rows repeat the inputs of a row in another "
         f"group. To join such groups would put {largest:,} rows in one"
     )
-    if crosses.mean() > _HARMLESS_SHARE:
+    if crosses.mean() > HARMLESS_SHARE:
         raise ValueError(
             f"{fault}, and to keep them apart would test on rows that were trained on. Remove the "
             f"copies, as DataFrame.drop_duplicates does, or leave out {checks.argument('groups')}."

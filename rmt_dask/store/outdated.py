@@ -68,8 +68,8 @@ def _keep_aside(group: Group, name: str, cells: Array) -> None:
 
 def _mark_emptied_cells(group: Group, outdated: dict[str, Array]) -> None:
     """Give the status "missing" to the cells that have lost their last value."""
-    for status in [name for name in group.members if group.field(name).is_status]:
-        fields = {name: group.field(name) for name in group.members if not name.endswith(OUTDATED)}
+    fields = {name: group.field(name) for name in group.members if not name.endswith(OUTDATED)}
+    for status in [name for name, field in fields.items() if field.is_status]:
         variables = [
             name
             for name, field in fields.items()

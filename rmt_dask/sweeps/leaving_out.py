@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from ..datasets.dependence import HARMLESS_SHARE
 from .specification import Specification
 from .variables import Variable
 
@@ -10,8 +11,6 @@ NOT_IN_ORDER = (
     "Rows with an order have no leave-one-out errors, since a row's neighbours in time would give "
     "it away. The test errors are those on later rows."
 )
-# Below this share of rows with a copy, leaving out single rows lowers an MSE by less than as much.
-_HARMLESS_COPIES = 0.01
 
 
 def without_its_variables(rows: Sequence[Variable], asked: Iterable[object]) -> list[Variable]:
@@ -35,7 +34,7 @@ def prepared(spec: Specification) -> Specification:
     if spec.method == "sketch" or not source.block_bytes:  # or else a lazy array stays unread
         most_copies, share = spec.data(spec.data_seeds[0]).count_copies(spec.sample_sizes[-1])
     spec = replace(spec, data_spec=replace(spec.data_spec, most_copies=most_copies))
-    if source.dependence == "groups" or share > _HARMLESS_COPIES:
+    if source.dependence == "groups" or share > HARMLESS_SHARE:
         works = (
             replace(work, solvers=tuple(solver.for_groups() for solver in work.solvers))
             for work in spec.works
