@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from .modelling.old_pickles import load_pickle as load_pickle
     from .modelling.recommending.choosing import recommend as recommend
     from .modelling.recommending.recommendation import Recommendation as Recommendation
-    from .modelling.saved import load_model as load_model
-    from .modelling.saved import save_model as save_model
+    from .modelling.saving import load_model as load_model
+    from .modelling.saving import save_model as save_model
     from .models.activations import Activation as Activation
     from .models.kernels import Kernel as Kernel
     from .models.metrics import Metric as Metric
@@ -78,10 +78,10 @@ _HOMES = {
     "TheoryWarning": "cautions",
     "feature_matrix": "results.matrices",
     "kernel_matrix": "results.matrices",
-    "load_model": "modelling.saved",
+    "load_model": "modelling.saving",
     "load_pickle": "modelling.old_pickles",
     "random_weights": "models.weights",
-    "save_model": "modelling.saved",
+    "save_model": "modelling.saving",
 }
 __all__ = ["__version__", "datasets"]
 __all__ += list(_HOMES)

@@ -190,7 +190,7 @@ def fit(path: Path, cluster: ClusterChoice, **options: Any) -> None:
 
     Rows that --test-size sets aside play no part in the choice, and check it.
     """
-    from ..modelling import saved
+    from ..modelling import saving as saved
     from ..modelling.recommending import choosing
     from ..modelling.recommending.recommendation import metric_lines
 
@@ -265,7 +265,7 @@ def predict(
 
     The columns are 'prediction', then 'lower' and 'upper', or each class's probability.
     """
-    from ..modelling.saved import load_model
+    from ..modelling.saving import load_model
     from .predictions import write_predictions
 
     _spell_options_as_flags()

@@ -18,7 +18,7 @@ from joblib import numpy_pickle
 from ..datasets.data import Data
 from ..datasets.sources.teacher import _InputCovariance
 from .estimators.features import RandomFeatureRidge
-from .estimators.intervals import Calibration
+from .estimators.intervals import Calibration, NoHeldOutError
 from .estimators.kept_samples import KeptSamples
 from .estimators.readout import TrainingSummary
 
@@ -102,7 +102,7 @@ _MOVED_BY_0_2 = {
 
 
 def _refuse_to_calibrate() -> NoReturn:
-    raise ValueError("A model of release 0.1 has no held-out predictions. Fit it again.")
+    raise NoHeldOutError("A model of release 0.1 has no held-out predictions. Fit it again.")
 
 
 # The attributes that an old object may lack, by today's name of its class or of a base class.

@@ -171,25 +171,6 @@ def test_dates_are_read_as_they_were_in_training(houses):
     pd.testing.assert_frame_equal(predicted("m new.csv"), predicted("m iso.csv"))
 
 
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        (lambda d: d.update(format_version=3), "newer rmt_dask"),
-        (lambda d: d["network"].update(seed=1), "do not give the network"),
-        (lambda d: d["columns"].pop(), "do not match"),
-        (lambda d: d.pop("classes"), "lacks 'classes'"),
-    ],
-)
-def test_a_damaged_or_newer_model_is_refused(change, message):
-    source = Path(__file__).parents[1] / "data" / "model-1" / "price"
-    described = json.loads((source / "model.json").read_text("utf-8"))
-    change(described)
-    Path("model.json").write_text(json.dumps(described))
-    Path("arrays.npz").write_bytes((source / "arrays.npz").read_bytes())
-    with pytest.raises(ValueError, match=message):
-        rmt.load_model(".")
-
-
 @pytest.mark.slow
 def test_the_store_records_the_pick_and_prints_under_any_code_page():
     result = cli(f"recommend houses.csv --target price --transforms -o s.zarr --json {QUICK}")

@@ -59,6 +59,9 @@ def test_every_array_must_be_there_with_its_shape_and_type(folder):
         (lambda d: d["columns"][0].update(fills=[float("nan")]), "finite"),
         (lambda d: d["inputs"].pop(0), "column 'area'"),
         (lambda d: d.update(classes=["a", "a", "b"]), "distinct"),
+        (lambda d: d["network"].update(seed=1), "do not give the network"),
+        (lambda d: d["columns"].pop(), "do not match"),
+        (lambda d: d.pop("classes"), "lacks 'classes'"),
     ],
 )
 def test_the_description_is_checked(folder, change, fault):

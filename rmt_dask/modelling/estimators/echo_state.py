@@ -124,6 +124,16 @@ class EchoStateRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.fit_intercept = fit_intercept
         self.random_state = random_state
 
+    def _described_reservoir(self) -> Reservoir:
+        """Check the parameters of the reservoir, and return it without drawing its weights."""
+        return Reservoir(
+            sigma=activation(self.sigma),
+            law=weight_law(self.weights),
+            n=checks.size("n", self.n),
+            radius=checks.real("radius", self.radius, 0),
+            leak=self.leak,
+        )
+
     def _strips(self, X: Array, state: Array | None) -> Iterator[Array]:
         """Yield the states that follow ``state``, or rest, some steps at a time."""
         weights = ReservoirWeights(self.recurrent_weights_, self.input_weights_, self.biases_)
@@ -181,13 +191,7 @@ class EchoStateRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
                 raise ValueError(
                     f"washout={washout} leaves under 3 of the {len(X)} samples. Lower it."
                 )
-            self._reservoir = Reservoir(
-                sigma=activation(self.sigma),
-                law=weight_law(self.weights),
-                n=checks.size("n", self.n),
-                radius=checks.real("radius", self.radius, 0),
-                leak=self.leak,
-            )
+            self._reservoir = self._described_reservoir()
             weights = self._reservoir.weights(inputs.seed_of(self), X.shape[1])
             self.recurrent_weights_, self.input_weights_, self.biases_ = weights
             self.state_ = np.zeros(self._reservoir.n)

@@ -12,6 +12,10 @@ from ...readouts import held_out
 from ...readouts.held_out import HeldOut
 
 
+class NoHeldOutError(ValueError):
+    """A model has no held-out predictions, and so no intervals or calibrated probabilities."""
+
+
 class Calibration:
     """Turns held-out predictions into intervals and probabilities.
 
@@ -26,7 +30,7 @@ class Calibration:
     def held(self) -> HeldOut:
         found = self._source() if callable(self._source) else self._source
         if found is None:
-            raise ValueError(
+            raise NoHeldOutError(
                 "This model has no held-out predictions to tell that from: it saw a single sample "
                 "or group. Fit it again, on more."
             )

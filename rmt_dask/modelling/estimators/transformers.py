@@ -94,7 +94,7 @@ class Preprocessor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             p = checks.whole("p", X.shape[1] if self.p is None else self.p)
             if p > X.shape[1]:
                 raise ValueError(f"p={p} is more than the {X.shape[1]} columns of X. Lower it.")
-            self.map_, _ = preprocessing.fit(
+            found, _ = preprocessing.fit(
                 self.preprocess,
                 self.reduce,
                 X.shape[1],
@@ -102,6 +102,9 @@ class Preprocessor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 _over(X),
                 keep_indicators=bool(self.keep_indicators),
             )
+            # Every column gets a mean and a gain, as in a saved model, and there is no target.
+            zeros = np.zeros(X.shape[1])
+            self.map_ = found._replace(mean=found.mean + zeros, gain=found.gain + zeros, offset=0.0)
         return self
 
     def transform(self, X: Any) -> Array:
@@ -211,12 +214,17 @@ class RandomFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             This transformer.
         """
         with all_or_nothing(self):
-            X = new_input(self, X)
-            self._sigma = activations.activation(self.sigma)
-            self._network = self._sigma.network(seed_of(self), weight_law(self.weights))
-            self._n_features_out = checks.size("n", self.n)
-            self.components_ = self._network.weights(slice(0, self._n_features_out), X.shape[1])
+            new_input(self, X)
+            self._draw(seed_of(self))
         return self
+
+    def _draw(self, seed: int) -> None:
+        """Draw the network of this seed, for ``n_features_in_`` columns."""
+        self._sigma = activations.activation(self.sigma)
+        self._network = self._sigma.network(seed, weight_law(self.weights))
+        self._n_features_out = checks.size("n", self.n)
+        neurons = slice(0, self._n_features_out)
+        self.components_ = self._network.weights(neurons, self.n_features_in_)
 
     def _features(self, X: Array) -> Array:
         neurons = slice(0, self._n_features_out)

@@ -1,0 +1,9 @@
+"""Fitted estimators as a folder of JSON and plain arrays. docs/model-format.md gives the format.
+
+To add an estimator, declare its ``Entry`` (see ``entry.py``), and list that in ``kinds.py``.
+"""
+
+from .folder import check_free, load_model, save_model
+from .pipelines import check_preprocess
+
+__all__ = ["check_free", "check_preprocess", "load_model", "save_model"]
