@@ -11,13 +11,25 @@ import pytest
 
 import rmt_dask as rmt
 
-MODELS = Path(__file__).parents[1] / "data" / "model-1"
+DATA = Path(__file__).parents[1] / "data"
+FORMAT_1 = ["model-1/price", "model-1/town"]
+FORMAT_3 = sorted(f"model-3/{file.parent.name}" for file in DATA.glob("model-3/*/model.json"))
 
 
-@pytest.fixture(params=["price", "town"])
+def copy_of(name, tmp_path):
+    rmt.load_model(DATA / name)  # so that no import counts towards a peak
+    return shutil.copytree(DATA / name, tmp_path / "model")
+
+
+@pytest.fixture(params=FORMAT_1)
 def folder(request, tmp_path):
-    rmt.load_model(MODELS / request.param)  # so that no import counts towards a peak
-    return shutil.copytree(MODELS / request.param, tmp_path / "model")
+    return copy_of(request.param, tmp_path)
+
+
+def edit(folder, change):
+    described = json.loads((folder / "model.json").read_text("utf-8"))
+    change(described)
+    (folder / "model.json").write_text(json.dumps(described))
 
 
 def arrays_of(folder):
@@ -35,6 +47,19 @@ def assert_refused(folder, fault):
         tracemalloc.stop()
 
 
+@pytest.mark.parametrize(
+    "folder",
+    [
+        *FORMAT_1,
+        "model-3/classifier",
+        *(
+            pytest.param(name, marks=pytest.mark.slow)
+            for name in FORMAT_3
+            if name != "model-3/classifier"
+        ),
+    ],
+    indirect=True,
+)
 def test_every_array_must_be_there_with_its_shape_and_type(folder):
     sound = arrays_of(folder)
     for name, values in sound.items():
@@ -42,7 +67,9 @@ def test_every_array_must_be_there_with_its_shape_and_type(folder):
         for damaged in (cut, values[None, None], values.astype(complex), values.astype(str)):
             np.savez(folder / "arrays.npz", **(sound | {name: damaged}))
             assert_refused(folder, "(has the shape|has the type)")
-        if name != "quantiles":  # which the description does not mention
+        np.savez(folder / "arrays.npz", **(sound | {name: np.full(values.shape, np.nan)}))
+        assert_refused(folder, "(is not finite|has the type)")
+        if name != "quantiles":  # which the description of format 1 does not mention
             np.savez(folder / "arrays.npz", **{key: sound[key] for key in sound if key != name})
             assert_refused(folder, "")
 
@@ -64,11 +91,137 @@ def test_every_array_must_be_there_with_its_shape_and_type(folder):
         (lambda d: d.pop("classes"), "lacks 'classes'"),
     ],
 )
-def test_the_description_is_checked(folder, change, fault):
-    described = json.loads((folder / "model.json").read_text("utf-8"))
-    change(described)
-    (folder / "model.json").write_text(json.dumps(described))
+def test_an_old_description_is_checked(folder, change, fault):
+    edit(folder, change)
     assert_refused(folder, fault)
+
+
+def put(content, path, value):
+    """Set the value at a path of keys and positions."""
+    for key in path[:-1]:
+        content = content[key]
+    content[path[-1]] = value
+
+
+def nested_pipelines(depth):
+    node = json.loads((DATA / "model-3/features/model.json").read_text("utf-8"))["model"]
+    parameters = {"memory": None, "transform_input": None, "verbose": False}
+    state = {"steps": [{"name": "step", "holds": "estimator"}]}
+    for _ in range(depth):
+        node = {
+            "kind": "Pipeline",
+            "parameters": parameters,
+            "state": state,
+            "children": {"0": node},
+        }
+    return node
+
+
+PAST_ITS_END = {"bit_generator": "MT19937", "state": {"key": [1] * 624, "pos": 10**6}}
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "value", "fault"),
+    [
+        ("features", "parameters.n", 10**6, "has the shape"),
+        ("features", "parameters.n", 10**10, "past the limit"),
+        ("features", "parameters.seed", 1, "do not give the network"),
+        ("features", "parameters.weights", "uniform", "do not give the network"),
+        ("features", "parameters.sigma", "__import__('os')", "not known"),
+        ("features", "parameters.sigma", {"type": "eval", "value": "1"}, "unknown type"),
+        (
+            "features",
+            "parameters.random_state",
+            {"type": "Generator", "value": PAST_ITS_END},
+            "not the state",
+        ),
+        ("features", "parameters.fit", 1, "unknown parameter 'fit'"),
+        ("features", "parameters", {}, "lacks the parameter"),
+        ("features", "kind", "os.system", "cannot be of the kind"),
+        ("features", "feature_names_in", ["a"], "one name for each"),
+        ("classifier", "children", {}, "children"),
+        ("classifier", "children.features.kind", "Preprocessor", "cannot be of the kind"),
+        ("classifier", "children.features.parameters.n", 10**6, "has the shape"),
+        ("classifier", "children.features.n_features_in", 10**7, "has the shape"),
+        ("classifier", "parameters.sigma", "abs", "not that of the network"),
+        ("classifier", "parameters.loss", "hinge", "not the one"),
+        ("classifier", "state.classes.values", ["a", "a", "b"], "distinct"),
+        ("classifier", "state.classes.dtype", "U100000000", "dtype"),
+        ("logistic", "state.classes.values", [1, 2], "distinct"),
+        ("kernel", "state.samples", 10**8, "has the shape"),
+        ("kernel", "parameters.kernel", "relu", "has the shape"),
+        ("echo-state", "parameters.n", 10**5, "has the shape"),
+        ("echo-state", "parameters.sigma", "sin", "do not give the reservoir"),
+        ("pipeline", "about.targets", 3, "about.targets"),
+        ("pipeline", "parameters.memory", "cache", "cache of pickles"),
+        ("pipeline", "children.0.feature_names_in", ["x", "b", "c"], "column 'a'"),
+        ("pipeline", "children.1", nested_pipelines(20), "limit of 20 levels"),
+        ("pipeline", "children.1.children.0.state.ranks", 10**8, "has the shape"),
+        ("pipeline", "children.2.parameters.preprocess", "separate", "rows beside it"),
+        ("pipeline", "about.mine", json.loads("[" * 100 + "]" * 100), "limit of 100 levels"),
+    ],
+)
+def test_the_tree_is_checked(name, path, value, fault, tmp_path):
+    folder = copy_of(f"model-3/{name}", tmp_path)
+    edit(folder, lambda described: put(described["model"], path.split("."), value))
+    assert_refused(folder, fault)
+
+
+def test_a_step_must_give_what_the_next_takes(tmp_path):
+    folder = copy_of("model-3/pipeline", tmp_path)
+    edit(folder, lambda d: d["model"]["children"]["0"]["state"]["columns"].pop())
+    assert_refused(folder, "steps do not match")
+
+
+def paths_in(content, path=()):
+    """Yield the path to every value in some JSON."""
+    if isinstance(content, dict | list):
+        for key in content if isinstance(content, dict) else range(len(content)):
+            yield (*path, key)
+            yield from paths_in(content[key], (*path, key))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("folder", ["model-2/town", *FORMAT_3], indirect=True)
+def test_any_wrong_value_is_refused_as_damage_or_does_no_harm(folder):
+    sound, refused = (folder / "model.json").read_text("utf-8"), 0
+    for path in paths_in(json.loads(sound)):
+        for value in (None, -1, 10**8, 10**400, "x", [], {}):
+            described = json.loads(sound)
+            put(described, path, value)
+            (folder / "model.json").write_text(json.dumps(described))
+            tracemalloc.start()
+            try:
+                rmt.load_model(folder)
+            except ValueError as error:
+                assert "is damaged" in str(error) or "newer" in str(error), path
+                refused += 1
+            finally:
+                peak = tracemalloc.get_traced_memory()[1]
+                tracemalloc.stop()
+            assert peak < 4e6, path
+    assert refused > 50
+
+
+@pytest.mark.slow
+def test_any_wrong_byte_of_the_arrays_is_refused_or_changes_nothing(tmp_path):
+    folder = copy_of("model-3/features", tmp_path)
+    sound, expected = (folder / "arrays.npz").read_bytes(), rmt.load_model(folder).components_
+    for position in range(len(sound)):
+        for bits in (0x01, 0x80):
+            damaged = bytearray(sound)
+            damaged[position] ^= bits
+            (folder / "arrays.npz").write_bytes(damaged)
+            try:
+                assert (rmt.load_model(folder).components_ == expected).all()
+            except ValueError as error:
+                assert "is damaged" in str(error), position
+
+
+def test_a_newer_format_says_so(folder):
+    edit(folder, lambda described: described.update(format_version=4))
+    with pytest.raises(ValueError, match="format_version 4, from a newer rmt_dask"):
+        rmt.load_model(folder)
 
 
 @pytest.mark.parametrize("text", ["", "[]", "[" * 100_000], ids=["empty", "list", "nested"])

@@ -14,6 +14,8 @@ from .entry import Expected
 # save_model does not compress. Somebody else may have, and real numbers then shrink only a little.
 _LARGEST_EXPANSION = 20
 _ALWAYS_UNPACKED = 2**24  # bytes
+# zipfile unpacks the other methods without a limit, even to read a header.
+_COMPRESSIONS = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED
 
 
 class UnreadArray(NamedTuple):
@@ -38,6 +40,10 @@ def headers(archive: zipfile.ZipFile, file_size: int) -> dict[str, UnreadArray]:
     unread = {}
     for member in archive.infolist():
         name = member.filename.removesuffix(".npy")
+        if not 0 <= member.header_offset < file_size:
+            raise ValueError(f"its array {name!r} lies outside the file")
+        if member.compress_type not in _COMPRESSIONS:
+            raise ValueError(f"its array {name!r} is compressed in a way that NumPy never uses")
         with archive.open(member) as stream:
             # Later versions serve only headers of over 64 kB, and structured types.
             if np.lib.format.read_magic(stream) != (1, 0):

@@ -109,7 +109,7 @@ def _store_classifier(model: RandomFeatureClassifier) -> Contents[_ClassifierSta
 def _classifier_shapes(
     model: RandomFeatureClassifier, state: _ClassifierState
 ) -> dict[str, Expected]:
-    labels = state.classes.values
+    labels = state.classes.array().tolist()  # as their type has them
     if len(labels) < 2 or len(set(labels)) < len(labels):
         raise ValueError("its classes are not two or more distinct labels")
     loss = checks.choice("loss", model.loss, ["squared", *LOSSES])

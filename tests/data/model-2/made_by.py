@@ -12,7 +12,6 @@ from sklearn.pipeline import Pipeline
 import rmt_dask as rmt
 from rmt_dask.cli.main import main
 
-
 if __name__ == "__main__":
     folder, rng = Path(sys.argv[1]), np.random.default_rng(0)
     area, town = rng.lognormal(4, 2, 40).round(1), rng.choice(["Ely", "Hove", "Rye"], 40)
@@ -28,7 +27,7 @@ if __name__ == "__main__":
             result = CliRunner().invoke(main, command.split())
             assert result.exit_code == 0, result.output
 
-    # A pipeline made by hand: no encoder and no names, a projection, two targets and a random_state.
+    # A pipeline with no encoder and no names, but a projection, two targets and a random_state.
     X = rng.normal(size=(30, 3))
     network = rmt.RandomFeatureRegressor("fourier", 8, weights="uniform", random_state=5)
     steps = [("preprocess", rmt.Preprocessor("center", 2, "pca")), ("model", network)]
