@@ -3,6 +3,8 @@
 import datetime
 import io
 import json
+import re
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +27,7 @@ from rmt_dask.modelling.saving.kinds import KINDS
 from rmt_dask.models import kernels
 
 DATA = Path(__file__).parents[1] / "data"
+FORMAT_3 = sorted(file.parent for file in DATA.glob("model-3/*/model.json"))
 METHODS = (
     "predict",
     "predict_interval",
@@ -325,6 +328,7 @@ def test_an_unfitted_step_is_refused(tmp_path):
         rmt.save_model(model, tmp_path / "model")
 
 
+@pytest.mark.slow
 def test_every_public_estimator_can_be_saved():
     public = [getattr(rmt, name) for name in rmt.__all__]
     estimators = {one for one in public if isinstance(one, type) and issubclass(one, BaseEstimator)}
@@ -360,3 +364,30 @@ def test_a_model_of_format_2_without_an_encoder(reloaded):
     frozen = json.loads((DATA / "model-2" / "bare.json").read_text("utf-8"))
     model = reloaded(rmt.load_model(DATA / "model-2" / "bare"))
     assert_allclose(model.predict_interval(frozen["X"]), frozen["bounds"], rtol=1e-10)
+
+
+@pytest.mark.parametrize("folder", FORMAT_3, ids=lambda folder: folder.name)
+def test_a_model_of_format_3_gives_what_it_did(folder):
+    found = runpy.run_path(str(folder.parent / "made_by.py"))["outputs"](rmt.load_model(folder))
+    frozen = json.loads(folder.with_suffix(".json").read_text("utf-8"))
+    assert found.keys() == frozen.keys()
+    for method, expected in frozen.items():
+        if np.array(expected).dtype == np.float64:
+            assert_allclose(found[method], expected, rtol=1e-9, atol=1e-12)
+        else:
+            assert found[method] == expected
+
+
+def test_every_kind_is_frozen_and_documented():
+    frozen = "".join((folder / "model.json").read_text("utf-8") for folder in FORMAT_3)
+    assert KINDS.keys() <= set(re.findall(r'"kind": "(\w+)"', frozen))
+    page = (DATA.parents[1] / "docs" / "model-format.md").read_text("utf-8")
+    assert KINDS.keys() <= set(re.findall(r"`(\w+)`", page))
+
+
+def test_the_pickled_estimators_of_release_0_2_can_be_saved(tmp_path):
+    new, pickled = rmt.load_pickle(DATA / "release-0.2" / "pickles.pkl")["arrays"]
+    assert len(pickled) == 12
+    for model, _ in pickled:
+        rmt.save_model(model, tmp_path / "model", overwrite=True)
+        assert_same_outputs(rmt.load_model(tmp_path / "model"), model, new)
