@@ -28,6 +28,9 @@ if TYPE_CHECKING:
     from .modelling.recommending.recommendation import Recommendation as Recommendation
     from .modelling.saving import load_model as load_model
     from .modelling.saving import save_model as save_model
+    from .modelling.tables.estimators import TableClassifier as TableClassifier
+    from .modelling.tables.estimators import TableRegressor as TableRegressor
+    from .modelling.tables.report import TableReport as TableReport
     from .models.activations import Activation as Activation
     from .models.kernels import Kernel as Kernel
     from .models.metrics import Metric as Metric
@@ -75,6 +78,9 @@ _HOMES = {
     "SweepError": "sweeps.running.outcome",
     "SweepFuture": "sweeps.running.future",
     "TableEncoder": "modelling.estimators.tables",
+    "TableClassifier": "modelling.tables.estimators",
+    "TableRegressor": "modelling.tables.estimators",
+    "TableReport": "modelling.tables.report",
     "TheoryWarning": "cautions",
     "feature_matrix": "results.matrices",
     "kernel_matrix": "results.matrices",

@@ -1,6 +1,7 @@
 """What several commands share: options, and writing files without ever leaving half of one."""
 
 import io
+import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -13,6 +14,8 @@ import click
 
 from ..store.access.transient import retry
 
+# The csv module leaves these bare, though a spreadsheet may start a new row or cell at them.
+SPLITS_A_CELL = re.compile(r"[\r;\t]")
 force = click.option("--overwrite", is_flag=True, help="Replace the output if it is there.")
 
 

@@ -175,7 +175,15 @@ def plan(
 @main.command()
 @click.argument("store")
 def info(store: str) -> None:
-    """Show STORE's axes, how complete it is, its failures, and any run that is under way."""
+    """Show STORE's axes, how complete it is, its failures, and any run that is under way.
+
+    If STORE is the folder of a saved model, show its report.
+    """
+    if Path(store, "model.json").is_file():
+        from .predictions import describe_model
+
+        click.echo(describe_model(Path(store)))
+        return
     from . import results
 
     stores = results.inner_stores(store) or [store]

@@ -1,31 +1,70 @@
 """A saved model's predictions for a file of any length, a block of rows at a time."""
 
 import csv
+import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
+from sklearn.pipeline import Pipeline
 
+from .. import checks
 from ..datasets.files import formats
 from ..datasets.files.delimited import FileOptions
 from ..datasets.report import counted, listing, warn
-from ..datasets.tables import encoding
 from ..datasets.tables.raw import RawTable, row_name
-from ..linalg.arrays import Array, spans
-from ..models.problem import class_codes
-from .common import inert
+from ..linalg.arrays import spans
+from ..modelling.estimators.tables import TableEncoder
+from ..modelling.saving import load_model
+from ..modelling.tables import unusual
+from ..modelling.tables.base import TableModel
+from ..modelling.tables.estimators import interval_columns, probability_columns
+from .common import SPLITS_A_CELL, inert
 
-_ROWS = 1024  # that are encoded at a time
-_FAR = 0.1  # share of a column's training range by which a value must pass it to be reported
+_ROWS = 4096  # that are encoded at a time
 _SURPRISES = {
-    "unseen": "have a category that the model does not know, and are predicted without it",
-    "gap": "have a gap where training had none, which counts as the median, or as no category",
-    "far": "lie well outside the training range, so their errors may be far larger",
+    unusual.UNKNOWN: "have a category that the model does not know, and are predicted without it",
+    unusual.GAP: "have a gap that training lacked, which counts as the median, or as no category",
+    unusual.FAR: "lie well outside the training range, so their errors may be far larger",
+    unusual.ODD: "have numbers that training never had together, so their errors may be far larger",
 }
+_PLAIN_NUMBER = re.compile(r"[-+][\d.,]+")  # which is no formula, and must stay a key
+
+
+def _about(model: Any) -> dict[str, Any]:
+    return dict(getattr(model, "about_", {}))
+
+
+def _encoder(model: Any) -> TableEncoder:
+    """Return the step that finds a model's columns, or refuse a model that has none."""
+    if isinstance(model, TableModel):
+        return model._encoder
+    # Any other last step does not predict, or has a memory of the rows before.
+    last = model[-1] if isinstance(model, Pipeline) else None
+    predicts = hasattr(last, "classes_") or hasattr(last, "predict_interval")
+    if predicts and isinstance(model[0], TableEncoder):
+        return model[0]
+    raise ValueError(
+        "This command needs a model that fit wrote, or a pipeline from a TableEncoder to a "
+        "regressor or a classifier. Use any other in Python, with rmt.load_model."
+    )
+
+
+def describe_model(path: Path) -> str:
+    """Return a saved model's report, or else what is known of it."""
+    model = load_model(path)
+    targets = _about(model).get("targets")
+    title = f"{path}: a {type(model).__name__}" + (f" of {listing(targets)}" if targets else "")
+    if isinstance(model, TableModel):
+        return f"{title}\n{model.report_}"
+    lines, found = [title, repr(model)], _about(model).get("recommendation", {})
+    for name, value in found.get("metrics", {}).items():
+        lines.append(f"  {name}: {value}, for the linear model's {found['linear_metrics'][name]}")
+    return "\n".join([*lines, *found.get("notes", ())])
 
 
 def _refuse_empty_lines(table: RawTable, first_row: int) -> None:
@@ -39,24 +78,25 @@ def _refuse_empty_lines(table: RawTable, first_row: int) -> None:
 
 def _numberings(model: Any) -> tuple[list[str], list[str]]:
     """Name the columns of a training file that had no header, with its targets and without."""
-    whole = [str(i + 1) for i in range(model.about_.get("numbered_columns", 0))]
-    return whole, [name for name in whole if name not in model.about_.get("targets", [])]
+    whole = [str(i + 1) for i in range(_about(model).get("numbered_columns", 0))]
+    return whole, [name for name in whole if name not in _about(model).get("targets", [])]
 
 
-def _file_options(model: Any, written: Mapping[str, Any]) -> FileOptions:
+def _file_options(model: Any, written: Mapping[str, Any], copied: Sequence[str]) -> FileOptions:
     """Complete what the user said of the file's spelling with what training showed."""
-    known, (whole, without) = model[0].encoding_.columns, _numberings(model)
+    known, (whole, without) = _encoder(model).encoding_.columns, _numberings(model)
     header = not whole if written["header"] is None else written["header"]
-    as_text = {column.name for column in known if column.kind != "number"}
+    as_text = {column.name for column in known if column.kind != "number"} | {*copied}
+    numbers = {column.name for column in known if column.kind == "number"}
     if not header:  # without the targets, the columns have other numbers
         as_text |= {str(i) for i, name in enumerate(without, 1) if name in as_text}
     return FileOptions(
         **{**written, "header": header},
-        wanted=[column.name for column in known],
+        wanted=[*(column.name for column in known), *copied],
         as_text=as_text,
         only_wanted=header,
-        not_numbers=[column.name for column in known if header and column.kind != "number"],
-        trained_decimal=model.about_.get("decimal"),
+        not_numbers=as_text - numbers if header else (),
+        trained_decimal=_about(model).get("decimal"),
     )
 
 
@@ -80,9 +120,10 @@ def _column_names(model: Any, first: RawTable) -> list[str]:
     )
 
 
-def _blocks(model: Any, path: Path, written: Mapping[str, Any]) -> Iterator[RawTable]:
+def _blocks(
+    model: Any, path: Path, options: FileOptions, is_header_open: bool
+) -> Iterator[RawTable]:
     """Read the file a block at a time, with its columns named as in training."""
-    options = _file_options(model, written)
     names, known, next_row = None, set(options.wanted), None
     for table in formats.stream(path, options):
         rows = table.cells.index
@@ -98,85 +139,100 @@ def _blocks(model: Any, path: Path, written: Mapping[str, Any]) -> Iterator[RawT
             cells = table.cells
             if names is None:
                 first = [str(cell).removesuffix(".0") for cell in cells.iloc[0]]
-                has_header = written["header"] is None and first in _numberings(model)
+                has_header = is_header_open and first in _numberings(model)
                 names = first if has_header else _column_names(model, table)
                 cells = cells[1:] if has_header else cells
             table = replace(table, cells=cells.set_axis(names, axis=1))
         yield table
 
 
-def _count_surprises(model: Any, frame: pd.DataFrame, surprises: dict[str, Counter[str]]) -> None:
-    """Count the rows with values unlike those of training, by their kind and their column."""
-    for column, gaps in zip(model[0].encoding_.columns, frame.isna().to_numpy().T, strict=True):
-        values, found = frame[column.name], {"gap": gaps & (not column.has_gaps)}
-        if column.span is None:
-            found["unseen"] = ~gaps & ~values.isin(column.categories)
-        else:
-            (low, high), numbers = column.span, encoding.as_numbers(values)
-            found["far"] = abs(numbers - (low + high) / 2) > (0.5 + _FAR) * (high - low)
-        for kind, rows in found.items():
-            if rows.any():
-                surprises[kind][column.name] += int(rows.sum())
+def _pipeline_answers(model: Pipeline, frame: pd.DataFrame, coverage: float) -> dict[str, Any]:
+    X, last = model[0].encoding_.matrix(frame), model[-1]
+    X = model[1:-1].transform(X) if len(model) > 2 else X
+    if not hasattr(last, "classes_"):
+        found = last.predict(X), *last.predict_interval(X, coverage)
+        predictions, lower, upper = (np.reshape(values, (len(frame), -1)) for values in found)
+        return interval_columns(predictions, lower, upper, _about(model).get("targets", []))
+    if not hasattr(last, "predict_proba"):
+        return {"prediction": last.predict(X)}
+    return probability_columns(last.predict(X), last.predict_proba(X), last.classes_)
 
 
-def _columns(model: Any, outputs: Array, coverage: float) -> dict[str, Any]:
-    """Turn outputs into the columns to write: predictions, and bounds or probabilities."""
-    network, targets = model[-1], model.about_.get("targets", [])
-    if hasattr(network, "classes_"):
-        labels = np.array(
-            [inert(k) if isinstance(k, str) else k for k in network.classes_.tolist()]
+def _answers(
+    model: Any, frame: pd.DataFrame, coverage: float
+) -> tuple[pd.DataFrame, list[unusual.Surprise]]:
+    if isinstance(model, TableModel):
+        return model._table(frame, coverage)
+    found = list(unusual.surprises(model[0].encoding_, frame))
+    return pd.DataFrame(_pipeline_answers(model, frame, coverage)), found
+
+
+def _inert_key(cell: Any) -> Any:
+    is_text = isinstance(cell, str) and not _PLAIN_NUMBER.fullmatch(cell)
+    return inert(cell) if is_text else cell
+
+
+def _write(keys: pd.DataFrame, answers: pd.DataFrame, stream: TextIO, *, header: bool) -> None:
+    """Write some rows as CSV, in which the users' text stays text."""
+    for name in keys.columns.intersection(answers.columns):
+        raise ValueError(f"{checks.argument('copy', name)} is also a column of the predictions.")
+    answers = answers.copy()
+    for name in answers.select_dtypes(exclude=["number", "bool"]):
+        answers[name] = answers[name].map(
+            lambda cell: inert(cell) if isinstance(cell, str) else cell
         )
-        chances = network._calibration.probabilities(outputs).T
-        named = {f"probability_{k}": p for k, p in zip(network.classes_, chances, strict=True)}
-        return {"prediction": labels[class_codes(outputs)], **named}
-    halves, found = network._calibration.half_widths(coverage), dict[str, Any]()
-    for i, (values, half) in enumerate(zip(outputs.T, halves, strict=True)):
-        name = targets[i] if len(targets) == len(halves) else i
-        suffix = f"_{name}" if len(halves) > 1 else ""
-        found |= {
-            f"prediction{suffix}": values,
-            f"lower{suffix}": values - half,
-            f"upper{suffix}": values + half,
-        }
-    return found
+    # As objects, since pandas would turn long whole numbers beside a gap into floats.
+    copies = {name: np.frompyfunc(_inert_key, 1, 1)(keys[name].to_numpy(object)) for name in keys}
+    table = pd.concat([pd.DataFrame(copies, dtype=object), answers], axis=1)
+    cells = table.select_dtypes(exclude=["number", "bool"]).to_numpy().ravel()
+    has_cell_ends = SPLITS_A_CELL.search("".join(map(str, [*table, *cells])))
+    table.to_csv(
+        stream,
+        index=False,
+        header=[inert(name) for name in table] if header else False,
+        lineterminator="\n",
+        quoting=csv.QUOTE_NONNUMERIC if has_cell_ends else csv.QUOTE_MINIMAL,
+    )
 
 
-def _outputs(model: Any, frame: pd.DataFrame) -> Array:
-    X = model[1:-1].transform(model[0].encoding_.matrix(frame))
-    return np.asarray(model[-1]._outputs(X).reshape(len(X), -1))
+def _warn_of(surprises: Counter[tuple[str, str]], count: int, blank: int) -> None:
+    for kind, fault in _SURPRISES.items():
+        found = [
+            f"{column} ({rows:,})" if column else counted(rows, "row")
+            for (own_kind, column), rows in surprises.most_common()
+            if own_kind == kind
+        ]
+        if found:
+            warn(f"Some of the {counted(count, 'row')} {fault}: {listing(found)}.")
+    if blank:
+        warn(f"Of the {counted(count, 'row')}, {blank:,} had no value at all.")
 
 
 def write_predictions(
-    model: Any, path: Path, written: Mapping[str, Any], coverage: float, stream: TextIO
+    model: Any,
+    path: Path,
+    written: Mapping[str, Any],
+    coverage: float,
+    copied: Sequence[str],
+    stream: TextIO,
 ) -> int:
     """Write the predictions and count them. Warn at the end of what the model has not seen."""
-    if "encode" not in model.named_steps:
-        raise ValueError("This model knows no columns. Save one from Recommendation.fit.")
-    targets = model.about_.get("targets", [])
-    surprises: dict[str, Counter[str]] = {kind: Counter() for kind in _SURPRISES}
-    count, blank = 0, 0
-    # The csv module leaves these bare, though a spreadsheet may end a cell or a row at them.
-    texts = [*targets, *map(str, getattr(model[-1], "classes_", ()))]
-    quoting = csv.QUOTE_NONNUMERIC if set("\r\t;") & set("".join(texts)) else csv.QUOTE_MINIMAL
-    for block in _blocks(model, path, written):
-        frame = model[0]._typed(block, targets)
-        _count_surprises(model, frame, surprises)
+    encoder, options = _encoder(model), _file_options(model, written, copied)
+    surprises, count, blank = Counter[tuple[str, str]](), 0, 0
+    for block in _blocks(model, path, options, is_header_open=written["header"] is None):
+        frame = encoder._typed(block, _about(model).get("targets", []))
+        keys = block.cells.iloc[:, list(dict.fromkeys(block.find("copy", name) for name in copied))]
         blank += int(frame.isna().to_numpy().all(axis=1).sum())
         for rows in spans(0, len(frame), _ROWS):
-            outputs = _outputs(model, frame[rows])
-            for position in np.flatnonzero(~np.isfinite(outputs).all(axis=1))[:1]:
+            answers, found = _answers(model, frame[rows], coverage)
+            surprises.update({(kind, column): int(some.sum()) for kind, column, some in found})
+            numbers = answers.filter(regex="^pr").select_dtypes("float")  # Bounds may be infinite.
+            for position in np.flatnonzero(~np.isfinite(numbers).all(axis=1))[:1]:
                 where = f"{block.source}, {row_name(block.cells.index[rows], position)}"
                 raise FloatingPointError(f"{where}: its values overflow the model.")
-            pd.DataFrame(_columns(model, outputs, coverage)).to_csv(
-                stream, index=False, header=not count, lineterminator="\n", quoting=quoting
-            )
-            count += len(outputs)
+            _write(keys[rows], answers, stream, header=not count)
+            count += len(answers)
     if not count:
         raise ValueError(f"{path.name} has no rows of data.")
-    for kind, columns in surprises.items():
-        if columns:
-            found = listing(f"{name} ({rows:,})" for name, rows in columns.most_common())
-            warn(f"Some of the {counted(count, 'row')} {_SURPRISES[kind]}: {found}.")
-    if blank:
-        warn(f"Of the {counted(count, 'row')}, {blank:,} had no value at all.")
+    _warn_of(surprises, count, blank)
     return count

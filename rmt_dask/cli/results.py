@@ -1,7 +1,6 @@
 """Opening, selecting, describing and exporting stored results."""
 
 import csv
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, TextIO
@@ -24,11 +23,9 @@ from ..store.grid import Status, distinct, positions
 from ..sweeps import doubt, estimates, revisions
 from ..sweeps.axes import SEEDS, TWINS
 from ..sweeps.studies import study_of
-from .common import inert
+from .common import SPLITS_A_CELL, inert
 
 _THREE_DIGITS = 5e-3  # are enough to name a ridge
-# The csv module leaves these bare, though a spreadsheet may start a new row or cell at them.
-_SPLITS_A_CELL = re.compile(r"[\r;\t]")
 _SPELLERS: dict[str, Callable[[str], Any]] = {"population": Law, "weights": weight_law}
 
 
@@ -212,7 +209,7 @@ def export(ds: xr.Dataset, file: TextIO) -> None:
     for variable in ds.variables.values():
         if variable.dtype.kind not in "biufc":
             texts += map(str, variable.values.ravel())
-    quoting = csv.QUOTE_NONNUMERIC if any(map(_SPLITS_A_CELL.search, texts)) else csv.QUOTE_MINIMAL
+    quoting = csv.QUOTE_NONNUMERIC if any(map(SPLITS_A_CELL.search, texts)) else csv.QUOTE_MINIMAL
     for index in range(ds.sizes[dims[0]]):
         frame = ds.isel({dims[0]: [index]}).to_dataframe(dims).reset_index()
         # A selection along a derived coordinate has gaps, which are no cells.

@@ -14,11 +14,9 @@ from .clusters import ClusterChoice, cluster_options
 from .common import check_free, force, replacing, resumable, save_figure, utf8_stdout
 
 # Those of ``recommend``, and a smooth one that is not odd. It was the best on several real tables.
-_FIT_SIGMAS = ("linear", "relu", "erf", "relu(bias=1)", "erf(bias=1)")
-# The options that are neither of these say how to read the table.
+_FORECAST_SIGMAS = ("linear", "relu", "erf", "relu(bias=1)", "erf(bias=1)")
 _OF_THE_SEARCH = ("sigma", "max_n", "tolerance", "max_loo", "transforms", "pilot", "goal")
-_OF_THE_OUTPUT = ("as_json", "plot", "overwrite")
-_MOST_FEATURES = 50_000  # each has its own quantiles and its own entry in a model's description
+_OF_THE_FILE = ("sep", "decimal", "encoding", "skiprows", "sheet", "date_format", "header")
 _TABLE = click.Path(exists=True, path_type=Path)
 _COLUMN: dict[str, Any] = {"multiple": True, "metavar": "COLUMN"}
 _SPELLING = (
@@ -35,8 +33,11 @@ _DATA = (
     click.option("--features", help="Use only these. Repeatable.", **_COLUMN),
     click.option("--exclude", help="Leave these out. Repeatable.", **_COLUMN),
     click.option("--categorical", help="Take these as categories. Repeatable.", **_COLUMN),
+    click.option("--keep", help="Use these, though they look like identifiers.", **_COLUMN),
     click.option("--groups", metavar="COLUMN", help="Predict for new groups, such as new firms."),
-    click.option("--order", metavar="COLUMN", help="Predict later rows, by this date or number."),
+    click.option(
+        "--order", metavar="COLUMN", help="Predict later rows, by this date or number; or 'none'."
+    ),
     click.option(
         "--task", type=click.Choice(["classification", "regression"]), help="[default: inferred]"
     ),
@@ -49,14 +50,11 @@ _SEARCH = (
         "--sigma", multiple=True, metavar="LABEL", help="An activation to try. Repeatable."
     ),
     click.option("--max-n", default=4096, show_default=True, help="The greatest width."),
-    click.option(
-        "--tolerance", default=0.02, show_default=True, help="Relative, above the best MSE."
-    ),
     click.option("--json", "as_json", is_flag=True, help="Print one JSON object."),
     click.option("--plot", type=click.Path(path_type=Path), help="Draw the result into this file."),
 )
 _MAX_LOO = click.option(
-    "--max-loo", default=5000, show_default=True, help="Above this many rows, hold out."
+    "--max-loo", default=5000, show_default=True, help="Validate on all rows, up to this many."
 )
 
 
@@ -71,9 +69,14 @@ def _options(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return add_all
 
 
+def _tolerance(default: float) -> Callable[[Any], Any]:
+    text = "Relative, above the best MSE."
+    return click.option("--tolerance", default=default, show_default=True, help=text)
+
+
 def _defaults(*, transforms: bool, test_size: float) -> Callable[[Any], Any]:
     """Add the two options whose defaults differ between ``recommend`` and ``fit``."""
-    ranks, aside = "Also try each column's quantiles.", "A share or a count of rows to set aside."
+    ranks, aside = "Also try transforms of the columns.", "A share or a count of rows to set aside."
     return _options(
         click.option(
             "--transforms/--no-transforms", default=transforms, show_default=True, help=ranks
@@ -94,20 +97,39 @@ def _say(text: str, options: Mapping[str, Any]) -> None:
         click.echo(text)
 
 
-def _read(options: Mapping[str, Any]) -> Any:
-    """Read the table and report on it, after refusing a plot that could not be written."""
-    from matplotlib.backend_bases import FigureCanvasBase
+def _typed(options: Mapping[str, Any]) -> Any:
+    """Read and type the table, after refusing a plot that could not be written."""
+    from ..datasets.files.delimited import FileOptions
+    from ..datasets.files.loading import typed_file
+    from ..datasets.tables.samples import NO_ORDER, TableOptions
 
-    from ..datasets import from_file
+    if plot := options["plot"]:
+        from matplotlib.backend_bases import FigureCanvasBase
 
-    plot = options["plot"]
-    if plot:
         check_free(plot, options["overwrite"])
         formats = FigureCanvasBase.get_supported_filetypes()
         checks.choice("the plot's ending", plot.suffix[1:].lower() or "png", formats)
-    others = {"file", *_OF_THE_SEARCH, *_OF_THE_OUTPUT}
-    reading = {name: value for name, value in options.items() if name not in others}
-    data = from_file(options["file"], **reading)
+    table_options = TableOptions(
+        task=options["task"],
+        test_size=options["test_size"],
+        categorical=list(options["categorical"]),
+        exclude=list(options["exclude"]),
+        keep=list(options["keep"]),
+        date_format=options["date_format"],
+        groups=options["groups"],
+        order=None if options["order"] == NO_ORDER else options["order"],
+    )
+    written = FileOptions(**{name: options[name] for name in _OF_THE_FILE})
+    target, features = list(options["target"]), list(options["features"])
+    return typed_file(options["file"], target, features, table_options, written)[0]
+
+
+def _read(options: Mapping[str, Any]) -> Any:
+    """Make a data set of the table, and report on it."""
+    from ..datasets.tables import samples
+
+    table = samples.without_identifiers(_typed(options))
+    data = samples.as_data(table, [], options["preprocess"], "random")
     _say("\n  ".join([repr(data), *data.report.splitlines()]), options)
     return data
 
@@ -124,10 +146,10 @@ def _search(search: Callable[..., Any], data: Any, client: Any, options: Mapping
     return found
 
 
-def _print_json(found: Any, data: Any, **more: Any) -> None:
+def _print_json(found: Any, data: object, report: object, **more: Any) -> None:
     from ..modelling.recommending.recommendation import as_json
 
-    record = found.to_dict() | {"data": repr(data), "report": data.report.splitlines()} | more
+    record = found.to_dict() | {"data": str(data), "report": str(report).splitlines()} | more
     click.echo(json.dumps(as_json(record), indent=1))
 
 
@@ -148,7 +170,7 @@ def _store_sweep(data: Any, found: Any, store: str, client: Any, overwrite: bool
 
 
 @click.command()
-@_options(*_DATA, *_SEARCH, _MAX_LOO, _defaults(transforms=False, test_size=0.25))
+@_options(*_DATA, *_SEARCH, _tolerance(0.02), _MAX_LOO, _defaults(transforms=False, test_size=0.25))
 @click.option("-o", "--output", "store", metavar="STORE", help="Also store a sweep around it.")
 @force
 @cluster_options
@@ -169,11 +191,11 @@ def recommend(store: str | None, cluster: ClusterChoice, **options: Any) -> None
             _store_sweep(data, found, store, client, options["overwrite"])
             _say(f"Finished {store}", options)
     if options["as_json"]:
-        _print_json(found, data)
+        _print_json(found, data, data.report)
 
 
 @click.command()
-@_options(*_DATA, *_SEARCH, _MAX_LOO, _defaults(transforms=True, test_size=0.0))
+@_options(*_DATA, *_SEARCH, _tolerance(0.01), _MAX_LOO, _defaults(transforms=True, test_size=0.0))
 @click.option(
     "-o",
     "--output",
@@ -186,42 +208,50 @@ def recommend(store: str | None, cluster: ClusterChoice, **options: Any) -> None
 @force
 @cluster_options
 def fit(path: Path, cluster: ClusterChoice, **options: Any) -> None:
-    """Choose a model for the table in FILE, say how well it will do, and train it on all rows.
+    """Train a model on all rows of the table in FILE, and say how well it will do on new ones.
 
-    Rows that --test-size sets aside play no part in the choice, and check it.
+    With --test-size, a second model is trained without those rows, and checked on them.
     """
-    from ..modelling import saving as saved
-    from ..modelling.recommending import choosing
+    from ..modelling import saving
     from ..modelling.recommending.recommendation import metric_lines
+    from ..modelling.tables import checking
+    from ..modelling.tables.estimators import TableClassifier, TableRegressor
+    from ..modelling.tables.preparing import prepare
 
     _spell_options_as_flags()
-    saved.check_free(path, options["overwrite"])
-    saved.check_preprocess(options["preprocess"])
-    options["sigma"] = options["sigma"] or _FIT_SIGMAS
-    data = _read(options)
-    if (data.p or 0) > _MOST_FEATURES:
-        raise ValueError(
-            f"The table gives {data.p:,} features, past the limit of {_MOST_FEATURES:,} "
-            "for a saved model. Choose some with --features, or use recommend."
-        )
+    saving.check_free(path, options["overwrite"])
+    shared = options.keys() & TableRegressor().get_params().keys()
+    parameters = {name: options[name] for name in shared if options[name] != ()}
+    settings = TableRegressor(**parameters)._settings()
+    typed = _typed(options)
+    table = prepare(typed, seeks_order=options["order"] is None)
+    count = checking.rows_to_test(table, options["test_size"])
+    kind = TableRegressor if table.classes is None else TableClassifier
+    model, record = kind(**parameters, progress=sys.stderr.isatty()), dict[str, Any]()
     with cluster.client() as client:
-        found = _search(choosing.recommend, data, client, options)
-    record = {}
-    if data.test_size:
-        record["test"] = tested = found.test(data)
-        if "metrics" in tested:
-            title = f"{tested['rows']:,} test rows"
-            lines = metric_lines({title: (tested["metrics"], tested["metrics_stderr"])})
-            _say("\n".join(lines), options)
-    saved.save_model(found.fit(data), path, overwrite=options["overwrite"])
-    rows = (data.T or 0) + data.test_size
-    _say(f"Trained on all {rows:,} rows, and wrote {path}", options)
+        model._fit_prepared(table, settings, client)
+        report = model.report_
+        _say(str(report), options)
+        if count:
+            aside: dict[str, Any] = {"count": count, "is_forward": report.method == "forward"}
+            record["test"] = found = checking.tested(
+                table, settings, model.max_loo, client, **aside
+            )
+            if "metrics" in found:
+                columns = {
+                    f"{found['rows']:,} test rows": (found["metrics"], found["metrics_stderr"])
+                }
+                _say("\n".join(metric_lines(columns)), options)
+    saving.save_model(model.set_params(progress=False), path, overwrite=options["overwrite"])
+    _say(f"Trained on all {report.T:,} rows, and wrote {path}", options)
+    if options["plot"]:
+        save_figure(report.plot, options["plot"])
     if options["as_json"]:
-        _print_json(found, data, **record, model=str(path), rows=rows)
+        _print_json(report, typed.name, typed.report, **record, model=str(path), rows=report.T)
 
 
 @click.command()
-@_options(*_DATA, *_SEARCH)
+@_options(*_DATA, *_SEARCH, _tolerance(0.02))
 @click.option("--goal", type=float, metavar="RMSE", help="Say how many rows this error takes.")
 @click.option("--pilot", type=int, help="Rows to forecast from.  [default: all, up to 5000]")
 @force
@@ -234,14 +264,14 @@ def forecast(cluster: ClusterChoice, **options: Any) -> None:
     from ..modelling.forecasting import forecast_table
 
     _spell_options_as_flags()
-    options |= {"sigma": options["sigma"] or _FIT_SIGMAS, "test_size": 0}
+    options |= {"sigma": options["sigma"] or _FORECAST_SIGMAS, "test_size": 0}
     data = _read(options)
     with cluster.client() as client:
         found = _search(forecast_table, data, client, options)
     if not options["plot"]:
         _say("To draw the learning curve, add --plot FILE.", options)
     if options["as_json"]:
-        _print_json(found, data)
+        _print_json(found, data, data.report)
 
 
 @click.command()
@@ -256,14 +286,22 @@ def forecast(cluster: ClusterChoice, **options: Any) -> None:
     help="Of the intervals.",
 )
 @click.option("--header/--no-header", default=None, help="[default: as in training]")
+@click.option("--copy", help="Write this column of FILE first, such as a key.", **_COLUMN)
 @_options(*_SPELLING)
 @force
 def predict(
-    model: Path, file: Path, output: Path | None, coverage: float, overwrite: bool, **written: Any
+    model: Path,
+    file: Path,
+    output: Path | None,
+    coverage: float,
+    copy: tuple[str, ...],
+    overwrite: bool,
+    **written: Any,
 ) -> None:
     """Write one row of predictions for each row of FILE, as CSV.
 
-    The columns are 'prediction', then 'lower' and 'upper', or each class's probability.
+    The columns are 'prediction', then 'lower' and 'upper', or each class's probability, and
+    last 'unusual', which says how a row is unlike those of training.
     """
     from ..modelling.saving import load_model
     from .predictions import write_predictions
@@ -271,11 +309,11 @@ def predict(
     _spell_options_as_flags()
     loaded = load_model(model)
     if output is None:
-        write_predictions(loaded, file, written, coverage, utf8_stdout())
+        write_predictions(loaded, file, written, coverage, copy, utf8_stdout())
         return
     if output.exists() and output.samefile(file):
         raise click.UsageError(f"{output} is the input. Name another file for the predictions.")
     check_free(output, overwrite)
     with replacing(output) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
-        rows = write_predictions(loaded, file, written, coverage, stream)
+        rows = write_predictions(loaded, file, written, coverage, copy, stream)
     click.echo(f"Wrote {rows:,} predictions to {output}")

@@ -19,7 +19,7 @@ from .lapack import call, succeeds
 
 _QR_BLOCK = 64  # columns
 PANEL = 8192  # the longest side of a symmetric block that BLAS gets
-_SINGLE_TERMS = 4096  # that are summed in float32
+SINGLE_TERMS = 4096  # that are summed in float32
 _LARGEST_EIGH = 32_766  # whose workspace, 2n² + 6n + 1, a 32-bit integer can count
 _LARGEST_SVD = 23_169  # the same for 4n² + 7n
 
@@ -179,10 +179,10 @@ class GramSum:
             return self
         if not self._recent.size:
             self._recent = np.zeros_like(self._total, np.float32)
-        for some in spans(0, A.shape[1], _SINGLE_TERMS):
+        for some in spans(0, A.shape[1], SINGLE_TERMS):
             add_gram(self._recent, A[:, some])
             self._terms += some.stop - some.start
-            if self._terms >= _SINGLE_TERMS:
+            if self._terms >= SINGLE_TERMS:
                 self._carry()
         return self
 
@@ -209,6 +209,17 @@ def cholesky(A: Array) -> bool:
             call("dtrsm", b"R", b"L", b"T", b"N", *rest.shape, 1.0, A[own, own], rest)
             add_gram(A[below, below], rest, -1.0)
     return True
+
+
+def definite_inverse(A: Array) -> Array:
+    """Invert a small positive definite matrix in its own precision. A may be overwritten."""
+    L = np.asfortranarray(A.T)
+    if not (
+        succeeds(_typed("potrf", L), b"L", len(L), L)
+        and succeeds(_typed("potri", L), b"L", len(L), L)
+    ):
+        raise FloatingPointError("A kernel matrix is not positive definite. Scale the data down.")
+    return np.where(np.tri(len(L), dtype=bool), L, L.T)
 
 
 def root(gram: Array) -> Array:

@@ -54,7 +54,7 @@ class LeftOutRows(NamedTuple):
     share: Array
 
 
-def _factor(matrix: Array, penalty: float) -> tuple[Array, float]:
+def penalised_factor(matrix: Array, penalty: float) -> tuple[Array, float]:
     """Return L of matrix + penalty·I, and the penalty, which is raised until there is one."""
     penalty = max(penalty, _LEAST_PENALTY * float(np.trace(matrix))) or 1.0
     while np.isfinite(penalty):
@@ -86,7 +86,7 @@ def by_samples(K: Array, rows: LeftOutRows, penalty: float, unpenalised: Array) 
         K -= basis @ (basis.T @ K)
         K -= (K @ basis) @ basis.T
         K += max(np.trace(K) / len(K), penalty) * routines.gram(basis)
-    L, penalty = _factor(K, penalty)
+    L, penalty = penalised_factor(K, penalty)
     # This B has P = BBᵀ.
     B = np.sqrt(penalty) * routines.solve_lower(L, np.eye(len(K)) - routines.gram(basis)).T
     missed, residuals = B @ (B.T @ (roots * rows.Y)), np.empty_like(rows.Y)
@@ -111,7 +111,7 @@ def by_features(
     normal: NormalEquations, features: Callable[[Array], Array], rows: LeftOutRows, penalty: float
 ) -> HeldOut:
     """Leave out some samples through FᵀF. ``features`` gives the features of some rows."""
-    L, _ = _factor(normal.gram, penalty)
+    L, _ = penalised_factor(normal.gram, penalty)
     halfway, residuals = routines.solve_lower(L, normal.moment), np.empty_like(rows.Y)
     for of_one_size in groups.members(rows.units):
         size = of_one_size.shape[1]

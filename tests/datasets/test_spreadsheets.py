@@ -108,7 +108,7 @@ def test_numbers_that_a_sheet_holds_as_text_are_asked_about():
 
 def test_new_rows_are_read_with_the_mark_of_training():
     rows = "".join(f"{k % 7};{k}.{k}0;{k}\n" for k in range(10, 50))
-    fit(written("rooms;rent;y\n" + rows), "--decimal ,")
+    fit(written("rooms;rent;y\n" + rows), "--decimal , --keep rent")
     expected = predicted(written("rooms,rent\n4,26830\n"))
     for text in ("rooms;rent\n4;26.830\n", "rooms;rent;version\n4;26.830;1.5\n"):
         assert_allclose(predicted(written(text)), expected)

@@ -169,3 +169,11 @@ def test_a_recommendation_ends_where_only_its_main_work_fits(digits, monkeypatch
     found = rmt.recommend(digits, "relu", max_n=64, T=250, max_loo=200)
     assert found.method == "hold-out" and 130 < found.kernel_T <= 150
     assert "on 145 samples" in repr(found)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::rmt_dask.DataWarning")
+@pytest.mark.parametrize("estimator", [rmt.TableRegressor(), rmt.TableClassifier()])
+def test_scikit_learns_checks_of_the_table_estimators(estimator):
+    results = check_estimator(estimator, on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) > 40

@@ -74,18 +74,18 @@ def test_fit_trains_on_all_rows_and_predict_finds_its_columns(houses):
     record = json.loads(
         cli(f"fit houses.csv --target price -o m --json --test-size 0.2 {QUICK}").stdout
     )
-    assert (record["rows"], record["T"]) == (150, 120)
-    assert 25 < record["test"]["rows"] <= 30  # some have the inputs of a training row
+    assert (record["rows"], record["T"]) == (150, 150)
+    assert 28 <= record["test"]["rows"] <= 32  # The copies of a row stay on one side.
+    assert 0.5 < record["test"]["error"] / record["error"] < 2
     model = rmt.load_model("m")
-    assert model["encode"].encoding_.columns[0].fills == (houses.area.median(),)
     expected = np.column_stack([model.predict(houses), *model.predict_interval(houses)])
     other = houses[["rooms", "town", "area"]].rename(columns=str.upper).assign(note="x")
     other.to_csv("other.csv.gz", sep=";", decimal=",")
     other.to_parquet("other.parquet")
     for file in ("houses.csv", "other.csv.gz", "other.parquet"):
         found = predicted(f"m {file}")
-        assert list(found) == ["prediction", "lower", "upper"]
-        assert_allclose(found, expected, rtol=1e-10)
+        assert list(found) == ["prediction", "lower", "upper", "unusual"]
+        assert_allclose(found.iloc[:, :3], expected, rtol=1e-10)
 
 
 def test_what_the_model_has_not_seen_is_predicted_and_reported():
@@ -158,14 +158,14 @@ def test_classes_have_probabilities_and_stay_text(houses):
     houses.assign(price=np.where(houses.price > 200, "=dear", "café")).to_csv("t.csv", index=False)
     cli(f"fit t.csv --target price -o m {QUICK}")
     found = predicted("m t.csv")
-    assert list(found) == ["prediction", "probability_=dear", "probability_café"]
+    assert list(found) == ["prediction", "probability_=dear", "probability_café", "unusual"]
     assert_array_equal(found.prediction, np.where(found.iloc[:, 1] > 0.5, "'=dear", "café"))
 
 
 def test_dates_are_read_as_they_were_in_training(houses):
     days = pd.date_range("2020-01-01", periods=150)
     houses.assign(day=days.strftime("%d/%m/%Y")).to_csv("t.csv", index=False)
-    assert "use --order 'day'" in cli(f"fit t.csv --target price -o m {QUICK}").stderr
+    assert "day: dates" in cli(f"fit t.csv --target price -o m {QUICK}").stdout
     Path("new.csv").write_text("area,town,rooms,day\n50,Ely,2,01/02/2020\n")
     Path("iso.csv").write_text("area,town,rooms,day\n50,Ely,2,2020-02-01\n")
     pd.testing.assert_frame_equal(predicted("m new.csv"), predicted("m iso.csv"))

@@ -10,10 +10,9 @@ import pandas as pd
 from ... import checks
 from ..data import Data
 from ..report import Report
-from ..specification import DataSpecification
 from ..tables import samples, targets
 from ..tables.raw import RawTable, names
-from ..tables.samples import TableOptions, TypedSamples
+from ..tables.samples import TableOptions, TypedSamples, TypedTable
 from . import formats
 from .delimited import FileOptions
 
@@ -53,8 +52,6 @@ def _training_set(
     positions = [table.find("features", name) for name in chosen]  # which refuses two of one name
     y = _target_of_file(table, positions, options.task, report)
     train = samples.training_set(table, positions, y, dependence, options, report)
-    if isinstance(train.X, pd.DataFrame) and not features:
-        samples.warn_of_identifiers(train.X)
     return train, positions
 
 
@@ -87,6 +84,36 @@ def _test_set(
         for side in (train, test):
             side.y = side.y.map(str, na_action="ignore")
     return test
+
+
+def typed_file(
+    path: str | os.PathLike[str],
+    target: list[str],
+    features: list[str],
+    options: TableOptions,
+    written: FileOptions,
+    test_path: str | os.PathLike[str] | None = None,
+) -> tuple[TypedTable, list[TypedSamples]]:
+    """Read and type a file that is spelled as ``written``, and return any test set beside it."""
+    groups, order = names(options.groups), names(options.order)
+    unused = [] if features else [*options.exclude, *groups]
+    written = replace(
+        written,
+        wanted=[*target, *features, *options.exclude, *options.keep, *groups, *order],
+        as_text=[*target, *options.categorical, *groups],
+        only_wanted=bool(features),
+        not_numbers=[*options.categorical, *unused],
+    )
+    report = Report()
+    table = formats.read(path, written, report)
+    train, positions = _training_set(table, target, features, options, report)
+    report.decimal = table.decimal
+    report.numbered_columns = 0 if written.header else len(table.names) - table.is_empty(-1)
+    tests = []
+    if test_path is not None:
+        tests.append(_test_set(test_path, written, table, positions, train, options.task, report))
+    options = replace(options, keep=[*options.keep, *features]) if features else options
+    return TypedTable(table.source, train, options, report), tests
 
 
 def from_file(
@@ -201,20 +228,8 @@ def from_file(
         header=header,
         date_format=date_format,
         sheet=sheet,
-        wanted=[*names(target), *names(features), *options.exclude, *names(groups), *names(order)],
-        as_text=[*names(target), *options.categorical, *names(groups)],
-        only_wanted=bool(names(features)),
-        not_numbers=options.categorical
-        if names(features)
-        else [*options.categorical, *options.exclude, *names(groups)],
     )
-    report = Report()
-    table = formats.read(path, written, report)
-    train, positions = _training_set(table, names(target), names(features), options, report)
-    report.decimal = table.decimal
-    report.numbered_columns = 0 if header else len(table.names) - table.is_empty(-1)
-    sides = [train]
-    if test_path is not None:
-        sides.append(_test_set(test_path, written, table, positions, train, task, report))
-    source = samples.assemble(sides, options, report)
-    return Data(DataSpecification(table.source, source, preprocess, reduce, data_seed, report))
+    table, tests = typed_file(path, names(target), names(features), options, written, test_path)
+    if not names(features):
+        samples.warn_of_identifiers(table.samples)
+    return samples.as_data(table, tests, preprocess, reduce)

@@ -16,7 +16,7 @@ from ..sources.table import Table
 from . import times
 
 Kind = Literal["number", "date", "text"]
-MOST_CATEGORIES = 64  # of one column. The rarer ones are treated like unseen ones.
+MOST_CATEGORIES = 64  # of one column in a data set. The rarer ones are treated like unseen ones.
 _FEW_WORDS = 10  # distinct texts that are categories even if most occur only once
 CYCLES = {"day": 1.0, "week": 7.0, "year": 365.2425}  # in days
 _DAY = np.timedelta64(1, "D")
@@ -65,7 +65,7 @@ def as_numbers(values: pd.Series) -> Array:
     return np.asarray(values, np.float64)
 
 
-def _with_cycles(values: pd.Series, cycles: Sequence[str]) -> Array:
+def with_cycles(values: pd.Series, cycles: Sequence[str]) -> Array:
     """Return the numeric features of a column. The cycles of a date follow its local clock."""
     features = [as_numbers(values)]
     if cycles:
@@ -92,7 +92,9 @@ def _is_identifier(text: pd.Series, distinct_rows: int) -> bool:
     )
 
 
-def learn(values: pd.Series, date_format: str | None) -> Column | None:
+def learn(
+    values: pd.Series, date_format: str | None, most_categories: int | None = MOST_CATEGORIES
+) -> Column | None:
     """Describe a typed column by its training rows. Return None if they are all gaps."""
     name, kind, gaps = values.name, kind_of(values.dtype), np.asarray(pd.isna(values.array))
     if gaps.all():
@@ -100,7 +102,7 @@ def learn(values: pd.Series, date_format: str | None) -> Column | None:
     has_gaps = bool(gaps.any())
     if kind == "text":
         counts = values.value_counts().sort_index(key=lambda index: index.astype(str))
-        common = counts[counts > 0].sort_values(ascending=False, kind="stable")[:MOST_CATEGORIES]
+        common = counts[counts > 0].sort_values(ascending=False, kind="stable")[:most_categories]
         categories = tuple(sorted(common.index))
         return Column(name=name, kind=kind, has_gaps=has_gaps, categories=categories)
     numbers = as_numbers(values)[~gaps]
@@ -109,7 +111,7 @@ def learn(values: pd.Series, date_format: str | None) -> Column | None:
         name=name,
         kind=kind,
         has_gaps=has_gaps,
-        fills=tuple(np.median(_with_cycles(values, cycles)[~gaps], axis=0).tolist()),
+        fills=tuple(np.median(with_cycles(values, cycles)[~gaps], axis=0).tolist()),
         span=(float(numbers.min()), float(numbers.max())),
         cycles=cycles,
         date_format=date_format,
@@ -140,7 +142,7 @@ class Encoding:
                 codes = values.cat.set_categories(column.categories).cat.codes.to_numpy()
                 categories.append(codes[:, None] == np.arange(len(column.categories)))
             else:
-                features = _with_cycles(values, column.cycles)
+                features = with_cycles(values, column.cycles)
                 numbers.append(_filled(column.fills, features) if fill else features)
             if column.has_gaps:
                 marks.append(values.isna().to_numpy())
@@ -148,7 +150,10 @@ class Encoding:
 
 
 def learn_all(
-    frame: pd.DataFrame, kept: Collection[str], date_formats: Mapping[str, str]
+    frame: pd.DataFrame,
+    kept: Collection[str],
+    date_formats: Mapping[str, str],
+    most_categories: int | None = MOST_CATEGORIES,
 ) -> tuple[Encoding, dict[str, str]]:
     """Return the encoding of these training rows, and what it does to each column.
 
@@ -161,10 +166,10 @@ def learn_all(
         is_text = kind_of(values.dtype) == "text"
         if is_text and name not in kept and _is_identifier(values, distinct_rows):
             treatments[name] = "left out: an identifier, since most rows have a text of their own"
-        elif column := learn(values, date_formats.get(name)):
+        elif column := learn(values, date_formats.get(name), most_categories):
             columns.append(column)
             treatments[name] = column.treatment()
-            rarer = values.nunique() - MOST_CATEGORIES if is_text else 0
+            rarer = values.nunique() - len(column.categories) if is_text else 0
             if rarer > 0:
                 treatments[name] += f"; none for {counted(rarer, 'rarer one')}"
         else:
@@ -195,12 +200,11 @@ class EncodedTable(Table):
         split: Table,
         frames: Sequence[pd.DataFrame],
         seed: int | None,
-        categorical: Collection[str],
-        date_formats: Mapping[str, str],
+        learn_encoding: Callable[[pd.DataFrame], Encoding],
     ) -> None:
         vars(self).update(vars(split))
         training = frames[0].iloc[np.sort(self._indices("train", slice(None), seed))]
-        self.encoding, self.treatments = learn_all(training, categorical, date_formats)
+        self.encoding = learn_encoding(training)
         used = [frame[[column.name for column in self.encoding.columns]] for frame in frames]
         sides = [
             self._sides[side]._replace(X=self.encoding.matrix(frame, fill=False))

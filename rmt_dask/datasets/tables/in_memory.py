@@ -12,10 +12,9 @@ from .. import containers
 from ..containers import Opened
 from ..data import Data
 from ..report import Report
-from ..specification import DataSpecification
 from . import samples
 from .raw import RawTable, names
-from .samples import TableOptions, TypedSamples
+from .samples import TableOptions, TypedSamples, TypedTable
 
 
 def _opened(suffix: str, X: Any, y: Any, report: Report) -> tuple[Opened, Opened]:
@@ -127,9 +126,29 @@ def _sides_in_memory(
             report.treatments[table.names[position]] = "left out: it is the target"
     features = samples.default_features(table, taken, options, report)
     train = samples.training_set(table, features, outputs[0], dependence, options, report)
-    if first.columns is not None and first.columns.inferred_type == "string":
-        samples.warn_of_identifiers(train.X)
     return [train, *(samples.test_set(train, test, features, outputs[1], report) for test in tests)]
+
+
+def typed_arrays(
+    X: Any, y: Any, options: TableOptions, X_test: Any = None, y_test: Any = None
+) -> tuple[TypedTable, list[TypedSamples]]:
+    """Pair and type the training set, and return any test set beside it."""
+    report = Report()
+    given = {"": _opened("", X, y, report)}
+    if X_test is not None:
+        pairs = zip("Xy", given[""], _opened("_test", X_test, y_test, report), strict=True)
+        inputs, outputs = (_with_columns_of(*pair, report) for pair in pairs)
+        given["_test"] = inputs, outputs
+    labels = given[""][1].columns
+    own = [] if getattr(y, "name", None) is None else [y.name]  # which may be any label, or a tuple
+    report.targets = names(own if labels is None else labels)
+    sides = _sides_in_memory(given, options, report)
+    for option in options.dependence.keys() - sides[0].dependence.keys():
+        column = _given_column(
+            option, options.dependence[option], given[""][0], options.date_format
+        )
+        sides[0].dependence |= samples.dependence_columns(column, {option: 0}, Report())
+    return TypedTable("arrays", sides[0], options, report), sides[1:]
 
 
 def from_arrays(
@@ -231,18 +250,7 @@ def from_arrays(
         order=order,
         date_format=date_format,
     )
-    report = Report()
-    given = {"": _opened("", X, y, report)}
-    if X_test is not None:
-        pairs = zip("Xy", given[""], _opened("_test", X_test, y_test, report), strict=True)
-        inputs, outputs = (_with_columns_of(*pair, report) for pair in pairs)
-        given["_test"] = inputs, outputs
-    labels = given[""][1].columns
-    own = [] if getattr(y, "name", None) is None else [y.name]  # which may be any label, or a tuple
-    report.targets = names(own if labels is None else labels)
-    sides = _sides_in_memory(given, options, report)
-    for option in options.dependence.keys() - sides[0].dependence.keys():
-        column = _given_column(option, options.dependence[option], given[""][0], date_format)
-        sides[0].dependence |= samples.dependence_columns(column, {option: 0}, Report())
-    source = samples.assemble(sides, options, report)
-    return Data(DataSpecification("arrays", source, preprocess, reduce, data_seed, report))
+    table, tests = typed_arrays(X, y, options, X_test, y_test)
+    if pd.Index(getattr(X, "columns", ())).inferred_type == "string":
+        samples.warn_of_identifiers(table.samples)
+    return samples.as_data(table, tests, preprocess, reduce)

@@ -1,9 +1,9 @@
 """From typed inputs and targets to a table of samples, split into a training and a test set."""
 
-import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
@@ -12,20 +12,21 @@ import pandas as pd
 from ... import checks
 from ...linalg.arrays import Array
 from ..containers import plain
+from ..data import Data
 from ..dependence import SERIAL_COLUMNS, SERIAL_ROWS, looks_serial
 from ..report import Report, counted, listing, warn
 from ..sources.sampling import Sampling
 from ..sources.table import Side, Table
-from . import encoding, kinds, targets, totals
+from ..specification import DataSpecification
+from . import encoding, kinds, roles, targets, totals
 from .raw import RawTable, array_columns, key, row_name
 from .words import letters
 
+NO_ORDER = "none"  # which a user gives for a model's order, to say that time does not matter
 _NO_FEATURES = {
     "groups": "groups the rows; not a feature",
     "order": "orders the rows; not a feature",
 }
-_IDENTIFIER = re.compile(r"(?i:index|idx|row|#|no\.?|nr|(?:.*[\W_]|row)?id)|.*[a-z](?:Id|ID)")
-_LONG_COUNT = 30  # consecutive whole numbers that are more likely row numbers than measurements
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +40,7 @@ class TableOptions:
     stratify: bool = True
     categorical: list[str] = field(default_factory=list)
     exclude: list[str] = field(default_factory=list)
+    keep: list[str] = field(default_factory=list)  # inputs, whatever else they seem or are
     groups: Any = None
     order: Any = None
     date_format: str | None = None
@@ -75,6 +77,15 @@ class TypedSamples:
         )
 
 
+class TypedTable(NamedTuple):
+    """This is a user's table once it is read and typed, and before it is split or encoded."""
+
+    name: str
+    samples: TypedSamples
+    options: TableOptions
+    report: Report
+
+
 def _as_without_gaps(y: pd.Series) -> Any:
     is_categorical = isinstance(y.dtype, pd.CategoricalDtype)
     return y if is_categorical else pd.Series(targets.whole_if_possible(plain(y)), y.index)
@@ -84,7 +95,8 @@ def default_features(
     table: RawTable, taken: set[int], options: TableOptions, report: Report
 ) -> list[int]:
     excluded = {table.find("exclude", name) for name in options.exclude}
-    features = table.other_columns(taken | excluded, report)
+    kept = {table.find("keep", name) for name in options.keep}
+    features = sorted({*table.other_columns(taken | excluded | kept, report), *kept})
     if not features:
         raise ValueError(f"{table.source} has no column left to learn from. Exclude fewer.")
     return features
@@ -154,7 +166,7 @@ def dependence_columns(table: RawTable, named: Mapping[str, int], report: Report
     return dependence
 
 
-def _usable_rows(side: TypedSamples, report: Report) -> TypedSamples:
+def usable_rows(side: TypedSamples, report: Report) -> TypedSamples:
     """Drop the rows without a target, such as footnotes, and then the rows of totals."""
     missing = side.y.isna().any(axis=1).to_numpy()
     if missing.all():
@@ -169,20 +181,8 @@ def _usable_rows(side: TypedSamples, report: Report) -> TypedSamples:
     return side.without(is_total) if is_total.any() else side
 
 
-def _identifies(name: str, values: Array) -> bool:
-    """Tell whether whole numbers count the rows, or mostly differ under an identifier's name."""
-    rows, is_named = len(values), bool(_IDENTIFIER.fullmatch(name.strip()))
-    may_count = rows >= _LONG_COUNT and float(values.max()) - float(values.min()) == rows - 1
-    if not (is_named or may_count) or (values != values.round()).any():
-        return False
-    distinct = len(np.unique(values))
-    return 2 * distinct >= rows if is_named else distinct == rows
-
-
-def warn_of_identifiers(X: pd.DataFrame) -> None:
-    numbers = X.select_dtypes("number")
-    may_be_whole = numbers.loc[:, numbers.iloc[0].to_numpy(float) % 1 == 0]
-    found = [name for name, values in may_be_whole.items() if _identifies(name, values.to_numpy())]
+def warn_of_identifiers(samples: TypedSamples) -> None:
+    found = roles.identifiers(samples.X, samples.y) if isinstance(samples.X, pd.DataFrame) else []
     if found:
         warn(
             f"The column {listing(map(repr, found))} looks like an identifier, which can give the "
@@ -191,7 +191,29 @@ def warn_of_identifiers(X: pd.DataFrame) -> None:
         )
 
 
-def _sampling(train: TypedSamples, stratify: bool) -> Sampling:
+def without_identifiers(table: TypedTable) -> TypedTable:
+    """Leave out the numbers that label the rows. Take those that label groups as categories."""
+    X, report = table.samples.X, table.report
+    if not isinstance(X, pd.DataFrame):
+        return table
+    columns = RawTable(table.name, X)
+    kept = {columns.names[found] for name in table.options.keep for found in columns.matches(name)}
+    found = roles.identifiers(X, table.samples.y, kept)
+    if len(found) < X.shape[1]:  # A table's only inputs are meant as inputs.
+        X = X.drop(columns=found)
+        cure = f"left out: an identifier, unless {checks.argument('keep')} names it"
+        report.treatments |= dict.fromkeys(found, cure)
+        report.features = X.columns.tolist()
+    codes = [name for name in roles.repeated_identifiers(X) if name not in kept]
+    if codes:
+        X = kinds.typed(RawTable(table.name, X), categorical=codes)[0].set_axis(X.index)
+    # Text that is asked for is taken as categories, however few rows share one.
+    text = [name for name in kept if encoding.kind_of(X[name].dtype) == "text"]
+    options = replace(table.options, categorical=[*table.options.categorical, *text])
+    return table._replace(samples=replace(table.samples, X=X), options=options)
+
+
+def sampling_of(train: TypedSamples, stratify: bool) -> Sampling:
     codes = {}
     for option, values in train.dependence.items():
         codes[option] = pd.factorize(values, sort=option == "order")[0]
@@ -215,20 +237,24 @@ def _matrix(X: Any) -> Any:
     return np.array(X.to_numpy(np.result_type(*set(X.dtypes))), order="C") if is_frame else X
 
 
-def _dependence_warning(X: Any, y: Array) -> str:
-    cure = "A random split then gives an error that is far too hopeful."
+def seem_serial(X: Any, y: Array) -> bool:
+    """Tell whether the rows resemble their neighbours, as in a time series or in groups."""
     y = y[: SERIAL_ROWS.stop]
     if isinstance(X, pd.DataFrame):
-        kind = X.dtypes.map(encoding.kind_of).to_numpy()
-        if (kind == "date").any():
-            name = X.columns[kind == "date"][0]
+        numbers = np.flatnonzero(X.dtypes.map(encoding.kind_of) == "number")[:SERIAL_COLUMNS]
+        X = X.iloc[: len(y), numbers].to_numpy(float)
+    return not isinstance(X, da.Array) and looks_serial(X, y)
+
+
+def _dependence_warning(X: Any, y: Array) -> str:
+    cure = "A random split then gives an error that is far too hopeful."
+    if isinstance(X, pd.DataFrame):
+        for name in X.columns[X.dtypes.map(encoding.kind_of) == "date"][:1]:
             return (
                 f"The column {name!r} holds dates, so the rows may be a time series. {cure} "
                 f"To predict later rows, use {checks.argument('order', name)}."
             )
-        numbers = np.flatnonzero(kind == "number")[:SERIAL_COLUMNS]
-        X = X.iloc[: len(y), numbers].to_numpy(float)
-    if not isinstance(X, da.Array) and looks_serial(X, y):
+    if seem_serial(X, y):
         return (
             f"Neighbouring rows are alike, as in a time series or in groups. {cure} To predict "
             f"later rows, use {checks.argument('order')}; to predict for new groups, use "
@@ -237,18 +263,18 @@ def _dependence_warning(X: Any, y: Array) -> str:
     return ""
 
 
-def _encoded(split: Table, frames: Sequence[Any], options: TableOptions, report: Report) -> Table:
-    if not isinstance(frames[0], pd.DataFrame):
-        raise ValueError("A Zarr table goes only with another of numbers, without gaps.")
-    repeated = frames[0].columns[frames[0].columns.duplicated()]
+def learned_encoding(
+    X: pd.DataFrame, options: TableOptions, report: Report, most_categories: int | None
+) -> encoding.Encoding:
+    """Learn how to encode these training rows, and tell the report what becomes of each column."""
+    repeated = X.columns[X.columns.duplicated()]
     if len(repeated):
         raise ValueError(f"There are several columns named {repeated[0]!r}. Rename one.")
-    kept = [name for name in report.features if key(name) in map(key, options.categorical)]
-    table = encoding.EncodedTable(split, frames, options.data_seed, kept, report.date_formats)
-    columns = table.encoding.columns
-    report.treatments = table.treatments | report.treatments
-    report.features = [column.name for column in columns]
-    for column in columns:
+    kept = [name for name in X.columns if key(name) in map(key, options.categorical)]
+    found, treatments = encoding.learn_all(X, kept, report.date_formats, most_categories)
+    report.treatments = treatments | report.treatments
+    report.features = [column.name for column in found.columns]
+    for column in found.columns:
         if not column.categories:
             continue
         spellings = pd.Series(column.categories, dtype=object)
@@ -258,17 +284,26 @@ def _encoded(split: Table, frames: Sequence[Any], options: TableOptions, report:
                 f"The column {column.name!r} has the categories {listing(map(repr, twins))}, "
                 "which differ only in case, spacing or stops. Each counts on its own."
             )
-    return table
+    return found
 
 
-def assemble(sides: Sequence[TypedSamples], options: TableOptions, report: Report) -> Table:
+def _encoded(split: Table, frames: Sequence[Any], options: TableOptions, report: Report) -> Table:
+    if not isinstance(frames[0], pd.DataFrame):
+        raise ValueError("A Zarr table goes only with another of numbers, without gaps.")
+    learn = partial(
+        learned_encoding, options=options, report=report, most_categories=encoding.MOST_CATEGORIES
+    )
+    return encoding.EncodedTable(split, frames, options.data_seed, learn)
+
+
+def _assembled(sides: Sequence[TypedSamples], options: TableOptions, report: Report) -> Table:
     """Make a table of the training side, and of the test side if there is one."""
-    sides = [_usable_rows(side, report) for side in sides]
+    sides = [usable_rows(side, report) for side in sides]
     train, inputs = sides[0], [side.X for side in sides]
     outputs, classes = targets.encoded(
         [side.y for side in sides], options.task, options.classes, report, train.row
     )
-    sampling, is_plain = _sampling(train, options.stratify), all(map(_is_complete, inputs))
+    sampling, is_plain = sampling_of(train, options.stratify), all(map(_is_complete, inputs))
     matrices = map(_matrix, inputs) if is_plain else (np.zeros((len(y), 1)) for y in outputs)
     first, *test = map(Side, matrices, outputs)
     table = Table(
@@ -292,3 +327,10 @@ def assemble(sides: Sequence[TypedSamples], options: TableOptions, report: Repor
     if report.dependence:
         warn(report.dependence)
     return table
+
+
+def as_data(table: TypedTable, tests: Sequence[TypedSamples], preprocess: str, reduce: str) -> Data:
+    """Make a data set of a table, and of its test set if it has one."""
+    name, train, options, report = table
+    source = _assembled([train, *tests], options, report)
+    return Data(DataSpecification(name, source, preprocess, reduce, options.data_seed, report))

@@ -22,7 +22,7 @@ _QUANTILES = 256
 QUANTILE_ROWS = 20_000  # from which they are taken
 
 
-def _opened(X: Any) -> containers.Opened:
+def opened_table(X: Any) -> containers.Opened:
     """Open a table. An array without labels must pass scikit-learn's usual checks."""
     table = containers.opened("X", X)
     if not isinstance(table.values, pd.DataFrame):
@@ -81,7 +81,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         TableEncoder
             This transformer.
         """
-        table = RawTable.in_memory("X", _opened(X))
+        table = RawTable.in_memory("X", opened_table(X))
         for name in table.names:
             table.find("X", name)  # which refuses two of one name
         cure = "Mend that, or give the column a categorical type."
@@ -115,12 +115,17 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         ndarray of shape (samples, features)
             The numbers and dates, then the marks of gaps, then the categories.
         """
+        frame = self._frame(X)
+        return self.encoding_.matrix(frame)
+
+    def _frame(self, X: Any, owner: str = "TableEncoder") -> pd.DataFrame:
+        """Type the rows of a table in memory. ``owner`` is the class that the user called."""
         check_is_fitted(self)
-        table, names = _opened(X), pd.Index(self.feature_names_in_)
+        table, names = opened_table(X), pd.Index(self.feature_names_in_)
         if table.columns is None or isinstance(table.columns, pd.RangeIndex):
             if table.values.shape[1] != len(names):
                 raise ValueError(
-                    f"X has {table.values.shape[1]} features, but TableEncoder is expecting "
+                    f"X has {table.values.shape[1]} features, but {owner} is expecting "
                     f"{len(names)} features as input. Name the columns, or give: {listing(names)}."
                 )
             table = table._replace(columns=names)
@@ -131,7 +136,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             if len(words) == 1 and not column.has_gaps:
                 values = frame[column.name].astype(object)
                 frame[column.name] = values.where(values.notna(), words[0]).astype("category")
-        return self.encoding_.matrix(frame)
+        return frame
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -167,6 +172,14 @@ class Quantiles(QuantileTransformer):
         return self
 
 
+def accuracy(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
+    """Score a classifier. A label is also known as pandas reads it, such as 1 for 01."""
+    predicted = model.predict(X).astype(str)
+    known = [str(label) for label in model.classes_.tolist()]
+    labels = kinds.as_known(pd.Categorical(np.ravel(y).astype(str)), known)
+    return float(np.average(np.asarray(labels, str) == predicted, weights=sample_weight))
+
+
 class TablePipeline(Pipeline):
     """Extends scikit-learn's pipeline with its last step's intervals, and with ``about_``."""
 
@@ -180,10 +193,7 @@ class TablePipeline(Pipeline):
         """See ``Pipeline.score``. A label is also known as pandas reads it, such as 1 for 01."""
         if not hasattr(self[-1], "classes_"):
             return float(super().score(X, y, sample_weight, **params))
-        known = [str(label) for label in self.classes_.tolist()]
-        labels = kinds.as_known(pd.Categorical(np.ravel(y).astype(str)), known)
-        is_right = np.asarray(labels, str) == self.predict(X).astype(str)
-        return float(np.average(is_right, weights=sample_weight))
+        return accuracy(self, X, y, sample_weight)
 
     def _fit_groups(self, X: Any, y: Any, groups: Array | None) -> Self:
         """Fit with groups. How ``fit`` takes those depends on scikit-learn's metadata routing."""

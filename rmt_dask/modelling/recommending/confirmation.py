@@ -17,7 +17,7 @@ from ..estimators.transformers import Preprocessor
 from .validation import Fold, Validation
 
 _MOST_ROWS, _MOST_ENTRIES = 200_000, 2**27  # of the samples that this process trains on
-_BLOCKS = 3  # into which later rows are cut for a standard error, since neighbours err alike
+BLOCKS = 3  # into which later rows are cut for a standard error, since neighbours err alike
 _OUTSIDE = 0.25  # share of the later rows past a column's range, from which it is reported
 
 # A learner trains on X, Y and their groups, and returns its outputs for the other samples.
@@ -27,7 +27,7 @@ Learner = Callable[[Array, Array, Array, Array | None], Array | HeldOut]
 
 def in_blocks(rows: int) -> Array:
     """Number consecutive rows by block, since neighbours in time are not independent."""
-    return np.arange(rows) * _BLOCKS // rows
+    return np.arange(rows) * BLOCKS // rows
 
 
 def _training(fold: Fold, p: int) -> slice:
@@ -49,7 +49,7 @@ def held_out(validation: Validation, p: int, learner: Learner) -> HeldOut:
         outputs = np.asarray(learner(X, Y, fold.labels(train), X_test))
         units = fold.labels(fold.test)
         if validation.method == "forward":
-            units = number * _BLOCKS + in_blocks(len(units))
+            units = number * BLOCKS + in_blocks(len(units))
         parts.append(HeldOut(Y_test, outputs, np.ones(len(units)), units))
     return HeldOut.joined(parts)
 

@@ -14,7 +14,7 @@ from ...results.plots.panels import Panels, PlotOptions
 _SHOWN = 2  # times the least error, above which all cells have one colour
 
 
-def draw(record: Mapping[str, Any], **keywords: Any) -> Any:
+def draw(record: Mapping[str, Any], quantity: str = "predicted test MSE", **keywords: Any) -> Any:
     """Draw the result of ``Recommendation.to_dict(surface=True)``, which a store also holds."""
     surface, options = record["surface"], PlotOptions.of(**keywords)
     errors = np.array(surface["error"], float)
@@ -32,5 +32,5 @@ def draw(record: Mapping[str, Any], **keywords: Any) -> Any:
     if np.isnan(errors).any():
         ax.plot([], [], "s", color=cmap.get_bad(), label="passed over")
     if options.colorbar:
-        colour_bar(painted, [ax], "predicted test MSE", errors)
+        colour_bar(painted, [ax], quantity, errors)
     return panels.finish(may_stretch=False)

@@ -21,6 +21,8 @@ _TITLES = {
     "r2": "R²",
     "accuracy": "accuracy",
     "balanced_accuracy": "balanced accuracy",
+    "auc": "AUC",
+    "log_loss": "log loss",
 }
 _RECORDED = (
     "sigma",

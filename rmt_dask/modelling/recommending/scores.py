@@ -25,7 +25,7 @@ def rounding_error(Y: Array) -> float:
     return float(_ROUNDING**2 * np.mean(np.sum(Y**2, axis=1)))
 
 
-def _stderr(values: Array, units: Array) -> float:
+def stderr_of_mean(values: Array, units: Array) -> float:
     """Return the standard error of a mean, in which only different ``units`` are independent."""
     sums = np.bincount(np.unique(units, return_inverse=True)[1], values - values.mean())
     count = len(sums)
@@ -49,10 +49,10 @@ def _of_classes(held: HeldOut) -> dict[str, tuple[float, float]]:
     influence = (right - (hits / counts)[truth]) * len(truth) / counts[truth] / len(counts)
     overall = _least_stderr(hits.sum(keepdims=True), counts.sum(keepdims=True))
     return {
-        "accuracy": (float(right.mean()), max(_stderr(1.0 * right, held.units), overall)),
+        "accuracy": (float(right.mean()), max(stderr_of_mean(1.0 * right, held.units), overall)),
         "balanced_accuracy": (
             float(np.mean(hits / counts)),
-            max(_stderr(influence, held.units), _least_stderr(hits, counts)),
+            max(stderr_of_mean(influence, held.units), _least_stderr(hits, counts)),
         ),
     }
 
@@ -63,7 +63,7 @@ def scores(held: HeldOut, classes: bool, error: float | None = None) -> Scores:
     R² is 1 − MSE/variance, with the variance of these targets, as in scikit-learn.
     """
     squares = held.squared_errors
-    error, stderr = held.mse if error is None else error, _stderr(squares, held.units)
+    error, stderr = held.mse if error is None else error, stderr_of_mean(squares, held.units)
     if classes:
         found = _of_classes(held)
     else:
@@ -74,7 +74,7 @@ def scores(held: HeldOut, classes: bool, error: float | None = None) -> Scores:
             "rmse": (rmse, stderr / (2 * rmse) if rmse else 0.0),
             "r2": (
                 1 - error / variance,
-                _stderr(squares - error / variance * spread, held.units) / variance,
+                stderr_of_mean(squares - error / variance * spread, held.units) / variance,
             ),
         }
     return Scores(

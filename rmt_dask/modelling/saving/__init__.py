@@ -4,6 +4,5 @@ To add an estimator, declare its ``Entry`` (see ``entry.py``), and list that in 
 """
 
 from .folder import check_free, load_model, save_model
-from .pipelines import check_preprocess
 
-__all__ = ["check_free", "check_preprocess", "load_model", "save_model"]
+__all__ = ["check_free", "load_model", "save_model"]

@@ -5,7 +5,7 @@ Each key is a ``kind`` in users' files, so it stays as it is when its class move
 
 from typing import Any
 
-from . import pipelines, predictors, transformers
+from . import pipelines, predictors, tables, transformers
 from .entry import Entry
 
 KINDS: dict[str, Entry[Any]] = {
@@ -19,4 +19,6 @@ KINDS: dict[str, Entry[Any]] = {
     "RandomFeatureClassifier": predictors.CLASSIFIER,
     "KernelRidgeRegressor": predictors.KERNEL_RIDGE,
     "EchoStateRegressor": predictors.ECHO_STATE,
+    "TableRegressor": tables.REGRESSOR,
+    "TableClassifier": tables.CLASSIFIER,
 }

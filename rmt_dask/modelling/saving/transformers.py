@@ -132,11 +132,15 @@ def _store_features(features: RandomFeatures) -> Contents[_FeaturesState]:
     return Contents(_FeaturesState(seed=features._network.seed), arrays)
 
 
+def check_weight_count(n: int, p: int) -> None:
+    if n * p > _MOST_WEIGHTS:
+        raise ValueError(f"its W has the shape {n, p}, past the limit of {_MOST_WEIGHTS:,} weights")
+
+
 def _features_shapes(features: RandomFeatures, state: _FeaturesState) -> dict[str, Expected]:
     """The lengths of these two arrays confirm the shape of W, before it is drawn."""
     n, p = checks.size("n", features.n), features.n_features_in_
-    if n * p > _MOST_WEIGHTS:
-        raise ValueError(f"its W has the shape {n, p}, past the limit of {_MOST_WEIGHTS:,} weights")
+    check_weight_count(n, p)
     return {"probe_input": Expected((p,)), "probe": Expected((n,))}
 
 

@@ -44,6 +44,8 @@ def examples():
         "logistic": logistic.fit(X, y > 0.4),
         "kernel": rmt.KernelRidgeRegressor("thin_plate", 0.1).fit(X, np.c_[y, y**2]),
         "echo-state": rmt.EchoStateRegressor(n=4, gamma=0.01, leak=0.5).fit(X, y),
+        "table-regressor": rmt.TableRegressor(max_n=8).fit(table(60), np.exp(3 * table(60).a)),
+        "table-classifier": rmt.TableClassifier(max_n=8).fit(X, labels),
     }
 
 

@@ -1,0 +1,1 @@
+"""How a model does on rows that it has not seen, and what follows from that."""
