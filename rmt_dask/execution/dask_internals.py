@@ -63,17 +63,22 @@ def scheduler_named(setting: Any) -> Any:
     return owner if isinstance(owner, Client) else get
 
 
-def callbacks_with(after_task: Callable[[Key, Any, list[Key]], None]) -> list[Any]:
-    """Return the user's callbacks, and one that gets each key, its result and the ready tasks.
+def callbacks_with(
+    at_start: Callable[[list[Key]], None], after_task: Callable[[Key, Any, list[Key]], None]
+) -> list[Any]:
+    """Return the user's callbacks and these two. Both get the ready tasks, as their last argument.
 
     The scheduler starts the last of the ready tasks next. A ``Callback`` context would be global,
     and so would also fire for the graphs of other threads.
     """
 
+    def start_state(graph: Any, state: Any) -> None:
+        at_start(state["ready"])
+
     def posttask(key: Key, result: Any, graph: Any, state: Any, worker: Any) -> None:
         after_task(key, result, state["ready"])
 
-    return [*Callback.active, (None, None, None, posttask, None)]
+    return [*Callback.active, (None, start_state, None, posttask, None)]
 
 
 # A worker, as its own process sees it.

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import dask.local
@@ -125,7 +126,7 @@ class LocalExecutor(Executor):
                 own_errors.append(error)
                 raise
 
-        callbacks = dask_internals.callbacks_with(after_task)
+        callbacks = dask_internals.callbacks_with(partial(_in_turn, turns=turns), after_task)
         try:
             # Dask's threads inherit this context, but their stacks do not lead to the user.
             with limit_kept_between_tasks(), cautions.redirected(cautions.at_the_users_line()):

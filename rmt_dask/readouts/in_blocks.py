@@ -25,7 +25,7 @@ class Readout(NamedTuple):
     intercept: Array
 
     def __call__(self, F: Array) -> Array:
-        return np.asarray(F @ self.coefficients + self.intercept)
+        return np.asarray(F @ self.coefficients.astype(F.dtype) + self.intercept)
 
 
 def blocks(T: int, width: int) -> list[slice]:

@@ -128,13 +128,16 @@ def test_a_local_scheduler_still_starts_the_last_ready_task_next():
 
     ended, expected = [], []
 
-    def after_task(key, result, ready):
-        ended.append(key)
+    def note_the_last(ready):
         expected.extend(ready[-1:])
 
+    def after_task(key, result, ready):
+        ended.append(key)
+        note_the_last(ready)
+
     graph = dict.fromkeys("abcd", (abs, -1))
-    dask.local.get_sync(graph, list(graph), callbacks=callbacks_with(after_task))
-    assert len(ended) == 4 and ended[1:] == expected
+    dask.local.get_sync(graph, list(graph), callbacks=callbacks_with(note_the_last, after_task))
+    assert len(ended) == 4 and ended == expected
 
 
 def test_no_other_file_uses_these_names():

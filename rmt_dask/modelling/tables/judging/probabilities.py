@@ -7,7 +7,7 @@ move the boundary between two classes, which a least-squares fit tends to mispla
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+from scipy import linalg, optimize, special
 
 from ....linalg.arrays import Array
 
@@ -43,20 +43,25 @@ class Curve(NamedTuple):
 
 def fit_curve(outputs: Array, codes: Array) -> Curve:
     """Return the curve that makes these classes likeliest."""
-    pieces, rows = _pieces(outputs), len(codes)
-    classes, stretches = pieces.shape[1:]
+    # NumPy sums slowly along a short last axis, so here the rows come last.
+    pieces = np.ascontiguousarray(_pieces(outputs).transpose(1, 2, 0))
+    classes, stretches, rows = pieces.shape
     # One imagined row of each class, as in Platt's scaling, keeps certainty out of reach.
-    targets = (rows * np.eye(classes)[codes] + 1) / (rows + classes)
+    targets = (rows * np.eye(classes)[:, codes] + 1) / (rows + classes)
+    bends = np.diff(np.eye(stretches), axis=0)
+    penalty = linalg.block_diag(_SMOOTHNESS * bends.T @ bends, _OFFSET_PENALTY * np.eye(classes))
 
     def loss(parameters: Array) -> tuple[float, Array]:
-        logs, offsets = np.split(parameters, [stretches])
-        log_p = special.log_softmax(pieces @ np.exp(logs) + offsets, axis=1)
-        excess, bends = np.exp(log_p) - targets, np.diff(logs)
-        value = _SMOOTHNESS * bends @ bends + _OFFSET_PENALTY * offsets @ offsets
-        by_logs = np.tensordot(excess, pieces) * np.exp(logs)
-        by_logs -= 2 * _SMOOTHNESS * np.diff(np.r_[0, bends, 0])
-        by_offsets = excess.sum(axis=0) + 2 * _OFFSET_PENALTY * offsets
-        return (value - np.vdot(targets, log_p)) / rows, np.r_[by_logs, by_offsets] / rows
+        slopes, offsets = np.exp(parameters[:stretches]), parameters[stretches:, None]
+        logits = slopes @ pieces + offsets
+        logits -= logits.max(axis=0)
+        odds = np.exp(logits)
+        totals = odds.sum(axis=0)
+        excess, pull = odds / totals - targets, penalty @ parameters
+        value = np.log(totals).sum() - np.vdot(targets, logits) + pull @ parameters
+        by_slopes = np.sum(pieces @ excess[:, :, None], axis=(0, 2))
+        gradient = np.concatenate([by_slopes * slopes, excess.sum(axis=1)]) + 2 * pull
+        return value / rows, gradient / rows
 
     start = np.r_[np.full(stretches, 1.5), np.zeros(classes)]
     bounds = [np.log(_SLOPES)] * stretches + [(None, None)] * classes
