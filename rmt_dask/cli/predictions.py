@@ -27,7 +27,7 @@ from .common import SPLITS_A_CELL, inert
 
 _ROWS = 4096  # that are encoded at a time
 _SURPRISES = {
-    unusual.UNKNOWN: "have a category that the model does not know, and are predicted without it",
+    unusual.NEW: "have a category that the model does not know, and are predicted without it",
     unusual.GAP: "have a gap that training lacked, which counts as the median, or as no category",
     unusual.FAR: "lie well outside the training range, so their errors may be far larger",
     unusual.ODD: "have numbers that training never had together, so their errors may be far larger",

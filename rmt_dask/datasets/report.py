@@ -40,6 +40,7 @@ class Report:
     dependence: str = ""  # the warning that the rows may not be independent
     date_formats: dict[str, str] = field(default_factory=dict)
     decimal: str | None = None  # the mark that the file showed, or was given
+    identifiers: list[str] = field(default_factory=list)  # numbers that were left out as such
     numbered_columns: int = 0  # of a file without a header
 
     def note(self, text: str, *, is_fix: bool = False) -> None:

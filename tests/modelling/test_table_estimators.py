@@ -159,7 +159,14 @@ def test_labels_come_back_as_they_went_in(labels, rng):
 def test_a_constant_target_needs_no_network(rng):
     rmt.save_model(rmt.TableRegressor().fit(X := rng.normal(size=(20, 2)), np.full(20, 2.5)), "m")
     assert_allclose(rmt.load_model("m").predict_table(X).iloc[:, :3], 2.5)
-    assert json.loads(Path("m/model.json").read_text("utf-8"))["model"]["state"]["network"] is None
+    [models] = json.loads(Path("m/model.json").read_text("utf-8"))["model"]["state"]["models"]
+    assert models["network"] is None
+
+
+def test_the_name_of_a_time_zone_is_a_category(rng):
+    X = pd.DataFrame({"zone": ["Z", "UTC", "Z", "GMT"] * 5})
+    model = rmt.TableRegressor(max_n=128).fit(X, 1.0 * (X.zone == "Z"))
+    assert_allclose(model.predict(X[:2]), [1, 0], atol=0.01)
 
 
 @pytest.mark.parametrize(
@@ -173,6 +180,8 @@ def test_a_constant_target_needs_no_network(rng):
         ({"keep": "ids"}, {}, "keep='ids' is not a column"),
         ({"sigma": "rleu"}, {}, "relu"),
         ({"tolerance": -1}, {}, "tolerance"),
+        ({"transforms": "no"}, {}, "neither True nor False"),
+        ({}, {"area": [1e-200, 2e-200] * 75}, "'area' stays below 1e-70"),
         ({}, {"area": [1, np.inf] * 75}, "row 1 .*'area'"),
         ({}, {"area": [1, 1e300] * 75}, "'area' has 1e.300 in row 1"),
         ({"exclude": ["area", "rooms", "noise"]}, {"town": "Ely"}, "the same inputs"),

@@ -56,8 +56,8 @@ def test_an_identifier_of_a_sorted_table_is_no_input(name, steps, rng):
 def test_an_identifier_can_be_kept_and_a_sorted_measurement_is_none(rng):
     X = normal(rng, 60, 1).assign(id=range(60), area=rng.integers(1, 1000, 60).cumsum())
     y = X.area / 1e4 + rng.normal(size=60) / 2
-    assert rmt.TableRegressor(max_n=128).fit(X, y).importances_.area > 0.9
-    assert rmt.TableRegressor(keep="id", exclude="area", max_n=128).fit(X, y).importances_.id > 0.9
+    for options in ({}, {"keep": "id", "exclude": "area"}):
+        assert rmt.TableRegressor(max_n=128, **options).fit(X, y).report_.metrics["r2"] > 0.5
 
 
 def test_a_sum_of_two_columns_is_named(rng):
@@ -253,3 +253,73 @@ def test_every_lecturer_counts():
     assert real(model, X[1500:], y[1500:])[0] < 1.01 * np.sqrt(np.mean((ridge - y[1500:]) ** 2))
     lecturers = X[:1500].drop_duplicates("d").assign(studage=4, lectage=2, service=0, dept=5)
     assert len(set(model.predict(lecturers).round(9))) == len(lecturers) > 190
+
+
+@pytest.mark.parametrize("time", ["build_year", "sold"])
+def test_a_time_excuses_a_rising_number_only_if_the_rows_are_in_its_order(time, rng):
+    X, y = normal(rng, 60, 1), np.sort(rng.normal(size=60))
+    X["listing"], years = rng.integers(1, 1000, 60).cumsum(), rng.integers(1950, 2008, 60)
+    X[time] = years if time == "build_year" else pd.to_datetime(years, format="%Y")
+    assert rmt.TableRegressor(max_n=128).fit(X, y).report_.metrics["r2"] < 0.1
+
+
+def test_rows_among_the_times_of_training_have_a_model_of_their_own(rng, tmp_path):
+    X, y = drifting(rng, 330)
+    train, among = np.split(rng.permutation(300), [200])
+    rmt.save_model(rmt.TableRegressor(max_n=256).fit(X.loc[train], y[train]), tmp_path / "m")
+    model = rmt.load_model(tmp_path / "m")
+    plain = rmt.TableRegressor(order="none", max_n=256).fit(X.loc[train], y[train])
+    inside = X.loc[among[among < train.max()]]
+    assert model.report_.method == "forward" and "a model of their own" in str(model.report_)
+    assert_allclose(model.predict_interval(inside), plain.predict_interval(inside))
+    later, usual = (np.diff(m.predict_interval(X[300:]), axis=0).mean() for m in (model, plain))
+    assert later > 1.5 * usual and real(model, X[300:], y[300:])[1] > 0.8
+    dates = pd.to_datetime(["1970-01-01", "2021-01-01", "2090-01-01"])
+    marks = model.predict_table(X[:3].assign(day=dates)).unusual
+    assert marks.str.contains("range: day").tolist() == [True, False, True]
+
+
+@slow
+@pytest.mark.parametrize("key", ["number", "excluded", "text beside a date"])
+def test_new_subjects_get_their_own_promise_whatever_tells_them_apart(key, rng, tmp_path):
+    subject, traits = np.repeat(np.arange(200), 8), rng.normal(size=(200, 3))
+    X = normal(rng, 1600, 1).assign(age=traits[subject, 0], height=traits[subject, 1])
+    y = 3 * traits[subject, 2] + X.x0 + 0.3 * rng.normal(size=1600)
+    if key == "number":
+        X["subject"] = subject
+    elif key != "excluded":
+        visits = np.tile(np.arange(8), 200)
+        X = X.assign(subject=[f"P{one}" for one in subject], date=pd.to_datetime(visits, unit="D"))
+        y += rng.normal(size=8)[visits]
+    rmt.save_model(rmt.TableRegressor().fit(X[:480], y[:480]), tmp_path / "m")
+    model = rmt.load_model(tmp_path / "m")
+    [promise], (error, covered) = model.report_.harder.values(), real(model, X[480:], y[480:])
+    assert error < 1.4 * promise["metrics"]["rmse"] and covered > 0.8
+    assert np.diff(model.predict_interval(X[:480]), axis=0).mean() < error
+
+
+def test_a_table_that_is_sorted_by_its_target_is_no_time_series(rng):
+    X = normal(rng, 250, 2)
+    y = (2 * X.x0 + np.sin(2 * X.x1) + 0.3 * rng.normal(size=250)).sort_values()
+    assert rmt.TableRegressor(max_n=128).fit(X.loc[y.index], y).report_.by is None
+
+
+def test_a_new_gap_widens_the_interval(rng):
+    X = normal(rng, 600, 2)
+    y = 2 * X.x0 + 0.3 * rng.normal(size=600)
+    model = rmt.TableRegressor(max_n=128).fit(X[:100], y[:100])
+    assert 0.8 < real(model, X[100:].assign(x0=np.nan), y[100:])[1] < 0.97
+
+
+def test_the_report_names_a_wild_value_each_target_and_a_lost_measurement(rng):
+    X = normal(rng, 40, 1).assign(heat=range(40))
+    y = pd.DataFrame({"small": X.heat / 100, "wild": np.r_[99999, rng.normal(size=39)]})
+    said = str(rmt.TableRegressor(max_n=128).fit(X, y).report_)
+    assert "One value of wild, 99999," in said and "Each has: small 0.1" in said
+    assert "It lacks heat" in said
+
+
+def test_the_report_points_to_a_trend_that_is_no_input(rng):
+    X, _ = drifting(rng, 80)
+    report = rmt.TableRegressor(order="day", max_n=128).fit(X, X.x0 + np.arange(80)).report_
+    assert "keep='day'" in str(report)

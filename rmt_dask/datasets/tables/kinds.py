@@ -24,7 +24,7 @@ def _are_durations(words: Words) -> bool:
     distinct = words.filled.sum()
     are_levels = distinct <= _MOST_LEVELS and 2 * distinct <= words.counts[words.filled].sum()
     is_timedelta = words.matching(r".* days?,? .*:.*").any()
-    is_duration = words.matching(times.TIME_LIKE) & words.filled
+    is_duration = times.are_time_like(words)
     return words.prevail(is_duration) and bool(is_timedelta or not are_levels)
 
 
@@ -72,7 +72,7 @@ def _read(
         if na_is_word is None:  # a column that leaves its gaps empty means something else by NA
             na_is_word = words.are_codes() or bool(words.counts[words.matching("")].any())
         return words.categories(words.gaps_among_words(na_is_word=na_is_word)), None
-    if words.prevail(words.matching(times.TIME_LIKE) & words.filled):
+    if words.prevail(times.are_time_like(words)):
         return times.seconds(words, trained_format)
     return words.numbers(table.decimal), None
 

@@ -21,7 +21,7 @@ _LONG_RISE = 200  # rows. A shorter table may well be sorted by a measurement th
 _ALL_BUT_SORTED = 0.99  # the correlation of a target's ranks with the rows' positions
 
 
-def _is_sorted(values: Array) -> bool:
+def is_sorted(values: Array) -> bool:
     steps = np.diff(values.astype(np.float64))
     return bool((steps >= 0).all() or (steps <= 0).all())
 
@@ -34,10 +34,10 @@ def time_columns(X: pd.DataFrame) -> list[str]:
         is_named = kind == "number" and bool(_CALENDAR.fullmatch(name) or _CLOCK.fullmatch(name))
         if kind == "date" or is_named:
             times = encoding.as_numbers(X[name].dropna())
-            is_sorted = _is_sorted(times)
-            is_time = kind == "date" or is_sorted or _CALENDAR.fullmatch(name)
+            in_order = is_sorted(times)
+            is_time = kind == "date" or in_order or _CALENDAR.fullmatch(name)
             if is_time and len(np.unique(times)) > 2:
-                found.append((not is_sorted, kind != "date", name))
+                found.append((not in_order, kind != "date", name))
     return [name for *_, name in sorted(found, key=lambda one: one[:2])]
 
 
@@ -68,9 +68,10 @@ def identifiers(X: pd.DataFrame, y: pd.DataFrame, kept: Collection[str] = ()) ->
 
     They mostly differ under an identifier's name. Or they all differ, and do so too reliably for
     chance. Or they rise with every row, of a table that is long or is sorted by its target y, and
-    that has no time to explain the rise.
+    that is in no order of time, which would explain the rise.
     """
     times, found = time_columns(X), []
+    is_chronological = bool(times) and is_sorted(encoding.as_numbers(X[times[0]].dropna()))
     for name, values in _whole_numbers(X).items():
         if name in kept or name in times:
             continue
@@ -80,7 +81,7 @@ def identifiers(X: pd.DataFrame, y: pd.DataFrame, kept: Collection[str] = ()) ->
         elif distinct == rows >= _LONG_COUNT:
             span = float(values.max()) - float(values.min())
             is_dense = rows**2 > 2 * _EXPECTED_TIES * span
-            rises = _is_sorted(values) and not times
+            rises = is_sorted(values) and not is_chronological
             identifies = is_dense or (rises and (rows >= _LONG_RISE or _is_sorted_by(y)))
         else:
             identifies = False

@@ -201,6 +201,7 @@ def without_identifiers(table: TypedTable) -> TypedTable:
     found = roles.identifiers(X, table.samples.y, kept)
     if len(found) < X.shape[1]:  # A table's only inputs are meant as inputs.
         X = X.drop(columns=found)
+        report.identifiers = found
         cure = f"left out: an identifier, unless {checks.argument('keep')} names it"
         report.treatments |= dict.fromkeys(found, cure)
         report.features = X.columns.tolist()

@@ -38,7 +38,7 @@ _CLOCK = (
 )
 DURATION = rf"(?i)(?P<minus>-?)(?:(?P<days>\d+) days?,? ?\+?)?(?:{_CLOCK})?"
 _ZONE = r"(?P<zone>Z|UTC|GMT|(?:UTC|GMT)?(?P<east>[-+]\d\d):?(?P<east_minutes>\d\d)?)"
-TIME_LIKE = rf"{DURATION}(?: ?{_ZONE})?"
+_TIME_LIKE = rf"{DURATION}(?: ?{_ZONE})?"
 _MOMENT = rf"(?is)(?P<day>.*?)(?:(?P<time>,?[ T]{_CLOCK}|T\d+) ?{_ZONE}?)?"
 # How a column spells its durations, where 59:30 could be hours and minutes, or minutes and seconds.
 _TWO_PARTS, _THREE_PARTS = "h:mm", "h:mm:ss"
@@ -83,6 +83,11 @@ def _duration_format(words: Words, parts: pd.DataFrame, trained: str | None) -> 
     return _THREE_PARTS if is_long.any() else None
 
 
+def are_time_like(words: Words) -> Array:
+    """Mark the times and durations. A zone by itself, such as Z or UTC, is only a word."""
+    return np.asarray(words.filled & words.matching(_TIME_LIKE) & ~words.matching(f"(?i){_ZONE}"))
+
+
 def seconds(words: Words, trained_format: str | None) -> tuple[Array, str | None]:
     """Read times of day, such as 7:25 pm, and durations, such as 2 days 19:25:39.
 
@@ -90,7 +95,7 @@ def seconds(words: Words, trained_format: str | None) -> tuple[Array, str | None
     """
     is_duration, parts = words.matching(DURATION), _parts(words.arrow, DURATION)
     words.refuse(
-        words.filled & ~is_duration & words.matching(TIME_LIKE),
+        ~is_duration & are_time_like(words),
         "is a time with a zone but no date. Add the date, or leave out the zone.",
     )
     values = _duration_seconds(parts)

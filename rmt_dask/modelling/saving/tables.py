@@ -55,6 +55,11 @@ class _NetworkState(Schema):
     inputs: _InputSizes
 
 
+class _ModelsState(Schema):
+    linear: _InputSizes
+    network: _NetworkState | None
+
+
 class _WidthSizes(Schema):
     knots: Count
     inputs: Size
@@ -63,6 +68,7 @@ class _WidthSizes(Schema):
 
 class _CalibrationState(Schema):
     column: Size | None  # in which the rows are new, or None for the usual rows
+    known: Size
     widths: list[_WidthSizes]
 
 
@@ -72,8 +78,7 @@ class _State(Schema):
     classes: Vector | None
     columns: Count
     values: Count
-    linear: _InputSizes
-    network: _NetworkState | None
+    models: list[_ModelsState] = Field(min_length=1, max_length=2)  # The second is for later rows.
     calibrations: list[_CalibrationState] = Field(min_length=1)
     cloud: Size
     time_column: str | None
@@ -116,10 +121,18 @@ def _network_contents(network: Network) -> tuple[_NetworkState, dict[str, Array]
     return state, arrays | {"probe": _probe(network, probe_input(state.inputs.width))}
 
 
+def _models_contents(models: Models) -> tuple[_ModelsState, dict[str, Array]]:
+    network, arrays = _network_contents(models.network) if models.network else (None, {})
+    arrays |= _named("linear", models.linear_inputs) | _named("linear", models.linear)
+    state = _ModelsState(linear=_input_sizes(models.linear_inputs), network=network)
+    return state, arrays | {"constant": models.constant}
+
+
 def _calibration_contents(
-    prefix: str, column: int | None, calibration: Calibration
+    prefix: str, column: int | None, calibration: Calibration, known: Array
 ) -> tuple[_CalibrationState, dict[str, Array]]:
     arrays = _named(prefix, {"weights": calibration.weights, "floors": calibration.floors})
+    arrays[f"{prefix}.known"] = known
     if calibration.curve:
         arrays |= _named(prefix, calibration.curve)
     sizes = []
@@ -128,30 +141,27 @@ def _calibration_contents(
         sizes.append(
             _WidthSizes(knots=len(widths.knots), inputs=widths.inputs, rows=len(widths.ratios))
         )
-    return _CalibrationState(column=column, widths=sizes), arrays
+    return _CalibrationState(column=column, known=len(known), widths=sizes), arrays
 
 
 def _store(model: TableModel) -> Contents[_State]:
-    fitted, network, calibrations = model._fitted, None, []
-    models = fitted.models
-    arrays = _named("linear", models.linear_inputs) | _named("linear", models.linear)
-    arrays |= _named("cloud", fitted.cloud)
-    arrays |= {"constant": models.constant, "variances": fitted.variances}
-    if models.network:
-        network, own = _network_contents(models.network)
-        arrays |= own
-    for index, (column, calibration) in enumerate([(None, fitted.calibration), *fitted.harder]):
-        sizes, own = _calibration_contents(f"calibration.{index}", column, calibration)
+    fitted, each, calibrations = model._fitted, [], []
+    arrays = _named("cloud", fitted.cloud) | {"variances": fitted.variances}
+    for index, models in enumerate(filter(None, [fitted.models, fitted.later_models])):
+        described, own = _models_contents(models)
+        each.append(described)
+        arrays |= _named(f"models.{index}", own)
+    for index, rows in enumerate([(None, fitted.calibration, np.zeros(0)), *fitted.harder]):
+        sizes, own = _calibration_contents(f"calibration.{index}", *rows)
         calibrations.append(sizes)
         arrays |= own
     state = _State(
-        outputs=len(models.constant),
+        outputs=len(fitted.models.constant),
         is_flat=model._is_flat,
         classes=Vector.of(model.classes_) if hasattr(model, "classes_") else None,
         columns=len(fitted.variances),
-        values=len(models.linear_inputs.fills),
-        linear=_input_sizes(models.linear_inputs),
-        network=network,
+        values=len(fitted.models.linear_inputs.fills),
+        models=each,
         calibrations=calibrations,
         cloud=len(fitted.cloud.columns),
         time_column=fitted.time_column,
@@ -181,10 +191,23 @@ def _model_shapes(state: _State, sizes: _InputSizes, features: int) -> Shapes:
     }
 
 
+def _models_shapes(state: _State, own: _ModelsState) -> Shapes:
+    shapes = _named("linear", _model_shapes(state, own.linear, own.linear.width))
+    shapes["constant"] = Expected((state.outputs,))
+    if network := own.network:
+        check_weight_count(network.n, network.inputs.width)
+        shapes |= _named("network", _model_shapes(state, network.inputs, network.n))
+        names = *TargetScale._fields, "gains"
+        shapes |= _named("target", dict.fromkeys(names, Expected((state.outputs,))))
+        shapes["probe"] = Expected((network.n,))
+    return shapes
+
+
 def _calibration_shapes(prefix: str, state: _State, own: _CalibrationState) -> Shapes:
     shapes = {
         "weights": Expected((state.outputs, 3), nonnegative=True),
         "floors": Expected((state.outputs,), nonnegative=True),
+        "known": Expected((own.known,)),
     }
     if len(own.widths) != (0 if state.classes else state.outputs):
         raise ValueError("it has not one set of intervals for each target")
@@ -211,18 +234,12 @@ def _shapes(model: TableModel, state: _State) -> Shapes:
         labels = state.classes.values
         if len(set(labels)) != len(labels) or len(labels) != max(state.outputs, 2):
             raise ValueError("its classes are not distinct labels, one for each output")
-    shapes = _named("linear", _model_shapes(state, state.linear, state.linear.width))
-    shapes["constant"] = Expected((state.outputs,))
-    shapes["variances"] = Expected((state.columns, state.outputs), nonnegative=True)
+    shapes = {"variances": Expected((state.columns, state.outputs), nonnegative=True)}
     shapes["cloud.columns"] = _positions(state.cloud)
     shapes["cloud.centre"] = Expected((state.cloud,))
     shapes["cloud.axes"] = Expected((state.cloud, state.cloud))
-    if network := state.network:
-        check_weight_count(network.n, network.inputs.width)
-        shapes |= _named("network", _model_shapes(state, network.inputs, network.n))
-        names = *TargetScale._fields, "gains"
-        shapes |= _named("target", dict.fromkeys(names, Expected((state.outputs,))))
-        shapes["probe"] = Expected((network.n,))
+    for index, models in enumerate(state.models):
+        shapes |= _named(f"models.{index}", _models_shapes(state, models))
     for index, own in enumerate(state.calibrations):
         shapes |= _calibration_shapes(f"calibration.{index}", state, own)
     return shapes
@@ -251,12 +268,25 @@ def _network(state: _NetworkState, arrays: Mapping[str, Array], layout: Layout) 
     return network
 
 
+def _models(
+    prefix: str, state: _ModelsState, arrays: Mapping[str, Array], layout: Layout
+) -> Models:
+    own = {name.removeprefix(f"{prefix}."): array for name, array in arrays.items()}
+    return Models(
+        network=_network(state.network, own, layout) if state.network else None,
+        linear_inputs=_inputs("linear", own, layout),
+        linear=_record(Readout, "linear", own),
+        constant=own["constant"],
+    )
+
+
 def _calibration(prefix: str, state: _State, arrays: Mapping[str, Array]) -> Calibration:
     targets = range(0 if state.classes else state.outputs)
     widths = tuple(_record(Widths, f"{prefix}.{target}", arrays) for target in targets)
+    inputs = min(models.linear.width for models in state.models)
     for own in widths:
         is_counted = 0 < own.independent <= len(own.ratios)
-        if not is_counted or (np.diff(own.knots) <= 0).any() or own.inputs > state.linear.width:
+        if not is_counted or (np.diff(own.knots) <= 0).any() or own.inputs > inputs:
             raise ValueError("its intervals are inconsistent")
     return Calibration(
         weights=arrays[f"{prefix}.weights"],
@@ -269,24 +299,25 @@ def _calibration(prefix: str, state: _State, arrays: Mapping[str, Array]) -> Cal
 def _restore(model: TableModel, contents: Contents[_State]) -> None:
     state, arrays, encoder = contents.state, contents.arrays, contents.children["encoder"]
     encoding, layout = encoder.encoding_, layout_of(encoder.encoding_)
-    usual, *columns = (own.column for own in state.calibrations)
+    usual, *others = (own.column for own in state.calibrations)
+    columns = [column for column in others if column is not None and column < state.columns]
     is_same_table = (state.columns, state.values) == (len(encoding.columns), len(layout.owners))
-    are_known = usual is None and set(columns) <= set(range(len(encoding.columns)))
+    are_known = usual is None and columns == others
     if not is_same_table or not are_known or (arrays["cloud.columns"] >= state.values).any():
         raise ValueError("its arrays do not match its columns")
-    calibration, *others = (
-        _calibration(f"calibration.{index}", state, arrays) for index in range(1 + len(columns))
+    models, *later = (
+        _models(f"models.{index}", own, arrays, layout) for index, own in enumerate(state.models)
     )
+    harder = []
+    for index, column in enumerate(columns, 1):
+        calibration = _calibration(f"calibration.{index}", state, arrays)
+        harder.append(HarderRows(column, calibration, arrays[f"calibration.{index}.known"]))
     model._fitted = FittedTable(
         encoding=encoding,
-        models=Models(
-            network=_network(state.network, arrays, layout) if state.network else None,
-            linear_inputs=_inputs("linear", arrays, layout),
-            linear=_record(Readout, "linear", arrays),
-            constant=arrays["constant"],
-        ),
-        calibration=calibration,
-        harder=tuple(map(HarderRows._make, zip(columns, others, strict=True))),
+        models=models,
+        later_models=later[0] if later else None,
+        calibration=_calibration("calibration.0", state, arrays),
+        harder=tuple(harder),
         variances=arrays["variances"],
         cloud=_record(Cloud, "cloud", arrays),
         time_column=state.time_column,

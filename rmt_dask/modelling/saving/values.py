@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from pydantic import Field
 
 from ... import checks
@@ -42,6 +43,9 @@ class Vector(Schema):
         """Describe an array. Dates and durations are counted in the unit of their type."""
         values = array.astype(np.int64) if array.dtype.kind in "Mm" else array
         dtype = "str" if array.dtype.kind in "UT" else array.dtype.name
+        for value in array.tolist() if dtype == "object" else ():
+            if not isinstance(value, str | bool | int | float):
+                raise ValueError(f"it has the label {value!r}, which is neither text nor a number")
         return validated(cls, {"dtype": dtype, "values": values.tolist()}, "labels")
 
     def array(self) -> Array:
@@ -59,8 +63,8 @@ def _tagged(name: str, value: Any) -> tuple[str, Any]:
     """Return the type and the content of a value that JSON lacks, or refuse it."""
     if isinstance(value, np.generic):
         return "scalar", Vector.of(np.array([value])).model_dump()
-    if isinstance(value, np.ndarray) and value.ndim == 1:
-        return "array", Vector.of(value).model_dump()
+    if isinstance(value, np.ndarray | pd.Index) and value.ndim == 1:
+        return "array", Vector.of(np.asarray(value)).model_dump()
     if isinstance(value, float):
         return "float", repr(value)
     if isinstance(value, tuple | set):

@@ -1,5 +1,6 @@
 """The parameters, the fit and the reading of new rows, which both table estimators share."""
 
+import numbers
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -98,6 +99,8 @@ class TableModel(BaseEstimator):
         """Check the parameters that do not name a column."""
         checks.whole("max_loo", self.max_loo, 5)
         preprocess = checks.choice("preprocess", self.preprocess, ("standardize", "center", "none"))
+        if not isinstance(self.transforms, bool | np.bool_):
+            raise ValueError(f"transforms={self.transforms!r} is neither True nor False.")
         sigmas = map(activations.activation, axes.listed("sigma", self.sigma))
         return Settings(
             feature_maps=[FeatureMap(sigma, GAUSSIAN) for sigma in sigmas],
@@ -111,7 +114,7 @@ class TableModel(BaseEstimator):
     def _table_options(self, task: str | None) -> TableOptions:
         for option in ("groups", "order"):
             given = getattr(self, option)
-            if not isinstance(given, str | int | None):
+            if not isinstance(given, str | numbers.Integral | None):
                 raise ValueError(
                     f"{option} is a {type(given).__name__}. Put it into the table as a column, and "
                     "give that column's name."

@@ -6,9 +6,9 @@ import numpy as np
 from distributed import Client
 
 from ...datasets.sources.sampling import nearest_cut, test_count
-from ...linalg import streams
 from ...linalg.arrays import Array
 from ..recommending.confirmation import in_blocks
+from .draws import Draw
 from .fitting import fit_table
 from .judging import folds, metrics
 from .learning.models import Settings
@@ -23,7 +23,7 @@ def rows_to_test(table: PreparedTable, test_size: float) -> int:
 def _split(table: PreparedTable, count: int, *, is_forward: bool) -> folds.Fold:
     """Set about ``count`` rows aside: the latest, or else whole units."""
     units = np.unique(table.samples.units, return_inverse=True)[1]
-    places: Array = streams.generator(0, streams.Stream.ORDER, 9).permutation(len(units))[units]
+    places: Array = Draw.TEST_SET.generator(0).permutation(len(units))[units]
     if table.timeline and is_forward:
         places = table.timeline.ranks
     order = np.argsort(places, kind="stable")

@@ -190,7 +190,7 @@ class TableClassifier(ClassifierMixin, TableModel):
     tolerance : float, default 0.01
         The relative excess over the best MSE that a narrower network may have.
     transforms : bool, default True
-        Give numbers their ramps, and try powers of a skewed target.
+        Give numbers their ramps.
     preprocess : {"standardize", "center", "none"}, default "standardize"
         Whether the numbers start on equal scales, or with the other two in their own units.
     max_loo : int, default 5000

@@ -13,22 +13,33 @@ from ..recommending.scores import stderr_of_mean
 from . import unusual
 from .fitted import FittedTable, HarderRows
 from .judging import influence, validation
-from .judging.calibration import CONSTANT, Calibration, calibrate
+from .judging.calibration import Calibration, calibrate
 from .judging.running import Trainer
 from .judging.validation import Outcome, Validated
-from .learning.models import Models, Settings
+from .learning.models import CONSTANT, Models, Settings
 from .learning.skew import POWERS
 from .preparing import PreparedTable
 from .remarks import remarks
 from .report import TableReport
 
-NO_SKILL = "The model does not beat the constant predictor by more than chance."
 _BAR = "Training {n_fmt} of {total_fmt} models {bar} {elapsed}"
 
 
 def _calibration(models: Models, outcome: Outcome) -> Calibration:
     inputs = models.plain_inputs(outcome.samples.values[outcome.trial.rows])
     return calibrate(outcome.samples, outcome.trial, outcome.predictions, inputs)
+
+
+def _is_time(table: PreparedTable, position: int) -> bool:
+    return bool(table.timeline and table.timeline.name == table.report.features[position])
+
+
+def _known(table: PreparedTable, position: int) -> Array:
+    """Return a column's numbers, unless its new rows show by a category or by a later time."""
+    if table.encoding.columns[position].kind == "text" or _is_time(table, position):
+        return np.zeros(0)
+    cells = table.samples.values[:, table.samples.layout.firsts[position]]
+    return np.unique(cells[~np.isnan(cells)])
 
 
 def _importances(table: PreparedTable, variances: Array) -> dict[str, float]:
@@ -42,10 +53,7 @@ def _importances(table: PreparedTable, variances: Array) -> dict[str, float]:
 
 def _cloud(table: PreparedTable, variances: Array, time_column: str | None) -> unusual.Cloud:
     """Enclose the numbers that matter most, but for those whose gaps would hide too many rows."""
-    columns, firsts = (
-        table.encoding.columns,
-        np.unique(table.samples.layout.owners, return_index=True)[1],
-    )
+    columns, firsts = table.encoding.columns, table.samples.layout.firsts
     ranked = [
         firsts[position]
         for position in np.argsort(-variances.sum(axis=1), kind="stable")
@@ -59,17 +67,22 @@ def _design(validated: Validated) -> dict[str, Any]:
     choice = validated.choice
     if choice is None:
         return {"sigma": "", "n": 0, "gamma": 0.0, "transform": "none"}
+    raised = dict.fromkeys(POWERS[power] for power in choice.powers if power != 1)
     return {
         "sigma": choice.feature_map.label,
         "n": choice.n,
         "gamma": choice.gamma,
-        "transform": " or ".join(dict.fromkeys(POWERS[power] for power in choice.powers)),
+        "transform": " or ".join(raised) or "none",
         "surface": choice.surface(),
     }
 
 
 def _report(
-    table: PreparedTable, validated: Validated, harder: dict[int, Outcome], fitted: FittedTable
+    table: PreparedTable,
+    validated: Validated,
+    harder: dict[int, Outcome],
+    weights: Array,
+    variances: Array,
 ) -> TableReport:
     outcome, columns = validated.outcome, table.encoding.columns
     trial = outcome.trial
@@ -77,10 +90,8 @@ def _report(
     constant = np.sum((trial.outputs[:, :, CONSTANT] - outcome.Y) ** 2, axis=1)
     lead = constant - outcome.squared_errors.sum(axis=1)
     beats_constant = bool(lead.mean() > 2 * stderr_of_mean(lead, trial.units))
-    notes = [*remarks(table, validated, fitted.variances)]
-    if not beats_constant:
-        notes.append(NO_SKILL)
-    shares = fitted.calibration.weights.mean(axis=0).tolist()
+    notes = [*remarks(table, validated, variances, beats_constant=beats_constant)]
+    shares = weights.mean(axis=0).tolist()
     by = table.timeline.name if table.timeline and validated.method == "forward" else table.groups
     return TableReport(
         **outcome.scores()._asdict(),
@@ -91,7 +102,7 @@ def _report(
         beats_constant=beats_constant,
         harder={
             columns[position].name: {
-                "kind": "new" if columns[position].kind == "text" else "later",
+                "kind": "later" if _is_time(table, position) else "new",
                 **own.scores()._asdict(),
             }
             for position, own in harder.items()
@@ -100,7 +111,7 @@ def _report(
         by=by,
         T=len(table.samples.Y),
         validated=len(trial.rows),
-        importances=_importances(table, fitted.variances),
+        importances=_importances(table, variances),
         mix=dict(zip(("network", "linear", "constant"), shares, strict=True)),
         notes=tuple(notes),
         columns=tuple(str(table.report).splitlines()),
@@ -119,20 +130,31 @@ def fit_table(
     ):
         trainer = Trainer(executor, settings, bar)
         validated = validation.validate(table, trainer, enough, settings.seed)
-        models, _, usual, method = validated
-        calibration = _calibration(models, usual)
-        variances = influence.variances(models, calibration.weights, table.samples)
+        usual = validated.earlier or validated
+        calibration = _calibration(usual.models, usual.outcome)
+        variances = influence.variances(usual.models, calibration.weights, table.samples)
         harder = {}
-        if method in ("cross-validation", "hold-out"):
+        if not table.groups:
             harder = validation.harder_rows(table, trainer, usual, variances, enough, settings.seed)
-    time_column = table.timeline.name if table.timeline and method == "forward" else None
+    outcomes, weights = dict(harder), calibration.weights
+    calibrations = {position: _calibration(usual.models, own) for position, own in harder.items()}
+    time_column = table.timeline.name if table.timeline and validated.method == "forward" else None
+    if validated.earlier:
+        position = table.report.features.index(str(time_column))
+        outcomes[position] = validated.outcome
+        calibrations[position] = _calibration(validated.models, validated.outcome)
+        weights = calibrations[position].weights
+    hardest_last = sorted(outcomes, key=lambda position: outcomes[position].squared_errors.mean())
     fitted = FittedTable(
         encoding=table.encoding,
-        models=models,
+        models=usual.models,
         calibration=calibration,
-        harder=tuple(HarderRows(i, _calibration(models, own)) for i, own in harder.items()),
+        harder=tuple(HarderRows(i, calibrations[i], _known(table, i)) for i in hardest_last),
         variances=variances,
         cloud=_cloud(table, variances, time_column),
         time_column=time_column,
+        later_models=validated.models if validated.earlier else None,
     )
-    return fitted, _report(table, validated, harder, fitted)
+    if validated.earlier:  # The report is about the model for later rows.
+        variances = influence.variances(validated.models, weights, table.samples)
+    return fitted, _report(table, validated, harder, weights, variances)

@@ -15,11 +15,11 @@ from ...datasets.tables import samples as typed
 from ...datasets.tables.samples import TypedTable
 from ...linalg.arrays import Array
 from ...models.problem import class_codes
-from .samples import Samples, layout_of, values_of
+from .samples import Samples, comes_in_runs, layout_of, values_of
 
 LEAST_ROWS = 5
 _MOST_COLUMNS = 50_000
-_LARGEST_NUMBER = 1e150  # whose square, summed over many rows, is still finite
+_LARGEST_NUMBER = 1e70  # whose fourth power, summed over many rows, is still finite
 _DISCRETE = 3  # distinct rows for each value of a column
 _FEW_BLOCKS = 5  # a category that comes in so many runs of rows explains why neighbours are alike
 
@@ -57,7 +57,13 @@ def _ranks(times: Array) -> Array:
 
 
 def _comes_in_blocks(X: pd.DataFrame) -> bool:
-    """Tell whether the table is sorted by a category, such as a country."""
+    """Tell whether the table is sorted by a category, such as a country, or most numbers repeat.
+
+    Either explains why neighbours are alike, without any time.
+    """
+    numbers = X.select_dtypes("number")
+    if 2 * sum(comes_in_runs(cells.to_numpy(float)) for _, cells in numbers.items()) > X.shape[1]:
+        return True
     for _, cells in X.select_dtypes("category").items():
         if _FEW_BLOCKS <= len(starts(cells.cat.codes.to_numpy())) <= cells.nunique() + 1:
             return True
@@ -73,7 +79,8 @@ def _suspected_timeline(X: pd.DataFrame, y: Array, index: Array | None) -> Timel
         return Timeline(ranks=ranks, name=name, is_coarse=is_coarse)
     if index is not None:
         return Timeline(ranks=_ranks(index), name="the index")
-    if typed.seem_serial(X, y) and not _comes_in_blocks(X):
+    is_sorted_by_target = roles.is_sorted(y.reshape(len(y), -1)[:, 0])
+    if typed.seem_serial(X, y) and not is_sorted_by_target and not _comes_in_blocks(X):
         return Timeline(ranks=np.arange(len(X)), name=None)
     return None
 
@@ -88,11 +95,17 @@ def _targets(table: TypedTable) -> tuple[Array, Array | None]:
     return encode(places[y], len(classes)), classes
 
 
-def _refuse_huge(values: Array, names: list[str], side: typed.TypedSamples) -> None:
+def _refuse_extreme(values: Array, names: list[str], side: typed.TypedSamples) -> None:
     for row, column in np.argwhere(abs(values) > _LARGEST_NUMBER)[:1]:
         raise ValueError(
             f"The column {names[column]!r} has {values[row, column]:g} in {side.row(row)}, past "
             f"the limit of {_LARGEST_NUMBER:g}. If that stands for a gap, leave the cell empty."
+        )
+    sizes = np.fmax.reduce(abs(values), initial=0)
+    for column in np.flatnonzero((sizes > 0) & (sizes < 1 / _LARGEST_NUMBER))[:1]:
+        raise ValueError(
+            f"The column {names[column]!r} stays below {1 / _LARGEST_NUMBER:g}, which is too "
+            "small to compute with. Give it other units."
         )
 
 
@@ -154,11 +167,13 @@ def prepare(table: TypedTable, *, seeks_order: bool, index: Array | None = None)
     table = typed.without_identifiers(table._replace(samples=side))
     _, side, options, report = table
     Y, classes = _targets(table)
+    for name in pd.Index(report.targets)[pd.Index(report.targets).duplicated()][:1]:
+        raise ValueError(f"There are several targets named {name!r}. Rename one.")
     sampling = typed.sampling_of(side, stratify=True)
     found = typed.learned_encoding(side.X, options, report, most_categories=None)
     values, layout = values_of(found, side.X), layout_of(found)
-    _refuse_huge(values, [report.features[owner] for owner in layout.owners], side)
-    _refuse_huge(Y, report.targets or ["y"] * Y.shape[1], side)
+    _refuse_extreme(values, [report.features[owner] for owner in layout.owners], side)
+    _refuse_extreme(Y, report.targets or ["y"] * Y.shape[1], side)
     timeline = None
     if sampling.times is not None:
         if not sampling.times.any():

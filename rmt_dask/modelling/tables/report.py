@@ -50,7 +50,7 @@ class TableReport:
         Whether the model beats the mean by more than two standard errors.
     harder : dict
         For rows with a new category or a later time, if they are harder: under the column's name,
-        the ``kind``, which is ``"new"`` or ``"later"``, and the four fields of the first two lines.
+        their ``metrics``, ``error`` and standard errors, and a ``kind``: "new" or "later".
     method : {"cross-validation", "hold-out", "leave-group-out", "forward"}
         How the rows were chosen that the errors are measured on.
     by : str or None

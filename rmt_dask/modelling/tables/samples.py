@@ -9,6 +9,7 @@ from ...datasets.tables.encoding import Encoding, with_cycles
 from ...linalg.arrays import Array
 
 UNKNOWN = -1  # the code of a category that the model has not seen
+_LEAST_RUNS = 10
 
 
 class Layout(NamedTuple):
@@ -16,6 +17,11 @@ class Layout(NamedTuple):
 
     owners: Array  # the position in the encoding of the table's column that it comes from
     levels: Array  # how many codes it has if it holds categories, or else 0
+
+    @property
+    def firsts(self) -> Array:
+        """Return for each of the table's columns the first of the values that come from it."""
+        return np.asarray(np.unique(self.owners, return_index=True)[1])
 
 
 class Samples(NamedTuple):
@@ -62,6 +68,12 @@ def values_of(encoding: Encoding, frame: pd.DataFrame) -> Array:
         if column.has_gaps:
             parts.append(cells.isna().to_numpy(np.float64))
     return np.column_stack(parts)
+
+
+def comes_in_runs(cells: Array) -> bool:
+    """Tell whether a column keeps each value for a run of rows, as one subject's rows would."""
+    runs = 1 + np.count_nonzero(np.diff(cells))
+    return bool(2 * runs <= len(cells) and _LEAST_RUNS <= runs <= 2 * len(pd.unique(cells)))
 
 
 def are_shared(units: Array) -> bool:

@@ -10,7 +10,7 @@ from ...datasets.tables import encoding
 from ...linalg import routines
 from ...linalg.arrays import Array
 
-UNKNOWN, GAP, FAR, ODD = "unknown category", "gap", "far outside the range", "odd combination"
+NEW, GAP, FAR, ODD = "unknown category", "gap", "far outside the range", "odd combination"
 _FAR = 0.1  # share of a column's training range by which a value must pass it
 _MOST_COMBINED = 32  # of the numbers that matter most
 _LEAST_SPREAD = 1e-4  # variance along any axis, in standard units, so that rounding is not odd
@@ -61,15 +61,22 @@ class Cloud(NamedTuple):
             return np.asarray(np.linalg.norm(offsets, axis=1) > 1)
 
 
-def surprises(known: encoding.Encoding, frame: pd.DataFrame) -> Iterator[Surprise]:
-    """Yield each way in which some cells are unlike training's."""
+def surprises(
+    known: encoding.Encoding, frame: pd.DataFrame, time_column: str | None = None
+) -> Iterator[Surprise]:
+    """Yield each way in which some cells are unlike training's.
+
+    The ``time_column`` is expected to go on, for as long again as training took.
+    """
     for column, gaps in zip(known.columns, frame.isna().to_numpy().T, strict=True):
         cells, found = frame[column.name], {GAP: gaps & (not column.has_gaps)}
         if column.span is None:
-            found[UNKNOWN] = ~gaps & ~cells.isin(column.categories).to_numpy()
+            found[NEW] = ~gaps & ~cells.isin(column.categories).to_numpy()
         else:
             (low, high), numbers = column.span, encoding.as_numbers(cells)
-            found[FAR] = abs(numbers - (low + high) / 2) > (0.5 + _FAR) * (high - low)
+            ahead = 1 if column.name == time_column else _FAR
+            too_low, too_high = low - _FAR * (high - low), high + ahead * (high - low)
+            found[FAR] = (numbers < too_low) | (numbers > too_high)
         for kind, rows in found.items():
             if rows.any():
                 yield Surprise(kind, column.name, rows)

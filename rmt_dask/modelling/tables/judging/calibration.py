@@ -6,14 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize
 
-from ....linalg import routines, streams
+from ....linalg import routines
 from ....linalg.arrays import Array
 from ....models.problem import class_codes
+from ..draws import Draw
+from ..learning.models import LINEAR
 from ..samples import Samples
 from .intervals import Widths, fit_widths
 from .probabilities import Curve, fit_curve
 
-NETWORK, LINEAR, CONSTANT = range(3)  # along the last axis of the outputs
 _PARTS = 5
 _FEW_UNITS, _WEIGHTINGS = 50, 64
 
@@ -73,12 +74,12 @@ def _mix(misses: Array, units: Array) -> Array:
     for unit, root in enumerate(roots):
         triangle = routines.qr(misses[which == unit].reshape(-1, 3), "r")
         root[: len(triangle)] = triangle
-    state = streams.generator(0, streams.Stream.ORDER, 8)
+    state = Draw.WEIGHTINGS.generator(0)
     weightings = np.sqrt(state.standard_exponential((_WEIGHTINGS, len(distinct), 1, 1)))
     by_fit = np.mean([_best_mix(roots * weighting) for weighting in weightings], axis=0)
     errors = np.sum(roots**2, axis=(0, 1)).clip(np.finfo(float).tiny)
     by_merit = (errors.min() / errors) ** 2
-    return np.asarray(by_fit + by_merit / by_merit.sum()) / 2
+    return np.asarray((by_fit + by_merit / by_merit.sum()) / 2)
 
 
 def _fitted(samples: Samples, trial: Trial, some: Array, *, only_linear: bool) -> Calibration:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ....datasets.sources.sampling import nearest_cut
-from ....linalg import streams
 from ....linalg.arrays import Array
 from ...recommending.confirmation import BLOCKS, in_blocks
+from ..draws import Draw
 
 _MOST_TRAINED, _MOST_TESTED = 200_000, 10_000  # rows of one fold
 _ENOUGH_UNITS = 100  # to judge by. With fewer, every fold is used however many rows they have.
@@ -28,7 +28,7 @@ class Fold(NamedTuple):
 def _some(rows: Array, most: int) -> Array:
     if len(rows) <= most:
         return rows
-    return np.sort(streams.generator(0, streams.Stream.ORDER, 5).permutation(rows)[:most])
+    return np.sort(Draw.SUBSET.generator(0).permutation(rows)[:most])
 
 
 def of_units(units: Array, classes: Array, count: int, enough: int, seed: int) -> list[Fold]:
@@ -40,7 +40,7 @@ def of_units(units: Array, classes: Array, count: int, enough: int, seed: int) -
         units, return_index=True, return_inverse=True, return_counts=True
     )
     count = min(max(count, math.ceil(len(units) / max(_MOST_TESTED, enough))), len(sizes))
-    lots = streams.generator(seed, streams.Stream.ORDER, 6).permutation(len(sizes))
+    lots = Draw.FOLDS.generator(seed).permutation(len(sizes))
     hands = np.empty(len(sizes), int)
     hands[np.lexsort([lots, -sizes, classes[first]])] = np.arange(len(sizes)) % count
     by_rows, by_units = enough / len(units), _ENOUGH_UNITS / len(sizes)

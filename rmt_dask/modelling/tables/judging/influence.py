@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from ....linalg import streams
 from ....linalg.arrays import Array
-from ..learning.models import Models
+from ..draws import Draw
+from ..learning.models import LINEAR, NETWORK, Models
 from ..samples import Samples
-from .calibration import LINEAR, NETWORK
 
 _ROWS = 64, 512  # the least and the most that are shuffled
 _WORK = 2**23  # features to make for all the columns together, if so many rows allow
@@ -19,7 +18,7 @@ def variances(models: Models, weights: Array, samples: Samples) -> Array:
     """
     network, owners = models.network, samples.layout.owners
     columns, width = owners.max() + 1, len(network.layer.weights) if network else 1
-    state = streams.generator(0, streams.Stream.ORDER, 7)
+    state = Draw.INFLUENCE.generator(0)
     rows = state.permutation(len(samples.Y))[: np.clip(_WORK // (columns * width), *_ROWS)]
     values = samples.values[rows]
     shuffled = np.roll(values, 1, axis=0)

@@ -13,7 +13,7 @@ from ...recommending.scores import Scores, stderr_of_mean
 from ..learning.models import Models
 from ..learning.tuning import Choice
 from ..preparing import PreparedTable, Timeline
-from ..samples import Samples
+from ..samples import Samples, comes_in_runs
 from . import folds, metrics
 from .calibration import Trial, honest_predictions
 from .running import Trainer
@@ -103,6 +103,9 @@ class Validated(NamedTuple):
     choice: Choice | None
     outcome: Outcome
     method: str
+    samples: Samples  # as training took them, which may be in blocks of time
+    # If the model is for later rows and their time is an input: the model for all other rows.
+    earlier: "Validated | None" = None
 
 
 def strata(samples: Samples) -> Array:
@@ -124,42 +127,62 @@ def validate(table: PreparedTable, trainer: Trainer, enough: int, seed: int) -> 
     method = "leave-group-out" if table.groups else method
     if timeline is None or timeline.is_coarse or not np.ptp(timeline.ranks):
         final, trial = trainer.on_all_rows(samples), trainer.on_folds(samples, random_folds)
-        return Validated(*final(), Outcome.of(samples, trial()), method)
-    in_blocks = _in_time_blocks(samples, timeline)
-    later = trainer.on_folds(in_blocks, folds.forward(timeline.ranks))
+        return Validated(*final(), Outcome.of(samples, trial()), method, samples)
+    in_periods, earlier = _in_time_blocks(samples, timeline), None
+    later = trainer.on_folds(in_periods, folds.forward(timeline.ranks))
     if not timeline.is_given:
         random = Outcome.of(samples, trainer.on_folds(samples, random_folds)())
-        drifts = random.misses_by(in_blocks.units)
+        drifts = random.misses_by(in_periods.units)
         if not (drifts or Outcome.of(samples, later()).is_harder_than(random)):
-            return Validated(*trainer.on_all_rows(samples)(), random, method)
-    return Validated(*trainer.on_all_rows(in_blocks)(), Outcome.of(samples, later()), "forward")
+            return Validated(*trainer.on_all_rows(samples)(), random, method, samples)
+    final = trainer.on_all_rows(in_periods)
+    if not timeline.is_given and timeline.name in table.report.features:
+        earlier = Validated(*trainer.on_all_rows(samples)(), random, method, samples)
+    return Validated(*final(), Outcome.of(samples, later()), "forward", in_periods, earlier)
 
 
-def _categories_to_try(samples: Samples, usual: Outcome, variances: Array) -> list[int]:
-    """Return the columns of the values whose many categories matter most, beside the MSE.
+def _keys_to_try(table: PreparedTable, usual: Outcome, variances: Array) -> list[int]:
+    """Return the columns of the values in which a new value is likely, and would matter most.
 
-    Not to know one that accounts for less could hardly make a row harder.
+    Those have many categories, or numbers that come in runs. Not to know a column that accounts for
+    little beside the MSE could hardly make a row harder.
     """
-    owners, levels = samples.layout
+    samples, (owners, levels) = table.samples, table.samples.layout
     errors = usual.squared_errors.mean(axis=0).clip(np.finfo(float).tiny)
+    stakes = np.max(variances / errors, axis=1)[owners]
     many = _MANY_IN_FEW_ROWS if len(samples.Y) <= _FEW_ROWS else _MANY_CATEGORIES
-    weights = np.where(levels >= many, np.max(variances / errors, axis=1)[owners], 0)
+    weights = np.where(levels >= many, stakes, 0)
+    time_column = table.timeline and table.timeline.name
+    in_runs = [
+        first
+        for first, column in zip(samples.layout.firsts, table.encoding.columns, strict=True)
+        if column.kind == "number"
+        and column.name != time_column
+        and comes_in_runs(samples.values[:, first])
+    ]
+    if in_runs and not weights.any():  # They describe the same subjects, so one stands for all.
+        finest = max(in_runs, key=lambda column: len(np.unique(samples.values[:, column])))
+        weights[finest] = stakes[in_runs].sum()
     return [int(i) for i in np.argsort(-weights)[:_MOST_TRIED] if weights[i] > _HARDER - 1]
 
 
 def harder_rows(
-    table: PreparedTable, trainer: Trainer, usual: Outcome, variances: Array, enough: int, seed: int
+    table: PreparedTable,
+    trainer: Trainer,
+    usual: Validated,
+    variances: Array,
+    enough: int,
+    seed: int,
 ) -> dict[int, Outcome]:
     """Return the outcome for each of the encoding's columns in which a new value is harder."""
     samples, timeline, trials = table.samples, table.timeline, dict[int, Callable[[], Trial]]()
-    for column in _categories_to_try(samples, usual, variances):
-        codes = samples.values[:, column]
-        if np.ptp(codes):
-            by_category = folds.of_units(codes, 0 * codes, _CATEGORY_FOLDS, enough, seed)
-            trials[samples.layout.owners[column]] = trainer.on_folds(samples, by_category)
+    for column in _keys_to_try(table, usual.outcome, variances):
+        keys = samples.values[:, column]
+        if len(np.unique(keys)) > 1:
+            by_key = folds.of_units(keys, np.zeros(len(keys)), _CATEGORY_FOLDS, enough, seed)
+            trials[samples.layout.owners[column]] = trainer.on_folds(usual.samples, by_key)
     if timeline and timeline.is_coarse and np.ptp(timeline.ranks):
         position = table.report.features.index(str(timeline.name))
         trials[position] = trainer.on_folds(samples, folds.forward(timeline.ranks))
     outcomes = {int(column): Outcome.of(samples, trial()) for column, trial in trials.items()}
-    harder = [item for item in outcomes.items() if item[1].is_harder_than(usual)]
-    return dict(sorted(harder, key=lambda item: item[1].squared_errors.mean()))
+    return {column: one for column, one in outcomes.items() if one.is_harder_than(usual.outcome)}

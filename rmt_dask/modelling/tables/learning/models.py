@@ -5,18 +5,20 @@ from functools import cached_property
 
 import numpy as np
 
-from ....linalg import routines, streams
+from ....linalg import routines
 from ....linalg.arrays import Array
 from ....linalg.precision import DOUBLE, SINGLE, Precision
 from ....models.features import FeatureMap, Layer
 from ....readouts import in_blocks
 from ....readouts.in_blocks import Readout
+from ..draws import Draw
 from ..samples import Samples
 from . import skew, tuning
 from .inputs import Inputs, learn_inputs
 from .scales import learn_scales
 from .skew import TargetScale
 
+NETWORK, LINEAR, CONSTANT = range(3)  # along the last axis of the outputs
 # The linear model follows a number for one more range on either side, and no further.
 _LINEAR_MARGIN = 1.0
 _MOST_PLAIN_INPUTS = 64  # that the width of an interval may follow. Numbers come first.
@@ -77,10 +79,10 @@ class Models:
         if network:
             width = max(*network.layer.weights.shape, width)
         for rows in in_blocks.blocks(len(values), width):
-            found[rows, :, 1] = self.linear(self.linear_inputs(values[rows]))
+            found[rows, :, LINEAR] = self.linear(self.linear_inputs(values[rows]))
             if network:
                 projections = network.layer.weights @ network.inputs(values[rows]).T
-                found[rows, :, 0] = network.from_projections(projections.T)
+                found[rows, :, NETWORK] = network.from_projections(projections.T)
         return found
 
     def plain_inputs(self, values: Array) -> Array:
@@ -157,8 +159,8 @@ def _next_level(Y: Array, periods: Array) -> Array:
     """Guess the targets' mean in the next period: the last one's, as far as such means persist."""
     which = np.unique(periods, return_inverse=True)[1]
     mean = Y.mean(axis=0)
-    levels = np.column_stack([np.bincount(which, y) for y in (Y - mean).T])
-    levels /= np.bincount(which)[:, None]
+    sums = np.column_stack([np.bincount(which, y) for y in (Y - mean).T])
+    levels = sums / np.bincount(which)[:, None]
     squares = np.sum(levels**2, axis=0).clip(np.finfo(float).tiny)
     persistence = np.sum(levels[1:] * levels[:-1], axis=0) / squares
     persistence += (1 + 3 * persistence) / len(levels)  # Kendall's correction for a short series
@@ -167,7 +169,7 @@ def _next_level(Y: Array, periods: Array) -> Array:
 
 def learn(samples: Samples, rows: Array, settings: Settings) -> tuple[Models, tuning.Choice | None]:
     """Train the three models on these rows, and return the network's design too."""
-    state = streams.generator(settings.seed, streams.Stream.ORDER, 4)
+    state = Draw.TRAINING.generator(settings.seed)
     samples = samples.take(state.permutation(rows))  # so that the first are a fair sample
     values, Y = samples.values, samples.Y
     standardised = TargetScale.of(Y, np.ones(Y.shape[1]), has_classes=samples.has_classes).apply(Y)

@@ -15,8 +15,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ....linalg import routines, streams
+from ....linalg import routines
 from ....linalg.arrays import Array
+from ..draws import Draw
 from ..samples import are_shared
 
 NORM = 1.5  # the root mean square of ‖s ∘ x‖, beside a bias of 1
@@ -61,7 +62,7 @@ def _gradient(Z: Array, Y: Array, units: Array, noise: float, shared: float) -> 
 
 def _batches(T: int) -> Iterator[Array]:
     """Yield each step's rows. Few show the way at first, and more are needed to settle."""
-    state, left = streams.generator(0, streams.Stream.ORDER, 3), np.zeros(0, int)
+    state, left = Draw.BATCHES.generator(0), np.zeros(0, int)
     for size in np.geomspace(*_BATCH, _STEPS).astype(int).clip(max=T):
         if len(left) < size:
             left = state.permutation(T)
