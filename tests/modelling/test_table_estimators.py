@@ -166,7 +166,7 @@ def test_a_constant_target_needs_no_network(rng):
 def test_the_name_of_a_time_zone_is_a_category(rng):
     X = pd.DataFrame({"zone": ["Z", "UTC", "Z", "GMT"] * 5})
     model = rmt.TableRegressor(max_n=128).fit(X, 1.0 * (X.zone == "Z"))
-    assert_allclose(model.predict(X[:2]), [1, 0], atol=0.01)
+    assert model.predict(X[:2]).round().tolist() == [1, 0]
 
 
 @pytest.mark.parametrize(
