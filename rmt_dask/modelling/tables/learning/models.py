@@ -9,6 +9,7 @@ from ....linalg import routines
 from ....linalg.arrays import Array
 from ....linalg.precision import DOUBLE, SINGLE, Precision
 from ....models.features import FeatureMap, Layer
+from ....models.problem import class_codes
 from ....readouts import in_blocks
 from ....readouts.in_blocks import Readout
 from ..draws import Draw
@@ -23,6 +24,7 @@ NETWORK, LINEAR, CONSTANT = range(3)  # along the last axis of the outputs
 _LINEAR_MARGIN = 1.0
 _MOST_PLAIN_INPUTS = 64  # that the width of an interval may follow. Numbers come first.
 _SINGLE_RIDGE = 2e-7  # as a share of the Gram matrix's trace
+_MOST_IMBALANCE, _LEAST_THINNED = 6, 600  # rows of one class for each of the others, and in all
 _RAMPS = 10  # of each number
 _PILOT_ROWS = 700, 2000  # A quarter of the rows, within these bounds.
 
@@ -102,6 +104,17 @@ def _precision(choice: tuning.Choice, pilot: tuning.Pilot) -> Precision:
     return SINGLE if choice.gamma > _SINGLE_RIDGE * trace else DOUBLE
 
 
+def _telling_rows(samples: Samples) -> Array:
+    """Thin out a class that has nearly all rows, or a batch would hold too few of the others."""
+    is_kept = np.ones(len(samples.Y), bool)
+    if samples.has_classes:
+        codes = class_codes(samples.Y)
+        commonest = np.flatnonzero(codes == np.bincount(codes).argmax())
+        others = len(codes) - len(commonest)
+        is_kept[commonest[max(_MOST_IMBALANCE * others, _LEAST_THINNED) :]] = False
+    return np.flatnonzero(is_kept)
+
+
 def _network(samples: Samples, settings: Settings) -> tuple[Network, tuning.Choice] | None:
     values, Y, units, has_classes = samples.values, samples.Y, samples.units, samples.has_classes
     T = len(Y)
@@ -115,8 +128,12 @@ def _network(samples: Samples, settings: Settings) -> tuple[Network, tuning.Choi
     first = slice(int(np.clip(T // 4, *_PILOT_ROWS)))
     if not (np.ptp(Y[first], axis=0).any() and plain(values[first], effects[first]).any()):
         return None
+    telling = _telling_rows(samples)
     factors = learn_scales(
-        lambda rows: plain(values[rows], effects[rows]), plain.columns, middle, units
+        lambda rows: plain(values[telling[rows]], effects[telling[rows]]),
+        plain.columns,
+        middle[telling] - middle[telling].mean(axis=0),
+        units[telling],
     )
     inputs = replace(plain, scales=plain.scales * factors)
     pilot = tuning.Pilot(inputs(values[first], effects[first]), Y[first], units[first], T)
