@@ -169,6 +169,7 @@ class TableModel(BaseEstimator):
 
     @property
     def importances_(self) -> pd.Series:
+        """Each column's share in the variance of the predictions. They sum to 1."""
         check_is_fitted(self)
         shares = pd.Series(self.report_.importances, name="importance")
         return shares.reindex(self._encoder.feature_names_in_, fill_value=0.0)

@@ -58,8 +58,6 @@ class TableRegressor(MultiOutputMixin, RegressorMixin, TableModel):
     ----------
     report_ : TableReport
         The error to expect, beside a linear model's, and what else a user must know. Print it.
-    importances_ : pandas.Series
-        Each column's share in the variance of the predictions. They sum to 1.
     about_ : dict
         The names of the ``targets``, and the report's plain values as ``recommendation``.
     n_features_in_ : int
@@ -206,8 +204,6 @@ class TableClassifier(ClassifierMixin, TableModel):
     ----------
     report_ : TableReport
         The error to expect, beside a linear model's, and what else a user must know. Print it.
-    importances_ : pandas.Series
-        Each column's share in the variance of the predictions. They sum to 1.
     classes_ : ndarray of shape (classes,)
         The labels, sorted.
     about_ : dict

@@ -7,8 +7,9 @@ move the boundary between two classes, which a least-squares fit tends to mispla
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize, special
+from scipy import optimize, special
 
+from ....linalg import routines
 from ....linalg.arrays import Array
 
 # Outputs, on the scale of 0 to 1, between which the curve is straight.
@@ -48,8 +49,8 @@ def fit_curve(outputs: Array, codes: Array) -> Curve:
     classes, stretches, rows = pieces.shape
     # One imagined row of each class, as in Platt's scaling, keeps certainty out of reach.
     targets = (rows * np.eye(classes)[:, codes] + 1) / (rows + classes)
-    bends = np.diff(np.eye(stretches), axis=0)
-    penalty = linalg.block_diag(_SMOOTHNESS * bends.T @ bends, _OFFSET_PENALTY * np.eye(classes))
+    penalty = _OFFSET_PENALTY * np.eye(stretches + classes)
+    penalty[:stretches, :stretches] = _SMOOTHNESS * routines.gram(np.diff(np.eye(stretches)))
 
     def loss(parameters: Array) -> tuple[float, Array]:
         slopes, offsets = np.exp(parameters[:stretches]), parameters[stretches:, None]
