@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from ..datasets import digits
+from ..results.accessor import Accessor
 from ..sweeps.studies.features import Sweep
 
 
@@ -25,7 +26,7 @@ def figure_path(store: str) -> Path:
 
 
 def table(results: xr.Dataset) -> Iterator[str]:
-    best = results.rmt.best("gamma").rmt.summary().squeeze()
+    best = Accessor(results).best("gamma").rmt.summary().squeeze()
     yield "Test errors on ten classes of 8×8 digits, with 1,024 training samples and 512 neurons."
     yield "Each activation is at its best ridge. The error rate is the simulation's.\n"
     yield f"{'activation':<10}{'ridge':>8}{'theory MSE':>12}{'simulated MSE':>20}{'error rate':>12}"

@@ -15,6 +15,7 @@ from ..cautions import passing_over_doubts
 from ..datasets.data import Data, data_spec_of
 from ..results.plots import colours, curves
 from ..results.plots.panels import Panels, PlotOptions
+from ..results.reductions import doubtful
 from ..sweeps.studies.forecast import FORECAST, ForecastSweep, pilot_size
 from ..theory.forecast import VALIDATED
 from .recommending import search, validation
@@ -161,7 +162,7 @@ def _best(ds: xr.Dataset, tolerance: float) -> xr.Dataset:
     are judged midway between the forecast and the upper end of its band.
     """
     errors = (ds.test_mse_forecast * ds.test_mse_upper) ** 0.5
-    errors = errors.where(~ds.rmt.doubtful()).fillna(np.inf).drop_vars(ds.coords)
+    errors = errors.where(~doubtful(ds)).fillna(np.inf).drop_vars(ds.coords)
     places: Any = errors.argmin(["sigma", "gamma", "n"])
     best, least, alike = ds.isel(places), errors.isel(places), errors.isel(sigma=places["sigma"])
     narrow = (alike.min("gamma") <= (1 + tolerance) * least).argmax("n")

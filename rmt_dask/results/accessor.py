@@ -1,4 +1,4 @@
-"""``ds.rmt``, which importing the package registers."""
+"""The methods of ``ds.rmt``."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,7 +9,6 @@ from . import optimum, reductions, selection
 from .plots.methods import Plots
 
 
-@xr.register_dataset_accessor("rmt")
 class Accessor(Plots):
     """Summaries and plots of results, as ``ds.rmt``.
 

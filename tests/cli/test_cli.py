@@ -47,12 +47,18 @@ def cli(command, *more, code=0):
     return result
 
 
-def test_help_starts_without_dask():
+def test_help_starts_without_the_large_libraries():
     command = [sys.executable, "-X", "importtime", "-m", "rmt_dask", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     modules = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "recommend" in done.stdout and "click" in modules
-    assert not modules & {"dask", "distributed", "matplotlib", "sklearn"}
+    assert not modules & {"dask", "distributed", "matplotlib", "pandas", "scipy", "sklearn"}
+
+
+def test_importing_the_package_registers_the_accessor_and_loads_no_dask():
+    code = "import sys, xarray, rmt_dask\n"
+    code += "assert 'dask.array' not in sys.modules\nxarray.Dataset().rmt.summary"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_the_demo_runs_twice_and_overwrites_nothing():

@@ -1,0 +1,12 @@
+from .data import Data as Data
+from .files.loading import from_file as from_file
+from .images import digits as digits
+from .images import fashion_mnist as fashion_mnist
+from .images import mnist as mnist
+from .precomputed import from_kernel as from_kernel
+from .sources.mixture import gaussian_mixture as gaussian_mixture
+from .sources.teacher import teacher as teacher
+from .tables.in_memory import from_arrays as from_arrays
+from .time_series import narma10 as narma10
+from .time_series import series as series
+from .time_series import series_from_file as series_from_file
