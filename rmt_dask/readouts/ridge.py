@@ -13,6 +13,7 @@ from ..linalg.arrays import EPS, Array, filtered, predict
 from ..linalg.precision import DOUBLE, Precision, precision_of
 
 _FEW = 4  # up to this many Cholesky factorisations cost less than one reduction
+_TINY = 40  # up to this side, calls cost more than arithmetic, and eigenvectors take just one
 _LONG = 2  # rows for each column
 
 
@@ -48,6 +49,12 @@ def solve_gram(
     safe = penalties > floor
     solutions = np.zeros((len(gram), len(penalties), B.shape[1]))
     if floor == np.inf:
+        return solutions, safe
+    if len(gram) <= _TINY:
+        values, vectors = routines.eigh(gram, "U")
+        safe |= values[0] + penalties > floor
+        gains = 1 / np.add.outer(values, penalties[safe])
+        solutions[:, safe] = filtered(vectors, gains, vectors.T @ B)
         return solutions, safe
     if safe.all() and len(penalties) <= _FEW:
         for index, penalty in enumerate(penalties):
@@ -148,7 +155,7 @@ def ridge_paths(
     Yields indices into both axes of ``penalties``, and coefficients for those pairs.
     """
     T, is_common = len(F), (penalties == penalties[:, :1]).all()
-    count = _cheapest_split(T, widths, len(penalties))[0] if is_common else 0
+    count = _cheapest_split(T, widths, len(penalties))[0] if is_common and len(widths) > 1 else 0
     narrow = F[:, : max([0, *widths[:count], *widths[widths <= T]])]
     primal = _upper_gram(narrow.T)
     todo = np.ones((len(penalties), len(widths)), bool)

@@ -1,7 +1,8 @@
 """What every solver is given, what it answers, and how it states its cost."""
 
 import abc
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
@@ -30,10 +31,13 @@ Settings = tuple[tuple[str, float], ...]  # the parameters of a data set that ar
 
 @dataclass(frozen=True, kw_only=True)
 class Region:
-    """A region is a box of cells: one model, seed and T, over some values of the inner axes."""
+    """A region is a box of cells: one model, seed and T, over some values of the inner axes.
+
+    Only a small job in memory has several seeds, which all want the same cells.
+    """
 
     model: Any  # such as a feature map or a kernel, or None for work that needs none
-    seed: int
+    seeds: tuple[int, ...]
     data_seed: int | None = None
     T: int
     # The inner axes' values, such as those of gamma and n. Widths ascend, but may repeat.
@@ -47,6 +51,18 @@ class Region:
     # Where the box is, which solvers ignore.
     dims: tuple[str, ...]  # the grid's names for the inner axes
     positions: Mapping[str, Array]  # on every axis of the grid
+
+    @property
+    def seed(self) -> int:
+        [seed] = self.seeds
+        return seed
+
+    @property
+    def cells(self) -> Array:
+        """Return ``wanted`` with one dimension for each of the ``positions``."""
+        shape = {dim: len(index) for dim, index in self.positions.items()}
+        of_one_seed = [1 if dim == "seed" else size for dim, size in shape.items()]
+        return np.broadcast_to(self.wanted.reshape(of_one_seed), list(shape.values()))
 
     def grid(self) -> tuple[Array, Array, Array]:
         """Return γ, n and T, each of which broadcasts against the box."""
@@ -88,7 +104,7 @@ class Region:
         )
 
     def __dask_tokenize__(self) -> str:
-        return tokenize(self.model, self.seed, self.T, self.data, *self.axes.items())
+        return tokenize(self.model, self.seeds, self.T, self.data, *self.axes.items())
 
 
 def ridge_count(axes: Mapping[str, Array]) -> int:
@@ -125,6 +141,20 @@ class Result(NamedTuple):
         """Wrap values, of which those under ``CONVERGED``, if any, say which cells count."""
         reason = "it did not converge. Raise gamma, or scale the data"
         return cls(values, values[CONVERGED], reason) if CONVERGED in values else cls(values)
+
+    @classmethod
+    def over_seeds(cls, each: Sequence["Result"], shape: tuple[int, ...]) -> "Result":
+        """Join the results of a region's seeds along a last axis. Each is over a box of ``shape``."""
+        if len(each) == 1:
+            return each[0]
+        solved = np.empty((*shape, len(each)), bool)
+        values: Values = defaultdict(lambda: np.full(solved.shape, np.nan))
+        for index, one in enumerate(each):
+            solved[..., index] = one.solved
+            for name, found in one.values.items():
+                values[name][..., index] = found
+        is_solved = solved.reshape(-1, len(each)).all(axis=0)
+        return cls(dict(values), solved, each[is_solved.argmin()].reason)
 
     @classmethod
     def failure(cls, error: BaseException) -> "Result":

@@ -4,6 +4,7 @@ import abc
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ...execution.graph import task
@@ -109,7 +110,14 @@ class InMemorySolver(Solver):
         return [Result.failure(x) if isinstance(x, Exception) else Result.of(x) for x in found]
 
     def run(self, problem: Problem, regions: Sequence[Region], request: Request) -> list[Result]:
-        return self.evaluate_all(self.factor_all(problem, regions, request), regions, request)
+        each = []
+        for seed in regions[0].seeds:
+            own = [replace(region, seeds=(seed,)) for region in regions]
+            each.append(self.evaluate_all(self.factor_all(problem, own, request), own, request))
+        return [
+            Result.over_seeds([results[index] for results in each], region.wanted.shape)
+            for index, region in enumerate(regions)
+        ]
 
     def solve(self, context: Context, job: Job) -> Iterator[Answer]:
         allowance = job.allowance

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,8 @@ from ..axes import AXES, SEEDS
 from ..specification import Point, Specification
 from ..study import Work
 
-# For each axis of seeds: some positions on it, and for how many seeds each of those stands.
-Representatives = Mapping[str, Mapping[int, int]]
+# For each axis of seeds: some positions on it, each with those of all the seeds that it stands for.
+Representatives = Mapping[str, Mapping[int, Array]]
 
 
 def _points(spec: Specification, dims: list[str], only: Representatives) -> Iterator[Point]:
@@ -132,7 +132,7 @@ class Missing:
             data_seed = int(spec.axes["data_seed"][point["data_seed"]])
         return Region(
             model=self._model(point),
-            seed=int(spec.axes["seed"][point["seed"]]) if self.work.is_seeded else 0,
+            seeds=(int(spec.axes["seed"][point["seed"]]) if self.work.is_seeded else 0,),
             data_seed=data_seed,
             settings=settings,
             p=spec.dimension(point),
@@ -148,10 +148,12 @@ class Missing:
         )
 
 
-def representatives(spec: Specification, each: Sequence[Missing]) -> Representatives:
+def representatives(
+    spec: Specification, each: Sequence[Missing], dims: Collection[str] = SEEDS
+) -> Representatives:
     """Choose one of each group of seeds that lack the same cells, and so get the same jobs."""
     found = {}
-    for dim in spec.axes.keys() & SEEDS:
+    for dim in spec.axes.keys() & dims:
         groups = np.zeros(len(spec.axes[dim]), np.int64)
         for missing in each:
             for rows in missing.patterns(dim):
@@ -160,15 +162,15 @@ def representatives(spec: Specification, each: Sequence[Missing]) -> Representat
                     # Each row becomes one string of bytes. A hash table then needs no sorting.
                     strings = packed.view(f"S{packed.shape[1]}").ravel().astype(object)
                     groups, _ = pd.factorize(groups * len(groups) + pd.factorize(strings)[0])
-        _, firsts, counts = np.unique(groups, return_index=True, return_counts=True)
-        found[dim] = dict(zip(firsts.tolist(), counts.tolist(), strict=True))
+        members = np.split(np.argsort(groups, kind="stable"), np.bincount(groups).cumsum()[:-1])
+        found[dim] = {int(positions[0]): positions for positions in members}
     return found
 
 
 def copies(region: Region, chosen: Representatives) -> int:
     """Count the combinations of seeds for which a region stands."""
     seeds = chosen.keys() & region.positions.keys()
-    return math.prod(chosen[dim][region.positions[dim][0]] for dim in seeds)
+    return math.prod(len(chosen[dim][region.positions[dim][0]]) for dim in seeds)
 
 
 def unfinished(

@@ -1,6 +1,7 @@
 """What a run will do, and what it will cost."""
 
 import html
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -189,6 +190,13 @@ def _advice(spec: Specification, outline: Outline) -> str:
     return f"method='sketch' would estimate the theory in {times}"
 
 
+def _tasks(spec: Specification, job: Job, copies: int) -> int:
+    if not job.solver.in_memory:
+        return copies * job.cost.all_tasks
+    seeds = min(copies, len(spec.axes["seed"])) if spec.work(job.work).is_seeded else 1
+    return math.ceil(copies / planner.seeds_in_a_task(job, seeds))
+
+
 def describe(spec: Specification, outline: Outline, budgets: Sequence[Budget]) -> Plan:
     """Put the planner's jobs in the user's terms."""
     routes, schema = _routes(spec, outline), schemas.of(spec)
@@ -200,9 +208,7 @@ def describe(spec: Specification, outline: Outline, budgets: Sequence[Budget]) -
     return Plan(
         cells=limits.cells(spec),
         cells_left=sum(route.cells for route in routes),
-        tasks=sum(
-            copies * (1 if job.solver.in_memory else job.cost.all_tasks) for job, copies in outline
-        ),
+        tasks=sum(_tasks(spec, job, copies) for job, copies in outline),
         routes=routes,
         seconds=sum(copies * job.elapsed for job, copies in outline),
         workers=budgets[0].workers,

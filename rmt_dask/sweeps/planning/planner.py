@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...execution.resources import Budget
+from ...linalg.arrays import spans
 from ...solvers.base import Job, Region, hull
 from ...solvers.cost import Size
 from ...store.buffer import Buffer
@@ -21,6 +22,8 @@ from .missing import Missing, Representatives, copies, representatives, unfinish
 from .routing import Route, Router
 
 _FURTHER_TARGETS = 0.06  # of the time for the first
+_SHARED_SECONDS = 0.25  # that a task of several seeds may take
+_TASKS_PER_THREAD = 2  # that are left at least, so that no thread waits long for another
 
 
 def plan(
@@ -36,7 +39,16 @@ def plan(
     than these. Raises ``MemoryRefusal`` if some cell fits no solver.
     """
     limits.check(spec, budgets[0].client_memory)
-    return _jobs(spec, budgets, [Missing(spec, work, done) for work in spec.works], {}, company)
+    each = [Missing(spec, work, done) for work in spec.works]
+    chosen = representatives(spec, each, ["seed"])
+    jobs = []
+    for some in _jobs(spec, budgets, each, chosen, company):
+        first = some[0].regions[0]
+        if "seed" in first.positions:
+            jobs += _for_seeds(spec, some, chosen["seed"][first.positions["seed"][0]])
+        else:
+            jobs += some
+    return _in_order(spec, jobs)
 
 
 def outline(
@@ -49,7 +61,8 @@ def outline(
     limits.check(spec, budgets[0].client_memory)
     each = [Missing(spec, work, done) for work in spec.works]
     chosen = representatives(spec, each)
-    return [(job, copies(job.regions[0], chosen)) for job in _jobs(spec, budgets, each, chosen)]
+    jobs = [job for some in _jobs(spec, budgets, each, chosen) for job in some]
+    return [(job, copies(job.regions[0], chosen)) for job in _in_order(spec, jobs)]
 
 
 def _jobs(
@@ -58,14 +71,40 @@ def _jobs(
     each: Sequence[Missing],
     chosen: Representatives,
     company: int | None = None,
-) -> list[Job]:
+) -> list[list[Job]]:
+    """List the jobs of each computation, for the ``chosen`` seeds alone."""
     todo = unfinished(spec, each, chosen)
     if company is None:
         company = sum(copies(regions[0], chosen) for one, regions in todo if one.work.status)
-    planner, jobs = _Planner(spec, beside_the_client(spec, budgets), company), list[Job]()
-    for missing, regions in todo:
-        jobs += planner.jobs(missing.work, regions, missing.variables)
-    # Small jobs first, for early results. Those that want the workers to themselves come last.
+    planner = _Planner(spec, beside_the_client(spec, budgets), company)
+    found = (list(planner.jobs(one.work, regions, one.variables)) for one, regions in todo)
+    return [jobs for jobs in found if jobs]
+
+
+def seeds_in_a_task(job: Job, seeds: int) -> int:
+    """Count how many of so many seeds share one task, so that its overhead hardly counts."""
+    if not job.solver.in_memory:
+        return 1
+    quick_enough = _SHARED_SECONDS / (job.cost.seconds * _effort(job.regions))
+    evenly_spread = seeds / (_TASKS_PER_THREAD * job.budget.workers * job.budget.threads)
+    return max(int(min(quick_enough, evenly_spread)), 1)
+
+
+def _for_seeds(spec: Specification, jobs: Sequence[Job], positions: Array) -> Iterator[Job]:
+    """Repeat the jobs of one seed for those at ``positions``, which lack the same cells."""
+    together = min(seeds_in_a_task(job, len(positions)) for job in jobs)
+    for some in spans(0, len(positions), together):
+        seeds = tuple(spec.axes["seed"][positions[some]].tolist())
+        for job in jobs:
+            regions = tuple(
+                replace(one, seeds=seeds, positions={**one.positions, "seed": positions[some]})
+                for one in job.regions
+            )
+            yield replace(job, regions=regions, elapsed=len(seeds) * job.elapsed)
+
+
+def _in_order(spec: Specification, jobs: Sequence[Job]) -> list[Job]:
+    """Put small jobs first, for early results, and last those that want the workers alone."""
     return sorted(
         _joined_over_T(spec, jobs),
         key=lambda job: (job.solver.runs_alone, not job.solver.in_memory),

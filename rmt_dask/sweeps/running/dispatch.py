@@ -123,8 +123,10 @@ class Dispatcher:
 
     def _settled(self, job: Job, region: Region, result: Result) -> Region:
         """Return the cells whose result is final. The others go to a fallback, if one has room."""
+        if not job.solver.fallbacks():
+            return region
         unsolved = region.wanted & ~np.asarray(result.solved)
-        if not job.solver.fallbacks() or not unsolved.any():
+        if not unsolved.any():
             return region
         try:
             self._waiting += planner.fallback(self._spec, job, region.part(unsolved))

@@ -63,7 +63,7 @@ def _places(jobs: Sequence[Job], *, exact: bool) -> set[tuple[Any, ...]]:
     for job in (job for job in jobs if job.solver.exact == exact):
         for region in job.regions:
             box = list(region.positions.values())
-            index = np.nonzero(region.wanted.reshape([len(side) for side in box]))
+            index = np.nonzero(region.cells)
             columns = (side[some].tolist() for side, some in zip(box, index, strict=True))
             found |= {(job.work, *place) for place in zip(*columns, strict=True)}
     return found
@@ -117,7 +117,7 @@ def warn_of_mixing(spec: Specification, jobs: Sequence[Job], buffer: Buffer) -> 
         status = buffer.arrays[str(spec.work(job.work).status)]
         for region in job.regions:
             is_exact = status[np.ix_(*region.positions.values())] == Status.EXACT
-            count += int((is_exact.reshape(region.wanted.shape) & region.wanted).sum())
+            count += int((is_exact & region.cells).sum())
     if count:
         warn(
             f"{count:,} exact cells gain estimated variables, which agree with the exact ones only "
