@@ -28,12 +28,11 @@ def figure_path(store: str) -> Path:
 def table(results: xr.Dataset) -> Iterator[str]:
     best = Accessor(results).best("gamma").rmt.summary().squeeze()
     yield "Test errors on ten classes of 8×8 digits, with 1,024 training samples and 512 neurons."
-    yield "Each activation is at its best ridge. The error rate is the simulation's.\n"
-    yield f"{'activation':<10}{'ridge':>8}{'theory MSE':>12}{'simulated MSE':>20}{'error rate':>12}"
+    yield "Each activation is at its best ridge. The simulation is the mean of five seeds.\n"
+    yield f"{'activation':<10}{'ridge':>8}{'test MSE':>18}{'simulated':>18}{'error rate':>16}"
     for label in best.sigma.values:
         row = best.sel(sigma=label)
+        answer = f"{row.test_mse:.4f} ± {row.test_mse_uncertainty:.4f}"
         simulated = f"{row.test_mse_mean:.4f} ± {row.test_mse_stderr:.4f}"
-        yield (
-            f"{label:<10}{row.gamma:>8.2g}{row.test_mse_theory:>12.4f}{simulated:>20}"
-            f"{row.misclassification_mean:>12.1%}"
-        )
+        rate = f"{row.misclassification:.1%} ± {row.misclassification_uncertainty:.1%}"
+        yield f"{label:<10}{row.gamma:>8.2g}{answer:>18}{simulated:>18}{rate:>16}"

@@ -278,7 +278,7 @@ def export(
     from . import results
 
     ds = results.select(results.open_store(store), sel)
-    ds = results.with_doubts(ds.rmt.summary() if summary else ds)
+    ds = results.for_export(ds.rmt.summary() if summary else ds)
     if output is None:
         results.export(ds, utf8_stdout())
         return

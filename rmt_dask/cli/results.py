@@ -21,8 +21,10 @@ from ..store.access import lease, live
 from ..store.access.location import Location
 from ..store.grid import Status, distinct, positions
 from ..sweeps import doubt, estimates, revisions
-from ..sweeps.axes import SEEDS, TWINS
+from ..sweeps.answers import extra_fields
+from ..sweeps.axes import SEEDS, TWINS, listing, table
 from ..sweeps.studies import study_of
+from ..sweeps.study import Study
 from .common import SPLITS_A_CELL, inert
 
 _THREE_DIGITS = 5e-3  # are enough to name a ridge
@@ -77,7 +79,7 @@ def _values(ds: xr.Dataset, dim: str, text: str) -> list[Any]:
         found = ends if dim not in SEEDS else [f"{ends[0]:.20g}"]
         selection.select(ds[[dim]], {dim: found}, tolerance=_THREE_DIGITS)
     except ValueError:
-        values = _listing(distinct(ds[dim].values.ravel()), 30)
+        values = listing(distinct(ds[dim].values.ravel()), 30)
         raise ValueError(f"{said} matches none of its values: {values}.") from None
     return found
 
@@ -105,11 +107,6 @@ def select(ds: xr.Dataset, selections: Sequence[str]) -> xr.Dataset:
     return chosen.isel(
         {dim: np.unique(found, return_index=True)[1] for dim, found in places.items()}
     )
-
-
-def _listing(values: Any, most: int) -> str:
-    texts = [f"{v:.4g}" if isinstance(v, float) else str(v) for v in values.tolist()]
-    return ", ".join(texts if len(texts) <= most else [*texts[:3], "...", texts[-1]])
 
 
 def _axis(values: Any) -> Any:
@@ -157,11 +154,37 @@ def plot_recommendation(ds: xr.Dataset, **options: Any) -> Any:
     return plot.draw(record, **options)
 
 
+def _of_extra_seeds(ds: xr.Dataset) -> list[str]:
+    return [name for name in extra_fields(study_of(ds).answers, ()) if name in ds]
+
+
+def _advice(ds: xr.Dataset, study: Study, *, is_complete: bool) -> Iterator[str]:
+    """Say in words what a store lacks, and what to run for it."""
+    if not is_complete:
+        yield "Some cells are missing or failed. To finish them, run the whole grid into it."
+    if not study.answers:
+        return
+    name, answered = study.answers[0].name, reductions.with_answers(ds)
+    if name not in ds or (answered[name].notnull() & ds[name].isnull()).any():
+        yield f"The store lacks {name}, or some of it. Any run with the default variables adds it."
+    if name not in answered:
+        return
+    seeds, gaps = answered[f"{name}_seeds"], reductions.is_unanswered(answered, name)
+    by_theory, by_seeds = int((seeds == 0).sum() - gaps.sum()), int((seeds > 0).sum())
+    shares = answered[f"{name}_uncertainty"] / answered[name].where(answered[name] > 0)
+    worst = f", uncertain by up to {float(shares.max()):.1%}" if shares.notnull().any() else ""
+    yield f"{name}: {by_theory:,} by theory and {by_seeds:,} by simulation{worst}"
+    if gaps.any():
+        yield (
+            f"{name} is missing in {int(gaps.sum()):,} of {gaps.size:,} cells, where the theory "
+            "cannot be trusted. To simulate just those, run the sweep with accuracy=0.02."
+        )
+
+
 def describe(path: str) -> Iterator[str]:
     ds = open_store(path)
     yield f"{path}: {ds.attrs['sweep']} on {ds.attrs['data']}"
-    for dim in _order(ds):
-        yield f"  {dim:<11}{ds.sizes[dim]:>6}  {_listing(ds[dim].values, 8)}"
+    yield from table({dim: _axis(ds[dim].values) for dim in _order(ds)})
     if pick := recommendation(ds):
         yield (
             f"recommended: sigma={pick['sigma']}, n={pick['n']}, gamma={pick['gamma']:.3g}, "
@@ -170,12 +193,14 @@ def describe(path: str) -> Iterator[str]:
     statuses = [str(name) for name, v in ds.data_vars.items() if "flag_meanings" in v.attrs]
     asked = requests.read(Location(path, None))
     axes = {str(dim): _axis(ds[dim].values) for dim in ds.dims}
+    is_complete = True
     for name in statuses:
         status, dims = ds[name].values, [str(dim) for dim in ds[name].dims]
         skipped = requests.left_out(asked, name, axes, dims) & (status == Status.MISSING)
         counts = np.bincount(status[~skipped], minlength=len(Status))
         done = (counts[Status.EXACT] + counts[Status.ITERATIVE]) / max(counts.sum(), 1)
         states = ", ".join(f"{counts[s]:,} {s.name.lower()}" for s in Status if counts[s])
+        is_complete &= not counts.sum() or done == 1
         if skipped.any():
             states += f"; {skipped.sum():,} more are left out"
         yield f"{name}: {np.floor(1000 * done) / 10:g}% complete ({states})"
@@ -183,8 +208,10 @@ def describe(path: str) -> Iterator[str]:
         yield f"iterative cells are estimates, from {made_by}"
     if ds.attrs.get("precision") == "single":
         yield "precision: single"
-    yield "variables: " + ", ".join(sorted(set(map(str, ds.data_vars)) - set(statuses)))
+    not_shown = {*statuses, *_of_extra_seeds(ds)}
+    yield "variables: " + ", ".join(sorted(set(map(str, ds.data_vars)) - not_shown))
     study = study_of(ds)
+    yield from _advice(ds, study, is_complete=is_complete)
     marks, lacking = doubt.judge(study, ds)
     if marks is not None:
         if marks.any():
@@ -195,7 +222,9 @@ def describe(path: str) -> Iterator[str]:
     yield from _runs(Location(path, None))
 
 
-def with_doubts(ds: xr.Dataset) -> xr.Dataset:
+def for_export(ds: xr.Dataset) -> xr.Dataset:
+    """Add the answers and the doubt, and leave out what only a run needs."""
+    ds = reductions.with_answers(ds).drop_vars(_of_extra_seeds(ds))
     marks, lacking = reductions.judged(ds)
     if marks is not None and lacking:
         click.echo(f"The column 'doubtful' may miss cells. {lacking}", err=True)

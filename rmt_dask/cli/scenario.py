@@ -199,6 +199,8 @@ class _SweepSection(_AxesSection):  # type: ignore[misc]
     method: str | None = None
     precision: str | None = None
     sketch_width: Any = None
+    accuracy: Any = None
+    max_seeds: Any = None
     pilot: Any = None
     loss: str | None = None
     leak: float | None = None

@@ -6,6 +6,13 @@ from collections.abc import Collection, Mapping
 from .. import checks
 
 MAX_LENGTH = 1000
+# What other libraries call our labels. Of several, the first that an argument takes is suggested.
+_SYNONYMS = {
+    "rbf": ("gaussian", "fourier"),
+    "normal": ("gaussian",),
+    "identity": ("linear",),
+    "poly": ("polynomial",),
+}
 
 
 def _check_length(said: str, label: str) -> None:
@@ -49,7 +56,8 @@ def given(
     _check_length(said, label)
     name = family(label)
     if name not in defaults:
-        raise ValueError(f"{said} is not known. {checks.suggest(name, defaults)}")
+        meant = next((ours for ours in _SYNONYMS.get(name, ()) if ours in defaults), name)
+        raise ValueError(f"{said} is not known. {checks.suggest(meant, defaults)}")
     parameters, known = {}, defaults[name]
     for key, value in _arguments(said, label, list(known)).items():
         if key not in known:

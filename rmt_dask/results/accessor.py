@@ -1,10 +1,12 @@
 """The methods of ``ds.rmt``."""
 
+import textwrap
 from collections.abc import Iterable
 from typing import Any
 
 import xarray as xr
 
+from ..sweeps.studies import study_of
 from . import optimum, reductions, selection
 from .plots.methods import Plots
 
@@ -30,20 +32,29 @@ class Accessor(Plots):
     def __init__(self, ds: xr.Dataset) -> None:
         self._ds = ds
 
+    def __repr__(self) -> str:
+        axes = ", ".join(f"{dim}: {size}" for dim, size in self._ds.sizes.items())
+        methods = [name for name in dir(self) if not name.startswith("_")]
+        offered = ", ".join(sorted(methods, key=lambda name: name.startswith("plot")))
+        title = f"ds.rmt for the results of a {study_of(self._ds).name} ({axes})"
+        return "\n".join([title, *textwrap.wrap(f"Methods: {offered}", subsequent_indent="  ")])
+
     def summary(self) -> xr.Dataset:
         """Average each error over the seeds, and compare it with the theory.
 
         Returns
         -------
         xarray.Dataset
+            The answers, such as ``test_mse``, each with its ``_uncertainty`` and its ``_seeds``.
             For each error, and for a spectrum's ``cdf``, those of these that apply: ``_mean``,
             ``_stderr`` and ``_count`` over seeds, ``_theory``, and ``_gap`` = mean/theory − 1.
             ``_corrected`` is the theory with its correction, and ``doubtful`` marks its doubts.
 
             With several data seeds, ``_stderr`` counts the spread over both kinds of seed, and
-            ``_theory_stderr`` is that of the theory. ``dispersion`` and ``doubtful`` are then the
-            worst among them. With only one seed of a kind, the standard error leaves that kind's
-            spread out: it is for this one network, or these data.
+            so does ``_uncertainty``. ``_theory_stderr`` is that of the theory. ``_seeds``,
+            ``dispersion`` and ``doubtful`` are then the greatest among them. With only one seed of
+            a kind, the standard error leaves that kind's spread out: it is for this one network, or
+            these data.
 
         Examples
         --------
@@ -102,9 +113,9 @@ class Accessor(Plots):
             stands for its axis.
         by : str, optional
             The variable to minimise, after averaging over seeds. By default the first that has
-            values of ``test_mse_theory``, ``test_mse_empirical``, ``test_mse``,
+            values of ``test_mse``, ``test_mse_theory``, ``test_mse_empirical``,
             ``test_mse_forecast``, ``loo_mse_theory`` and ``loo_mse``. ``test_mse_corrected`` is
-            the corrected theory.
+            the corrected theory, trusted or not.
 
         Returns
         -------
@@ -116,7 +127,8 @@ class Accessor(Plots):
         Warns
         -----
         TheoryWarning
-            If the theory made the choice and is in doubt at a chosen cell.
+            If the theory made the choice and is in doubt at a chosen cell, or if a cell without a
+            ``test_mse`` might have won.
         UserWarning
             If a chosen cell is on the grid's edge, or some of its rivals are missing.
 
@@ -181,15 +193,16 @@ class Accessor(Plots):
         """
         return selection.exactly(self._ds, coordinates)
 
-    def ensemble(self, k: int | Iterable[int]) -> xr.DataArray:
+    def ensemble(self, k: float | Iterable[float]) -> xr.DataArray:
         """Predict the test MSE of the average of k independent networks: bias + variance/k.
 
-        The dataset must have ``test_bias_theory`` and ``test_variance_theory``.
+        The bias is the theory's, with its correction, and the variance is the rest of ``test_mse``.
+        So one network gives ``test_mse``, and a cell that lacks that gives NaN.
 
         Parameters
         ----------
         k : int or sequence of int
-            The number of networks. A sequence adds the axis ``k``.
+            The number of networks, which may be ``np.inf``. A sequence adds the axis ``k``.
 
         Returns
         -------

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..cautions import warn
+from ..cautions import TheoryWarning, warn
 from ..sweeps import doubt
 from ..sweeps.axes import AXES, SEEDS
 from ..sweeps.studies import study_of
@@ -15,12 +15,14 @@ from . import reductions, selection
 from .uncertainty import over_seeds
 
 
-def _warn(study: Study, marks: xr.DataArray, what: str, cure: str) -> None:
+def _warn(
+    study: Study, marks: xr.DataArray, what: str, cure: str, kind: type[Warning] = UserWarning
+) -> None:
     if marks.any():
         named = doubt.places(study, marks)
         where = f" ({named})" if named else ""
         count = f"{int(marks.sum()):,} of {marks.size:,}"
-        warn(f"{count} best cells {what}{where}.\n{cure}")
+        warn(f"{count} best cells {what}{where}.\n{cure}", kind)
 
 
 def _on_edge(study: Study, axis: xr.DataArray, chosen: xr.DataArray) -> xr.DataArray:
@@ -36,10 +38,28 @@ def _on_edge(study: Study, axis: xr.DataArray, chosen: xr.DataArray) -> xr.DataA
     return at_an_end
 
 
+def _warn_of_unanswered(
+    study: Study, ds: xr.Dataset, score: xr.DataArray, dims: list[str], nowhere: xr.DataArray
+) -> None:
+    """Warn where a candidate without an answer might have won, by the papers' value."""
+    is_rival = reductions.is_unanswered(ds, str(score.name))
+    is_rival = is_rival.any(is_rival.sizes.keys() & SEEDS)
+    papers = ds.get(f"{score.name}_theory")
+    if papers is not None:
+        is_rival = is_rival & ~(over_seeds(papers) > score.min(dims))
+    _warn(
+        study,
+        nowhere | is_rival.any(dims).variable,
+        f"may have a better rival that has no {score.name}, since its theory is in doubt",
+        "To simulate those, run the sweep with accuracy=0.02.",
+        TheoryWarning,
+    )
+
+
 def best(ds: xr.Dataset, over: str | Iterable[str] | None, by: str | None) -> xr.Dataset:
-    ds, study = ds.compute(), study_of(ds)
+    ds, study = reductions.with_answers(ds.compute()), study_of(ds)
     values = reductions.main_values(ds, "by", by)
-    score = over_seeds(values)
+    score = reductions.over_data_seeds(ds, values)
     if over is None:
         over = "ridge" if "ridge" in ds.dims or "gamma" not in ds.coords else "gamma"
     names = [over] if isinstance(over, str) else over
@@ -53,7 +73,11 @@ def best(ds: xr.Dataset, over: str | Iterable[str] | None, by: str | None) -> xr
         doubts = reductions.doubts(chosen, leaves_out=is_left_out)
         if doubts is not None:
             doubt.warn_of(study, doubts & there.variable, which="of the best cells")
-    uneven = values.isnull().any(dims) & values.notnull().any(dims)  # for some seed, at least
+    missing = values.isnull()
+    if f"{values.name}_seeds" in ds:
+        missing = missing & ~reductions.is_unanswered(ds, str(values.name))
+        _warn_of_unanswered(study, ds, score, dims, nowhere)
+    uneven = missing.any(dims) & values.notnull().any(dims)  # for some seed, at least
     holes = nowhere | uneven.any([dim for dim in SEEDS if dim in uneven.dims]).variable
     _warn(
         study,

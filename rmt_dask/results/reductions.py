@@ -56,6 +56,60 @@ def doubtful(ds: xr.Dataset) -> xr.DataArray:
     return marks
 
 
+def with_answers(ds: xr.Dataset) -> xr.Dataset:
+    """Add the answers that a store lacks if it is old, or if its run has not ended.
+
+    A dataset that has the theory, but not all that it is judged by, stays as it is.
+    """
+    for answer in study_of(ds).answers:
+        has_theory = f"{answer.name}_theory" in ds
+        is_judged = all(name in ds or name.endswith("_stderr") for name in answer.needs)
+        if not (is_judged if has_theory else answer.simulated in ds):
+            continue
+        sources = ds[[name for name in answer.sources if name in ds.data_vars]].compute()
+        found, is_new = answer.of(sources.variables), ds.get(answer.name, xr.DataArray()).isnull()
+        like = sources[f"{answer.name}_theory" if has_theory else answer.simulated]
+        for row in answer.variables:
+            values = found[row.name].transpose(*like.dims, ..., missing_dims="ignore")
+            if row.name in ds:
+                values = values.where(is_new.variable, ds[row.name].variable)
+            ds = ds.assign({row.name: (values.dims, values.data, {"long_name": row.long_name})})
+    return ds
+
+
+def is_unanswered(ds: xr.Dataset, name: str) -> xr.DataArray:
+    """Mark the cells that were computed, and yet have nothing to vouch for this answer."""
+    return ds[name].isnull() & ds.get(f"{name}_seeds", xr.DataArray()).notnull()
+
+
+def over_data_seeds(ds: xr.Dataset, values: xr.DataArray) -> xr.DataArray:
+    """Return ``over_seeds``, but NaN for an answer that some draw of the data lacks.
+
+    Those are the hardest draws, so the mean of the others would be too low.
+    """
+    mean = over_seeds(values)
+    if f"{values.name}_seeds" in ds and values.name in ds and "data_seed" in values.dims:
+        return mean.where(~is_unanswered(ds, str(values.name)).any("data_seed"))
+    return mean
+
+
+def _answers(ds: xr.Dataset) -> dict[str, xr.DataArray]:
+    """Average the answers over the data seeds. All share the networks, so their error stays."""
+    found = {}
+    for answer in study_of(ds).answers:
+        value, uncertainty, seeds = (row.name for row in answer.variables)
+        if value in ds:
+            found[value] = over_data_seeds(ds, ds[value])
+        if value in ds and uncertainty in ds:
+            found[uncertainty] = over_seeds(ds[uncertainty])
+            if ds[value].sizes.get("data_seed", 1) > 1:
+                both = (found[uncertainty] ** 2 + standard_error(ds[value]).fillna(0) ** 2) ** 0.5
+                found[uncertainty] = both.where(found[value].notnull())
+        if seeds in ds:
+            found[seeds] = ds[seeds].max(ds[seeds].sizes.keys() & SEEDS, keep_attrs=True)
+    return found
+
+
 def with_corrected(ds: xr.Dataset) -> xr.Dataset:
     """Add NAME_corrected for each error that has a correction."""
     corrected = {}
@@ -105,9 +159,9 @@ def _statistics(
 
 def summary(ds: xr.Dataset) -> xr.Dataset:
     """Average over the seeds whatever the study's rows ask for."""
-    ds, rows = with_corrected(ds.compute()), variables_of(ds)
+    ds, rows = with_corrected(with_answers(ds.compute())), variables_of(ds)
     compared = [row.quantity for row in rows if row.summary in ("predicted", "measured")]
-    found = {}
+    found = _answers(ds)
     for quantity in dict.fromkeys([*(name for name in TITLES if name in compared), *compared]):
         for key, values in _statistics(ds, rows, quantity).items():
             if values is not None:  # the others no longer mean what their long_name says
@@ -134,7 +188,8 @@ def _main_variable(ds: xr.Dataset, study: Study) -> str:
         in_a_summary = "theory" if rows[name].summary == "predicted" else "mean"
         names += [name, f"{rows[name].quantity}_{in_a_summary}"]
     filled = [name for name in dict.fromkeys(names) if name in ds and ds[name].notnull().any()]
-    if len(filled) > 1 and any(work.exemptions for work in study.works):
+    is_answer = filled[:1] == [answer.name for answer in study.answers[:1]]
+    if len(filled) > 1 and not is_answer and any(work.exemptions for work in study.works):
         # A theory that is missing on purpose in places must not rule those cells out.
         first, second = (ds[name] for name in filled[:2])
         if (first.isnull() & second.notnull()).any():
@@ -171,11 +226,17 @@ def is_by_theory(study: Study, values: xr.DataArray) -> bool:
 def ensemble(ds: xr.Dataset, k: Any) -> xr.DataArray:
     if ds.attrs.get("loss") in LOSSES:
         raise ValueError("Only the squared loss splits into a bias and a variance.")
-    if "test_bias_theory" not in ds or "test_variance_theory" not in ds:
-        raise ValueError("An ensemble needs test_bias_theory and test_variance_theory. Run them.")
-    sizes = [checks.whole("k", one) for one in listed("k", k)]
+    ds = with_answers(ds)
+    if "test_bias_theory" not in ds or not {"test_mse", "test_variance_theory"} & ds.keys():
+        raise ValueError("An ensemble needs test_bias_theory and test_mse. Run them.")
+    sizes = [one if one == np.inf else checks.whole("k", one) for one in listed("k", k)]
     is_axis = np.ndim(k) > 0 if hasattr(k, "__array__") else isinstance(k, Iterable)
-    count = xr.DataArray(sizes, {"k": sizes}) if is_axis else sizes[0]
-    error: xr.DataArray = ds.test_bias_theory + ds.test_variance_theory / count
+    count = xr.DataArray(sizes, {"k": sizes}) if is_axis else xr.DataArray(sizes[0])
+    one = ds.test_mse if "test_mse" in ds else ds.test_bias_theory + ds.test_variance_theory
+    bias = ds.test_bias_theory + ds.get("test_bias_correction", xr.DataArray()).fillna(0)
+    bias = bias.clip(0, one)
+    with np.errstate(invalid="ignore"):  # Endless networks average even an infinite variance away.
+        error: xr.DataArray = bias + ((one - bias) / count).where(count < np.inf, 0)
+    error = error.where(one.notnull())
     error.attrs = {"long_name": "predicted test MSE of the average of k independent networks"}
     return error.rename("test_mse_ensemble")

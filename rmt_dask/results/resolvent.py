@@ -94,6 +94,11 @@ class Resolvent:
         self._phi = kernel.matrix(self._X)
         self._eigen = eigen.decompose(self._phi, kernel.label)
 
+    def __repr__(self) -> str:
+        (T, p), features = self._X.shape, self._features
+        law = f"weights={features.law.label!r}"
+        return f"Resolvent(sigma={features.label!r}, n={self._n}, p={p}, T={T}, {law})"
+
     @property
     def phi(self) -> Array:
         """A copy of the expected kernel Φ(X, X), of shape (T, T)."""

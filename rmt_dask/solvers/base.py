@@ -144,7 +144,7 @@ class Result(NamedTuple):
 
     @classmethod
     def over_seeds(cls, each: Sequence["Result"], shape: tuple[int, ...]) -> "Result":
-        """Join the results of a region's seeds along a last axis. Each is over a box of ``shape``."""
+        """Join the results of a region's seeds on a last axis. Each is over a box of ``shape``."""
         if len(each) == 1:
             return each[0]
         solved = np.empty((*shape, len(each)), bool)

@@ -92,7 +92,7 @@ class Buffer:
         dims, group = self.schema.fields[name].dims, self._group
         stored = {key: group.field(key) for key in group.members} if group else {}
         for key, one in {**stored, **self.schema.fields}.items():
-            if one.dims == dims and one.dtype == "float64" and not key.endswith(OUTDATED):
+            if one.dims == dims and one.has_status and not key.endswith(OUTDATED):
                 values = self.arrays[key] if key in self.arrays else self._read(key, one)
                 exact = joined & ~np.isnan(values[index])
                 if exact.any():

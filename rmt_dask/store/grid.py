@@ -15,6 +15,8 @@ SAME = 1e-12  # floats this close, relative to their size, are one point
 # values that are exact all the same. A store has one only once that has happened.
 IS_EXACT = "_is_exact"
 OUTDATED = "_outdated"  # NAME_outdated keeps outdated values that no run has asked to replace
+# An array with this attribute belongs to no status, and a run may write it anew.
+DERIVED = "derived"
 
 
 class Status(enum.IntEnum):
@@ -43,6 +45,11 @@ class Field:
     @property
     def is_status(self) -> bool:
         return "flag_meanings" in self.attrs
+
+    @property
+    def has_status(self) -> bool:
+        """Tell whether it holds values of the cells that a status of its dimensions describes."""
+        return self.dtype == "float64" and DERIVED not in self.attrs
 
     @property
     def fill(self) -> float:

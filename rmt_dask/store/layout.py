@@ -17,7 +17,7 @@ from .access.fence import Fence
 from .access.location import encoded
 from .access.transient import retry
 from .chunks import Metadata
-from .grid import Array, Axes, Field, Schema, positions
+from .grid import DERIVED, Array, Axes, Field, Schema, positions
 
 ROOT = "zarr.json"
 # Our own files lie in the folder of T, which every store has. Zarr warns of any beside the arrays.
@@ -191,17 +191,19 @@ class Group:
     def write_box(self, name: str, box: tuple[slice, ...], values: Array) -> None:
         """Write whole chunks. Zarr encodes them in memory, since it cannot use the fence.
 
-        It leaves out a chunk without values. None has to be removed, since values only accrue.
+        It leaves out a chunk without values, unless the array is derived. The others only accrue.
         """
         assert self.fence is not None
         files: dict[str, Any] = {}
-        _opened(self.members[name], StorePath(MemoryStore(files)))[box] = values
+        may_lose_values = DERIVED in self.field(name).attrs
+        place = StorePath(MemoryStore(files))
+        _opened(self.members[name], place, write_empty_chunks=may_lose_values)[box] = values
         for key, data in files.items():
             self.fence.write(f"{name}/{key}", data.to_bytes())
 
 
-def _opened(metadata: Any, path: StorePath) -> "zarr.Array[Any]":
-    return zarr.Array(AsyncArray(metadata, path))
+def _opened(metadata: Any, path: StorePath, **config: Any) -> "zarr.Array[Any]":
+    return zarr.Array(AsyncArray(metadata, path, config))  # type: ignore[call-overload]
 
 
 def _simplified(index: Index) -> tuple[Any, ...]:

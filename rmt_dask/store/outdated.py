@@ -73,7 +73,7 @@ def _mark_emptied_cells(group: Group, outdated: dict[str, Array]) -> None:
         variables = [
             name
             for name, field in fields.items()
-            if field.dims == fields[status].dims and field.dtype == "float64"
+            if field.dims == fields[status].dims and field.has_status
         ]
         emptied = np.full(fields[status].shape(group.axes), False)
         for name in outdated.keys() & variables:

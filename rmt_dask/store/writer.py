@@ -10,6 +10,7 @@ import numpy as np
 from .access.errors import StoreError
 from .access.lease import Lease
 from .buffer import Buffer, Patch
+from .grid import Array, Axes, Field
 from .layout import Group
 
 PAUSE = 1.0  # seconds for which results gather before they are written
@@ -46,6 +47,43 @@ class Writer:
             self._group.attrs.update(attrs)
             self._patiently(self._fence.check)
             self._patiently(self._group.commit)
+
+    @property
+    def axes(self) -> Axes:
+        """The store's own, which may reach beyond the buffer's."""
+        return self._group.axes
+
+    def whole(self, name: str) -> tuple[tuple[str, ...], Array] | None:
+        """Return the dimensions and all the values of an array, as of the last flush, or None."""
+        if name not in self._listed:
+            return None
+        field, buffer = self._group.field(name), self._buffer
+        if name in buffer.arrays and all(
+            np.array_equal(buffer.schema.axes[dim], self.axes[dim]) for dim in field.dims
+        ):
+            return field.dims, buffer.arrays[name].copy()
+        return field.dims, self._group.read(name, field, self.axes)
+
+    def overwrite(self, name: str, field: Field, values: Array, changed: Array) -> None:
+        """Write, now, the chunks of a derived array that have changed. It lies on ``axes``."""
+
+        def write() -> None:
+            self._fence.check()
+            self._add({name: field})
+            for here, _ in self._group.by_chunk(name, self.axes):
+                if changed[np.ix_(*here)].any():
+                    self._group.put(name, here, values[np.ix_(*here)])
+
+        if changed.any():
+            with self._writing:
+                self._patiently(write)
+
+    def _add(self, fields: Mapping[str, Field]) -> None:
+        new = {name: field for name, field in fields.items() if name not in self._listed}
+        if new:
+            self._group.add_fields(self._buffer.schema, new)
+            self._group.commit()
+            self._listed |= new.keys()
 
     def close(self) -> None:
         """Write what is left, and raise whatever went wrong on the thread."""
@@ -97,11 +135,7 @@ class Writer:
         buffer, group = self._buffer, self._group
         fields = {k: f for k, f in buffer.schema.fields.items() if buffer.changed[k].any()}
         self._fence.check()
-        new = {name: field for name, field in fields.items() if name not in self._listed}
-        if new:
-            group.add_fields(buffer.schema, new)
-            group.commit()
-            self._listed |= new.keys()
+        self._add(fields)
         # Statuses go last, so that one that says "done" always has its values.
         for name in sorted(fields, key=lambda name: (fields[name].is_status, fields[name].dtype)):
             changed = buffer.changed[name]

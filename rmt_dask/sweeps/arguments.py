@@ -1,6 +1,6 @@
 """From a sweep's arguments to its specification. What is wrong is refused here, before any work."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -15,8 +15,9 @@ from ..models import kernels, ratios
 from ..models.weights import GAUSSIAN, weight_law
 from ..store.grid import Array, Axes, distinct
 from . import axes as axis_table
-from . import leaving_out, parameters
-from . import variables as variable_table
+from . import choosing, leaving_out, parameters
+from .accuracy import DEFAULT_MAX_SEEDS, Accuracy
+from .accuracy import checked as checked_accuracy
 from .axes import AXES, SEEDS, TWINS
 from .parameters import Template
 from .specification import Specification
@@ -143,11 +144,15 @@ def _check_precomputed(spec: Specification) -> None:
         )
     elif "seed" in spec.axes:
         raise ValueError("A precomputed kernel has no features to simulate. Add seed=().")
+    elif spec.accuracy:
+        raise ValueError("A precomputed kernel has no features to simulate. Leave out accuracy.")
     elif spec.method == "sketch":
         raise ValueError("A precomputed kernel has no features to sketch. Use another method.")
 
 
-def _possible_works(study: Study, theory: object, *, has_seeds: bool) -> list[Work]:
+def _possible_works(
+    study: Study, theory: object, *, has_seeds: bool, has_accuracy: bool
+) -> list[Work]:
     """Keep the works that the seeds and the switch ``theory`` leave."""
     if not isinstance(theory, bool | np.bool_):
         raise ValueError(f"theory={theory!r} is neither True nor False. Give one of them.")
@@ -159,7 +164,7 @@ def _possible_works(study: Study, theory: object, *, has_seeds: bool) -> list[Wo
                 "metrics have no theory, and seed=() simulates nothing. Give some seeds."
             )
         works = [work for work in works if not work.is_seeded]
-    if not any(work.status for work in works):
+    if not has_accuracy and not any(work.status for work in works):
         raise ValueError("seed=() with theory=False leaves nothing to do. Change one of them.")
     return works
 
@@ -170,33 +175,14 @@ def _with_solvers(work: Work, method: str, precision: str) -> Work:
     return replace(work, solvers=tuple(s.in_precision(PRECISIONS[precision]) for s in work.solvers))
 
 
-def _with_variables(
-    works: Sequence[Work], data_spec: DataSpecification, given: object
-) -> tuple[Work, ...]:
-    """Keep the variables that the user has named, or by default all that apply."""
-    rows = [v for work in works for v in work.variables if data_spec.classes or not v.for_classes]
-    names: list[Any] | None = None
-    if given is not None:
-        listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-        statuses = [work.status for work in works if work.status]  # which always come
-        names = [name for name in listed if name not in statuses]
-        names += [row.name for row in rows if row.measure and row.measure.own]
-    if data_spec.source.dependence == "order":
-        rows = leaving_out.without_its_variables(rows, names or ())
-    if names is None:
-        usual = {row.name for row in rows if row.by_default != "never"}
-        kept = [work.only(usual) for work in works]
-    else:
-        options = [row.name for row in rows]
-        for name in names or [names]:  # an empty list is refused as a whole
-            if name not in options:
-                raise ValueError(
-                    f"variables has {checks.shown(name)}, which is not a result of this sweep, "
-                    f"given its seeds, its data and its theory setting. "
-                    f"{checks.suggest(name, options)}"
-                )
-        kept = [replace(w, variables=variable_table.named(w.variables, names)) for w in works]
-    return tuple(work for work in kept if work.variables)
+def _with_accuracy(spec: Specification, share: float, max_seeds: int) -> Specification:
+    """Add the accuracy of the first answer. Its seeds measure the others too, for later runs."""
+    others = [one for one in spec.study.answers if spec.data_spec.classes or not one.for_classes]
+    answers = tuple(dict.fromkeys([spec.answers[0], *others]))
+    [work] = (work for work in spec.study.works if work.is_seeded)
+    work = _with_solvers(work.only([one.simulated for one in answers]), spec.method, spec.precision)
+    accuracy = Accuracy(share=share, max_seeds=max_seeds, answers=answers, simulation=work)
+    return replace(spec, accuracy=accuracy)
 
 
 def _check_options(study: Study, method: str, precision: str, iterative: object) -> None:
@@ -224,6 +210,8 @@ def specify(
     precision: str = DOUBLE.name,
     sketch_width: object = None,
     samples_read: int | None = None,
+    accuracy: object = None,
+    max_seeds: object = DEFAULT_MAX_SEEDS,
 ) -> Specification:
     """Check a sweep's arguments against its study.
 
@@ -248,11 +236,15 @@ def specify(
     }
     _check_sizes(data_spec, grid)
     _check_options(study, method, precision, iterative)
-    possible = _possible_works(study, theory, has_seeds="seed" in grid)
+    asked = checked_accuracy(accuracy, max_seeds)
+    possible = _possible_works(study, theory, has_seeds="seed" in grid, has_accuracy=bool(asked))
     works = [_with_solvers(work, method, precision) for work in possible]
+    chosen = choosing.variables(study, works, data_spec, variables, has_accuracy=bool(asked))
     spec = Specification(
         study=study,
-        works=_with_variables(works, data_spec, variables),
+        works=chosen.works,
+        answers=chosen.answers,
+        named=chosen.named,
         data_spec=data_spec,
         about=data_spec.described(without=varied) if has_samples else "no samples",
         axes={first: np.empty(0, object), **grid},
@@ -265,6 +257,6 @@ def specify(
         sketch_width=_sketch_width(sketch_width, method, grid),
         samples_read=samples_read,
     )
-    spec = _with_labels(spec)
+    spec = _with_labels(_with_accuracy(spec, *asked) if asked else spec)
     _check_precomputed(spec)
     return leaving_out.prepared(spec)

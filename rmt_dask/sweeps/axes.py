@@ -133,11 +133,11 @@ def one_of(name: str, given: Any, stand_in: str, instead: Any) -> dict[str, Any]
 
 
 def check_size(lengths: Mapping[str, int]) -> None:
-    listing = " × ".join(f"{length:,} {name}" for name, length in lengths.items() if length > 1)
+    sides = " × ".join(f"{length:,} {name}" for name, length in lengths.items() if length > 1)
     cells = math.prod(max(length, 1) for length in lengths.values())
     if cells > MAX_CELLS or max(lengths.values()) > MAX_LENGTH:
         raise ValueError(
-            f"The grid of {listing} is past the limit of {MAX_CELLS:,} cells and {MAX_LENGTH:,} "
+            f"The grid of {sides} is past the limit of {MAX_CELLS:,} cells and {MAX_LENGTH:,} "
             "values on an axis. Use fewer values, or split it into several sweeps."
         )
 
@@ -166,6 +166,11 @@ def listed(name: str, given: Any) -> list[Any]:
 def numbers(name: str, values: list[Any]) -> Array:
     """Make a numeric axis, with each value once and in ascending order."""
     axis = AXES[name]
+    if name in ("n", "n_over_T") and any(isinstance(x, float) and x == math.inf for x in values):
+        raise ValueError(
+            f"{name}=inf is kernel ridge regression. Use rmt.KernelSweep(data, sigma, ridge), "
+            "whose ridge is gamma·T/n."
+        )
     if not axis.is_whole:
         bound = -math.inf if axis.kind == "number" else 0
         reals = [checks.real(name, x, bound, strict=axis.kind == "ratio") for x in values]
@@ -191,3 +196,16 @@ def coordinates(axes: Axes) -> dict[str, tuple[Field, Array]]:
         attrs = {"long_name": derived.long_name or AXES[name].long_name}
         result[name] = Field(dims, attrs, str(values.dtype)), values
     return result
+
+
+def listing(values: Array, most: int) -> str:
+    """Spell an axis's values, or if they are over ``most``, the first few and the last."""
+    shown = (
+        values.tolist() if len(values) <= most else [*values[:3].tolist(), "...", values.item(-1)]
+    )
+    return ", ".join(f"{one:.4g}" if isinstance(one, float) else str(one) for one in shown)
+
+
+def table(grid: Axes) -> list[str]:
+    """Give each axis a line, with its length and its values."""
+    return [f"  {dim:<11}{len(values):>6}  {listing(values, 8)}" for dim, values in grid.items()]

@@ -18,9 +18,9 @@ from ..execution.executor import Executor
 from ..execution.resources import MEMORY_LIMIT, Budget
 from ..store.access.location import Location
 from ..store.grid import positions
-from . import estimates, schema
+from . import axes, estimates, schema
 from .planning import limits, planner
-from .planning.plan import Plan, describe
+from .planning.plan import Plan, describe, with_further_seeds
 from .running import detached, lazy
 from .running.destination import Destination, own_attrs
 from .running.future import SweepFuture
@@ -130,7 +130,7 @@ class BaseSweep:
         limits.check_sizes(self._spec)
         attrs = {**labels.attrs, **estimates.note_of_the_sketch(self._spec)}
         whole = schema.dataset(labels, lazy.arrays(self._spec, limit), attrs)
-        return whole.drop_vars(self._spec.hidden)
+        return whole.drop_vars(self._spec.hidden, errors="ignore")
 
     def plan(
         self,
@@ -183,7 +183,8 @@ class BaseSweep:
                 with stepping_aside():
                     labels = schema.fingerprinted(self._spec, executor)
                 done = Destination(store=Location(store, storage_options)).stored(labels)
-        return describe(self._spec, planner.outline(self._spec, budgets, done), budgets)
+        found = describe(self._spec, planner.outline(self._spec, budgets, done), budgets)
+        return with_further_seeds(found, self._spec, done, budgets)
 
     def _prepare_run(
         self,
@@ -348,5 +349,9 @@ class BaseSweep:
         return future
 
     def __repr__(self) -> str:
-        sizes = ", ".join(f"{dim}: {len(values)}" for dim, values in self._spec.axes.items())
-        return f"{type(self).__name__}({sizes}) on {self._spec.about}"
+        spec = self._spec
+        lines = [f"{type(self).__name__} on {spec.about}", *axes.table(spec.axes)]
+        if spec.accuracy:
+            share, most = spec.accuracy.share, spec.accuracy.max_seeds
+            lines.append(f"  accuracy={share:g}, with max_seeds={most}")
+        return "\n".join(lines)

@@ -1,30 +1,24 @@
 """Where the theory is in doubt. Solvers only return diagnostics, and ``judge`` alone decides."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
-from scipy import special
 
 from ..cautions import warn_of_doubt
 from ..store.grid import Array, Status
+from .answers import ABSENT, Estimate, Tally, Values
 from .axes import AXES, TWINS
 from .study import Study, Work
 from .variables import Variable, diagnostics, with_references
 
-_MISS = 0.05  # the share of the test MSE by which seeds must contradict the theory
-_TAIL = special.ndtr(-3)  # and the chance, on either side, that they do so by luck
-_ROUNDING = 1e-12  # of the constant predictor's error, which is all that an exact fit leaves
 _NAMED = 3  # labels in a warning
 _RANGED_AXES = [  # whose ranges a warning gives
     name
     for name, axis in AXES.items()
     if axis.kind != "label" and not axis.stands_for and name not in ("seed", "eigenvalue")
 ]
-
-Values = Mapping[Hashable, xr.Variable]  # far faster to compute with than data arrays
-_ABSENT = xr.Variable((), np.nan)
 
 
 def beyond_limits(checks: Sequence[Variable], values: Mapping[Any, Any]) -> Any:
@@ -53,23 +47,14 @@ def _compared(study: Study, ds: xr.Dataset) -> tuple[str, str] | None:
 
 def _contradicted(values: Values, predicted: str, simulated: str) -> xr.Variable:
     """Mark where the mean over seeds is off, by Student's test. Each data seed has its theory."""
-    drawn, theory = values[simulated], values[predicted]
-    count = drawn.count("seed")
-    count = count.where(count > 1)
-    mean = drawn.sum("seed") / count
-    variance = ((drawn - mean) ** 2).sum("seed") / (count * (count - 1))
-    variance = variance + values.get(f"{predicted}_stderr", _ABSENT).fillna(0) ** 2
-    chance = -special.stdtrit(count - 1, _TAIL) * variance**0.5
-    rounding = _ROUNDING * values.get("test_mse_constant", _ABSENT).fillna(1)
-    gap = abs(mean - theory)
-    is_off: xr.Variable = (gap > _MISS * theory) & (gap > chance) & (gap > rounding)
-    return is_off
+    theory = Estimate(values[predicted], values.get(f"{predicted}_stderr", ABSENT))
+    return Tally.of(values[simulated]).contradicts(theory, values)
 
 
 def _lacking(work: Work, checks: Sequence[Variable], values: Values, shown: str) -> str:
     """Say which diagnostics are missing where there is something to judge, or else nothing."""
     there = values[shown].notnull()
-    is_exact = there & (values.get(work.status, _ABSENT) != Status.ITERATIVE)
+    is_exact = there & (values.get(work.status, ABSENT) != Status.ITERATIVE)
     needed = {row.name: there for row in checks if not row.share_of}
     for row in checks:
         if row.share_of:  # a correction, which estimates never have
@@ -77,7 +62,7 @@ def _lacking(work: Work, checks: Sequence[Variable], values: Values, shown: str)
     absent = [
         name
         for name, cells in needed.items()
-        if (cells & values.get(name, _ABSENT).isnull()).values.any()
+        if (cells & values.get(name, ABSENT).isnull()).values.any()
     ]
     if not absent:
         return ""
@@ -183,5 +168,8 @@ def headline(study: Study, marks: xr.DataArray, which: str = "") -> str:
 def warn_of(study: Study, marks: xr.DataArray | None, which: str = "") -> None:
     """Warn if any cell is marked, and say what to do."""
     if marks is not None and marks.any():
-        cure = f"{study.cure}, or raise gamma. ds.rmt.doubtful() marks them."
+        cure = study.cure
+        if study.answers:
+            cure = f"Read {study.answers[0].name} there, and add accuracy=0.02 to fill its gaps"
+        cure = f"{cure}, or raise gamma. ds.rmt.doubtful() marks them."
         warn_of_doubt(f"{headline(study, marks, which)}\n{cure}")

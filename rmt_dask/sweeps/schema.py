@@ -16,6 +16,7 @@ from ..solvers.dense.in_memory import attempt
 from ..store import fingerprint
 from ..store.grid import Array, Schema
 from . import axes, leaving_out, revisions
+from .answers import extra_fields
 from .specification import Specification
 
 # Attributes that a user's own may not replace.
@@ -67,7 +68,10 @@ def of(spec: Specification) -> Schema:
         **spec.constants,
         **_notes(spec),
     }
-    fields = {name: f for work in spec.works for name, f in work.fields(spec.axes).items()}
+    fields = {name: f for one in spec.answers for name, f in one.fields(spec.answer_dims).items()}
+    fields |= {name: f for work in spec.works for name, f in work.fields(spec.axes).items()}
+    if spec.accuracy and spec.answers:
+        fields |= extra_fields(spec.accuracy.answers, spec.answer_dims)
     masks = {work.status: spec.mask_of(work) for work in spec.works if work.status}
     return Schema(
         axes=spec.axes,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from ..datasets.specification import DataSpecification
 from ..linalg.krylov.lanczos import IterativeOptions
@@ -17,6 +18,8 @@ from ..models.weights import weight_law
 from ..solvers.base import Request, Settings
 from ..store.grid import Array, Axes
 from ..theory import spectrum
+from .accuracy import Accuracy
+from .answers import Answer, extra_fields
 from .axes import AXES, TWINS
 from .parameters import Template
 from .study import Study, Work
@@ -39,6 +42,9 @@ class Specification:
 
     study: Study
     works: tuple[Work, ...]  # the study's, with only the chosen variables and the allowed solvers
+    answers: tuple[Answer, ...] = ()  # the chosen ones
+    accuracy: Accuracy | None = None
+    named: frozenset[str] | None = None  # the variables that the user has named, if any
     data_spec: DataSpecification  # the data set
     about: str  # the data, for people to read
     axes: Axes
@@ -71,8 +77,16 @@ class Specification:
 
     @property
     def hidden(self) -> list[str]:
-        """The variables that are computed only to judge those that were asked for."""
-        return [v.name for work in self.works for v in work.variables if v.is_hidden]
+        """The variables that are computed only for the sake of those that were asked for."""
+        names = [v.name for work in self.works for v in work.variables if v.is_hidden]
+        if self.named is not None:
+            rows = (row for answer in self.answers for row in answer.variables)
+            names += [row.name for row in rows if row.name not in self.named]
+        return [*names, *extra_fields(self.study.answers, ())]
+
+    @property
+    def answer_dims(self) -> tuple[str, ...]:
+        return tuple(dim for dim in self.axes if dim != "seed")
 
     def work(self, name: str) -> Work:
         """Return the work of this name."""
@@ -197,8 +211,21 @@ class Specification:
         source = self.data_spec.source.trimmed(self.sample_sizes[-1], self.data_seeds)
         return replace(self, data_spec=replace(self.data_spec, source=source))
 
-    def at(self, point: Point, work: Work) -> "Specification":
-        """Return a copy with one work alone, and one position on each axis of a point."""
+    def only(self, work: Work) -> "Specification":
+        """Return a copy with one work alone, and without answers."""
+        return replace(self, works=(work,), answers=())
+
+    def simulating(self, seeds: Array, cells: xr.Variable) -> "Specification":
+        """Return the simulation that an accuracy takes, for other seeds and in some cells."""
+        assert self.accuracy is not None
+        last = {dim: values for dim, values in self.axes.items() if dim == "data_seed"}
+        axes = {dim: self.axes[dim] for dim in self.answer_dims if dim not in last}
+        axes |= {"seed": seeds, **last}
+        mask = cells.set_dims(list(axes)).values
+        return replace(self.only(self.accuracy.simulation), axes=axes, mask=mask)
+
+    def at(self, point: Point) -> "Specification":
+        """Return a copy with one position on each axis of a point."""
         cuts = dict.fromkeys(self.axes, slice(None))
         cuts |= {dim: slice(position, position + 1) for dim, position in point.items()}
         mask = self.mask
@@ -209,7 +236,6 @@ class Specification:
             self,
             axes={dim: values[cuts[dim]] for dim, values in self.axes.items()},
             templates=self.templates[cuts[self.label_axis]],
-            works=(work,),
             mask=mask,
         )
 

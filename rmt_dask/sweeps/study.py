@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from ..models.metrics import Measure
 from ..models.weights import WeightLaw
 from ..store.grid import Array, Axes, Field, Status
+from .answers import Answer
 from .axes import AXES
 from .variables import TEST, Variable
 
@@ -139,7 +140,7 @@ class Work:
 
     def sketch_if_useful(self) -> "Solver | None":
         """Return the sketch to suggest, if it gives any variable that the user asked for."""
-        asked = {v.quantity for v in self.variables if not v.is_hidden}
+        asked = {v.quantity for v in self.variables if v.is_asked}
         return self.sketch if self.sketch and any(map(self.sketch.gives, asked)) else None
 
     def by_method(self, method: str) -> "Work":
@@ -179,6 +180,8 @@ class Study:
         Makes a model from one such label and the law of the weights.
     works
         Its variables, with the solvers of each.
+    answers
+        The errors of which it gives one best value for each cell. An accuracy is for the first.
     main
         The variables that ``best`` and a heat map take by default: the first that has values.
     samples
@@ -198,6 +201,7 @@ class Study:
     axes: tuple[str, ...]
     model: Callable[[Any, WeightLaw], Any]
     works: tuple[Work, ...]
+    answers: tuple[Answer, ...] = ()
     main: tuple[str, ...]
     samples: Literal["tested", "pilot", "series", "none"] = "tested"
     model_fields: tuple[str, ...] = ()
@@ -207,8 +211,9 @@ class Study:
 
     @property
     def variables(self) -> list[Variable]:
-        """The rows of all its works."""
-        return [variable for work in self.works for variable in work.variables]
+        """The rows of all its answers and works."""
+        answers = [row for answer in self.answers for row in answer.variables]
+        return answers + [row for work in self.works for row in work.variables]
 
     def for_loss(self, loss: str) -> "Study":
         """Return a copy with only the works that apply to a loss."""
@@ -221,7 +226,12 @@ class Study:
                     for row in work.variables
                 ]
                 works.append(replace(work, variables=tuple(rows)))
-        return replace(self, works=tuple(works))
+        answers = [
+            replace(answer, meaning=answer.meaning.replace("{loss}", loss))
+            for answer in self.answers
+            if answer.loss in applies
+        ]
+        return replace(self, works=tuple(works), answers=tuple(answers))
 
     def with_metrics(self, measures: Sequence[Measure]) -> "Study":
         """Return a copy with a row for each of the user's own among ``measures``."""

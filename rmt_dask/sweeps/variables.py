@@ -1,7 +1,7 @@
-"""The row that declares one variable of a sweep, and the choice of variables that a user makes."""
+"""The row that declares one variable of a sweep."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 from ..models.metrics import Measure
@@ -68,7 +68,7 @@ class Variable:
     measure
         The loss on the test set that solvers evaluate for it.
     is_hidden
-        Whether a sweep stores it only to judge the variables that the user has named.
+        Whether a sweep stores it only for the sake of the variables that the user has named.
     """
 
     name: str
@@ -92,6 +92,11 @@ class Variable:
         object.__setattr__(self, "quantity", self.quantity or self.name)
 
     @property
+    def is_asked(self) -> bool:
+        """Whether a user has asked for it, or for an answer that follows from it."""
+        return not self.is_hidden or self.by_default == "always"
+
+    @property
     def is_diagnostic(self) -> bool:
         return self.limit is not None
 
@@ -113,20 +118,3 @@ def diagnostics(rows: Sequence[Variable], *, leaves_out: bool) -> list[Variable]
 def with_references(checks: Iterable[Variable]) -> set[str]:
     """Name some diagnostics, and the variables of which their limits are shares."""
     return {name for row in checks for name in (row.name, row.share_of) if name}
-
-
-def named(rows: Sequence[Variable], names: Sequence[str]) -> tuple[Variable, ...]:
-    """Return the rows that a user has named, each of which is then owed at every cell.
-
-    What they are judged by comes along, hidden, so that their store keeps their doubt too.
-    """
-    chosen = [replace(row, by_default="always") for row in rows if row.name in names]
-    judged = [row for row in chosen if row.needs_diagnostics]
-    if not judged:
-        return tuple(chosen)
-    checks = diagnostics(rows, leaves_out=all(row.leaves_out for row in judged))
-    absent = with_references(checks) - set(names)
-    hidden = [
-        replace(row, by_default="along", is_hidden=True) for row in rows if row.name in absent
-    ]
-    return (*chosen, *hidden)

@@ -141,14 +141,14 @@ def mse_change(
     terms: Array,
     dispersion: Array | None,
 ) -> Array:
-    """Return what to add to each cell's MSE, whose bias and variance are ``terms``.
+    """Return what to add to each of ``terms``, which are the cells' bias and their variance.
 
     The change is infinite where the expansion fails, as it does at the interpolation peak. Given
     the cells' ``dispersion``, the noisy ones are done again with more columns.
     """
     values = factored.eigen.values
     if not len(values):  # Φ is zero, and so is every feature
-        return np.zeros(len(n))
+        return np.zeros_like(terms)
     kappa = point.kappa.clip(values[0] / _MARGIN, values[-1] * _MARGIN)
     below, above = np.divmod(np.log(kappa) / np.log(_RUNG), 1)
     factors = np.empty((2, len(n)))
@@ -167,13 +167,14 @@ def mse_change(
                 factors[:, cells] = _factors(
                     profile, n[cells], point.dof[cells], point.slack[cells]
                 )
-        changes = np.multiply(factors - 1, terms, out=np.zeros_like(terms), where=terms > 0)
-        return np.asarray(changes.sum(axis=0))
+        return np.asarray(
+            np.multiply(factors - 1, terms, out=np.zeros_like(terms), where=terms > 0)
+        )
 
     change = estimate(np.ones(len(n), bool), COLUMNS)
     if dispersion is None:
         return change
     # The noise of few columns must neither raise a doubt nor hide one.
-    large = np.abs(change) > DOUBTFUL_CORRECTION * terms.sum(axis=0)
+    large = np.abs(change.sum(axis=0)) > DOUBTFUL_CORRECTION * terms.sum(axis=0)
     again = (large | (dispersion > _NOISY_DISPERSION)) & (dispersion <= DOUBTFUL_DISPERSION)
     return estimate(again, MOST_COLUMNS) if again.any() else change

@@ -9,7 +9,6 @@ from matplotlib import colors
 from ...sweeps.axes import SEEDS, TWINS
 from ...sweeps.studies import study_of
 from .. import reductions, selection
-from ..uncertainty import over_seeds
 from . import text
 from .curves import ascending, folded
 from .mesh import Mesh, colour_bar, colour_map, with_norm
@@ -54,7 +53,7 @@ def _values(ds: xr.Dataset, name: str | None) -> xr.DataArray:
         values = values.assign_attrs(flag_meanings="no yes")
     if "flag_meanings" in values.attrs:
         values = values.max([dim for dim in SEEDS if dim in values.dims], keep_attrs=True)
-    return over_seeds(values.astype(float, keep_attrs=True))
+    return reductions.over_data_seeds(ds, values.astype(float, keep_attrs=True))
 
 
 def _table(
@@ -71,6 +70,9 @@ def _table(
         if options.doubt and reductions.is_by_theory(study_of(ds), values)
         else None
     )
+    if options.doubt and f"{values.name}_seeds" in ds and values.name in ds:
+        doubts = reductions.is_unanswered(ds, str(values.name))
+        doubts = doubts.any(doubts.sizes.keys() & SEEDS)
     if doubts is not None and set(doubts.dims) <= set(values.dims):
         table["doubt"] = doubts
     table = options.spread(table)
@@ -120,6 +122,7 @@ def _is_to_be_minimised(ds: xr.Dataset, name: str) -> bool:
 def draw(
     ds: xr.Dataset, x: str | None, y: str | None, name: str | None, options: PlotOptions
 ) -> Any:
+    ds = reductions.with_answers(ds)
     values = _values(ds, name)
     name, flags = str(values.name), values.attrs.get("flag_meanings", "").split()
     table = _table(ds, values, [x, y, *options.across], options)

@@ -208,7 +208,7 @@ class Plots:
 
         Seeds are averaged over, and every other axis must have one value or become panels. A test
         error gets its least value and its best ridges marked, and colours that resolve its valley.
-        The cells where the theory is in doubt are hatched.
+        Cells are hatched where the theory is in doubt, unless seeds have taken its place.
 
         Parameters
         ----------

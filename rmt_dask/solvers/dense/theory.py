@@ -94,7 +94,7 @@ class Predictions:
         return residuals.OnTestSet(eigen.values, u, C, problem.Y_test, self._columns.tested)
 
     def test_correction(self) -> Array:
-        """Return the correction for finite size of the test MSE."""
+        """Return the corrections for finite size of the test bias and of the test variance."""
         return self._corrected(self._held_out.at, self.get("errors")[1:], self.get("dispersion"))
 
     def dispersion(self) -> Array:
@@ -104,7 +104,7 @@ class Predictions:
         return self.model.dispersion(self._columns.fresh(slice(0, correction.COLUMNS)))
 
     def left_out_correction(self) -> Array:
-        """Return the correction for finite size of the leave-one-out MSE."""
+        """Return the same two corrections of the leave-one-out MSE."""
         left_out = partial(residuals.left_out, self._factored.eigen, self._factored.problem.Y)
         # With few columns only: it ranks thousands of candidates, which all share their noise.
         _, variance, bias_with_intercept = self.get("left_out")
@@ -139,13 +139,15 @@ _PLAIN: _Formulas = {
     "stderr": lambda p: np.zeros(len(p.model.point.kappa)),
     "squared_norm": lambda p: p.model.squared_norm(),
     "dispersion": lambda p: p.dispersion(),
-    "correction": lambda p: p.test_correction(),
+    "corrections": lambda p: p.test_correction(),
+    "correction": lambda p: p.get("corrections").sum(axis=0),
+    "bias_correction": lambda p: p.get("corrections")[0],
 }
 _LEAVING_OUT: _Formulas = {
     "left_out": lambda p: p.model.leave_one_out(),
     "loo_mse": lambda p: p.get("left_out")[:2].sum(axis=0),
     "loo_bias": lambda p: p.get("left_out")[0],
-    "loo_correction": lambda p: p.left_out_correction(),
+    "loo_correction": lambda p: p.left_out_correction().sum(axis=0),
     "loo_misclassification": lambda p: p.model.left_out_misclassification(),
 }
 _VOTING: _Formulas = {"misclassification": lambda p: p.model.misclassification()}

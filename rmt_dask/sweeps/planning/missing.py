@@ -181,7 +181,7 @@ def unfinished(
     On the axes that ``only`` has, just its seeds are searched.
     """
     each = [missing for missing in each if not missing.is_complete()]
-    inner = spec.works[0].inner
+    inner = spec.study.works[0].inner
     dims = [dim for dim in spec.axes if AXES[dim].changes == "samples" and dim not in inner]
     dims.sort(key=lambda dim: (dim != "data_seed", dim == "T"))
     found = []

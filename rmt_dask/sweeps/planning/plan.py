@@ -4,15 +4,18 @@ import html
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import xarray as xr
 from dask.utils import format_bytes, format_time
 
 from ...execution.resources import ENTRY, Budget
 from ...solvers.base import Job
 from ...solvers.cost import Size
+from ...store.buffer import Buffer
 from .. import schema as schemas
+from ..accuracy import FIRST_EXTRA_SEED, PILOT_SEEDS
 from ..specification import Specification
 from . import limits, planner, routing
 
@@ -66,6 +69,11 @@ class Plan:
         the iterative route's small matrices. Python and its libraries come on top.
     store_size : int
         The bytes of the store before compression.
+    further_cells : int, default 0
+        With an ``accuracy``, the most cells that may need further seeds. Until a store has their
+        theory, that is all of them.
+    further_seconds : float, default 0
+        The time that they add if every one of them needs ``max_seeds``.
     advice : str, default ""
         Says so if ``method="sketch"`` would be much faster.
 
@@ -88,13 +96,21 @@ class Plan:
     peak_memory: int
     client_memory: int
     store_size: int
+    further_cells: int = 0
+    further_seconds: float = 0.0
     advice: str = ""
 
     def _summary(self) -> dict[str, str]:
+        further = {}
+        if self.further_cells:
+            longest = f"which add at most {format_time(self.further_seconds)}"
+            said = longest if math.isfinite(self.further_seconds) else "not all of which would fit"
+            further["accuracy"] = f"further seeds in up to {self.further_cells:,} cells, {said}"
         return {
             "cells": f"{self.cells:,} ({self.cells_left:,} to compute)",
             "tasks": f"about {self.tasks:,}",
             "time": f"roughly {format_time(self.seconds) if self.seconds else 'none'}",
+            **further,
             "workers": f"{self.workers} × {self.threads} threads",
             "memory limit": format_bytes(self.memory_limit),
             "peak memory": f"{format_bytes(self.peak_memory)} per worker",
@@ -195,6 +211,31 @@ def _tasks(spec: Specification, job: Job, copies: int) -> int:
         return copies * job.cost.all_tasks
     seeds = min(copies, len(spec.axes["seed"])) if spec.work(job.work).is_seeded else 1
     return math.ceil(copies / planner.seeds_in_a_task(job, seeds))
+
+
+def with_further_seeds(
+    plan: Plan, spec: Specification, done: Buffer | None, budgets: Sequence[Budget]
+) -> Plan:
+    """Add the most that an accuracy may take. What it does take shows only as the run goes on."""
+    if spec.accuracy is None:
+        return plan
+    fields = done.schema.fields if done else {}
+    known = {name: xr.Variable(fields[name].dims, done.arrays[name]) for name in fields if done}
+    is_wanted = xr.Variable(spec.answer_dims, spec.requested(spec.answer_dims))
+    room = (is_wanted * spec.accuracy.room(known)).astype(int)
+    if not room.any():
+        return plan
+    plan = replace(plan, further_cells=int((room > 0).sum()))
+    one_seed = spec.simulating(np.array([FIRST_EXTRA_SEED]), room > 0)
+    try:
+        each = describe(one_seed, planner.outline(one_seed, budgets), budgets)
+    except ValueError:  # The theory may well answer the cells that are too large.
+        return replace(plan, further_seconds=math.inf)
+    return replace(
+        plan,
+        further_seconds=each.seconds * (int(room.max()) + PILOT_SEEDS),
+        peak_memory=max(plan.peak_memory, each.peak_memory),
+    )
 
 
 def describe(spec: Specification, outline: Outline, budgets: Sequence[Budget]) -> Plan:

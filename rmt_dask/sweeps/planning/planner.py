@@ -184,7 +184,7 @@ class _Planner:
         for route, columns in self._routes(work, regions):
             solver = route.solver
             offered = [v for v in work.variables if solver.gives(v.quantity)]
-            if all(variable.is_hidden for variable in offered):
+            if not any(variable.is_asked for variable in offered):
                 raise _omission(work, route, regions[0].T)
             names = {variable.name for variable in offered if variable.by_default == "along"}
             todo = []

@@ -5,6 +5,7 @@ from typing import Any
 
 import xarray as xr
 
+from ...cautions import caution
 from ...store.buffer import Buffer
 from ...store.writer import REASONS
 from .. import doubt, estimates, schema
@@ -48,10 +49,26 @@ def results(
     return schema.dataset(buffer.schema, buffer.filled_arrays(), attrs)
 
 
+def warn_of_inaccuracy(spec: Specification, ds: xr.Dataset) -> None:
+    """Warn of the cells whose seeds ran out before they were as accurate as asked."""
+    assert spec.accuracy is not None
+    name = spec.accuracy.answers[0].name
+    marks = ds[name].notnull() & spec.accuracy.falls_short(ds.variables)
+    if marks.any():
+        caution(
+            f"{int(marks.sum()):,} of {marks.size:,} cells are less accurate than asked after "
+            f"max_seeds={spec.accuracy.max_seeds}: {doubt.places(spec.study, marks)}.\n"
+            f"{name}_uncertainty says by how much. Near n = T the mean over W may not exist, and "
+            "a larger gamma helps more than further seeds."
+        )
+
+
 def concluded(spec: Specification, ds: xr.Dataset, failures: Sequence[str]) -> xr.Dataset:
     """Warn and raise as the user is promised, or else return what they asked for."""
-    marks, _ = doubt.judge(spec.study, ds)
-    doubt.warn_of(spec.study, marks)
+    if spec.accuracy is None:
+        doubt.warn_of(spec.study, doubt.judge(spec.study, ds)[0])
+    elif spec.answers and not failures:
+        warn_of_inaccuracy(spec, ds)
     ds = ds.drop_vars(spec.hidden, errors="ignore")
     if failures:
         raise SweepError(failures, ds)

@@ -33,7 +33,9 @@ class _Bar:
 
     def show(self, fraction: float, doing: str) -> None:
         self._bar.set_postfix_str(doing, refresh=False)
-        self._bar.update(max(round(_STEPS * fraction) - self._bar.n, 0))
+        if round(_STEPS * fraction) < self._bar.n:  # a new stage
+            self._bar.reset()
+        self._bar.update(round(_STEPS * fraction) - self._bar.n)
 
     def close(self, fraction: float) -> None:
         self.show(fraction, "")
@@ -68,6 +70,7 @@ class Progress(Watcher):
         self._display: _Bar | _Lines | None = None
         self._unfinished: dict[int, Job] = {}  # in the order in which they start
         self._total = self._done = 0.0
+        self._stage = ""  # which is shown in place of the tasks' names
         self._tasks = 0  # that have finished since the earliest of those became the earliest
         self.fraction, self.doing = 0.0, "planning"
         self.changed: Callable[[], None] = lambda: None
@@ -75,6 +78,10 @@ class Progress(Watcher):
     def state(self) -> dict[str, Any]:
         """Return what others read in the store's lease."""
         return {"fraction": self.fraction, "doing": self.doing}
+
+    def begin(self, stage: str) -> None:
+        """Start again from zero, for work that could not be planned with the last."""
+        self._stage, self._done, self.fraction = stage, 0.0, 0.0
 
     def expect(self, jobs: Sequence[Job]) -> None:
         """Take these as all the jobs that are left."""
@@ -101,6 +108,7 @@ class Progress(Watcher):
         self._update(job.work)
 
     def _update(self, doing: str) -> None:
+        doing = self._stage or doing
         done, earliest = self._done, next(iter(self._unfinished.values()), None)
         if earliest and not earliest.solver.in_memory:
             done += earliest.elapsed * min(self._tasks / earliest.cost.tasks, _NEARLY)

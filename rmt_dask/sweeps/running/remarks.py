@@ -22,7 +22,7 @@ def review(study: Study, group: Group, buffer: Buffer, place: Location) -> None:
     """Forget reasons whose failures are mended, and point out holes beyond this run's grid."""
     names = [name for name in group.members if group.field(name).is_status]
     optional = {variable.name for variable in study.variables if variable.by_default != "always"}
-    owed = {name for name in group.members if group.field(name).dtype == "float64"}
+    owed = {name for name in group.members if group.field(name).has_status}
     owed -= optional | {name for name in owed if name.endswith(OUTDATED)}
     whole = all(
         len(values) == len(buffer.schema.axes.get(dim, ())) for dim, values in group.axes.items()

@@ -1,8 +1,9 @@
 """One run, from the first check to the results."""
 
 from collections.abc import Sequence
+from concurrent.futures import CancelledError
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import xarray as xr
 
@@ -21,6 +22,7 @@ from ..planning import limits, planner
 from ..planning.routing import MemoryRefusal
 from ..specification import Specification
 from . import outcome, remarks
+from .answering import Evidence, refine
 from .destination import Destination
 from .dispatch import Dispatcher
 from .progress import Progress
@@ -63,9 +65,37 @@ class Run:
             with self.destination.open(self.spec.study, whole, self.holder) as (buffer, writer):
                 if not buffer.is_new:
                     remarks.warn_of_estimates(self.spec, buffer)
-                failures, notes = self.fill(buffer, writer, self.final_plan(buffer, budgets))
+                jobs = self.final_plan(buffer, budgets)
+                try:
+                    failures, notes = self.fill(buffer, writer, jobs)
+                except (CancelledError, KeyboardInterrupt):
+                    self._answered(buffer, writer)  # so that the finished cells have theirs
+                    raise
+                failures += self.answer(buffer, writer)
         attrs = {**self.destination.attrs, **notes}
         return outcome.results(self.spec, buffer, failures, attrs), failures
+
+    def _answered(self, buffer: Buffer, writer: Writer | None) -> Evidence:
+        if writer:
+            writer.flush()
+        evidence = Evidence(self.spec, buffer, writer)
+        evidence.answer()
+        return evidence
+
+    def answer(self, buffer: Buffer, writer: Writer | None) -> list[str]:
+        """Give the computed cells their answers, as accurate as asked. Returns the failures."""
+        return refine(self.spec, self._answered(buffer, writer), self._simulate)
+
+    def _simulate(self, spec: Specification) -> tuple[Buffer, Sequence[str]]:
+        """Carry out some of the further seeds, in memory. What is refused counts as failed."""
+        run, buffer = replace(self, spec=spec, restarts=None), Buffer(schema.of(spec))
+        cells = int(spec.requested(spec.answer_dims).sum())
+        self.progress.begin(f"{len(spec.axes['seed'])} more seeds in {cells:,} cells")
+        try:
+            jobs = run.final_plan(buffer)
+        except ValueError as refusal:
+            return buffer, [f"The seeds for the accuracy cannot be simulated. {refusal}"]
+        return buffer, run.fill(buffer, None, jobs)[0]
 
     def check(self) -> tuple[Schema, Sequence[Budget]]:
         """Refuse what cannot work, before the store is touched.

@@ -23,6 +23,9 @@ from ...solvers.iterative.routes import (
     IterativeSimulation,
     IterativeTheory,
 )
+from .. import trust
+from ..accuracy import DEFAULT_MAX_SEEDS
+from ..answers import Answer
 from ..arguments import specify
 from ..base import BaseSweep
 from ..specification import Specification
@@ -126,6 +129,12 @@ THEORY = Work(
             by_default="along",
             limit=DOUBTFUL_CORRECTION,
             share_of="test_mse_theory",
+        ),
+        Variable(
+            "test_bias_correction",
+            "the part of test_mse_correction to add to test_bias_theory",
+            quantity="bias_correction",
+            by_default="along",
         ),
         Variable(
             "loo_mse_correction",
@@ -266,13 +275,47 @@ SIMULATION_OF_A_LOSS = replace(
     solvers=(MarginSimulation(), TallSmoothLoss(), WideSmoothLoss()),
     loss="other",
 )
+_JUDGED_BY = "test_mse_theory", "test_mse_theory_stderr", "test_mse_correction", "dispersion"
+TEST_MSE = Answer(
+    name="test_mse",
+    meaning=f"{SQUARED}, {TEST}",
+    by_theory=trust.corrected_mse,
+    needs=_JUDGED_BY,
+    loss="squared",
+)
+MISCLASSIFICATION = Answer(
+    name="misclassification",
+    meaning=f"error rate, {TEST}",
+    by_theory=trust.error_rate,
+    needs=("misclassification_theory", *_JUDGED_BY),
+    for_classes=True,
+    loss="squared",
+)
+_ANSWERS_OF_A_LOSS = (
+    Answer(
+        name="test_loss",
+        meaning=f"{_LOSS}, {TEST}",
+        by_theory=trust.other_loss,
+        needs=("test_loss_theory", "dispersion"),
+        loss="other",
+    ),
+    replace(
+        MISCLASSIFICATION,
+        by_theory=trust.error_rate_of_a_loss,
+        needs=("misclassification_theory", "dispersion"),
+        loss="other",
+    ),
+)
 FEATURES = Study(
     name="Sweep",
     kind="features",
     axes=("sigma", "gamma", "n", "p", "T", "seed"),
     model=feature_map,
     works=(THEORY, SIMULATION, CONSTANT, THEORY_OF_A_LOSS, SIMULATION_OF_A_LOSS),
+    answers=(TEST_MSE, MISCLASSIFICATION, *_ANSWERS_OF_A_LOSS),
     main=(
+        "test_mse",
+        "test_loss",
         "test_mse_theory",
         "test_mse_empirical",
         "test_loss_theory",
@@ -287,6 +330,8 @@ class Sweep(BaseSweep):
     """Theory and simulation of ridge regression on σ(XWᵀ), over (sigma, gamma, n, p, T, seed).
 
     The fit is β = (FᵀF/T + γI)⁻¹FᵀY/T with F = σ(XWᵀ). Every axis takes one value or any iterable.
+    ``test_mse`` is each cell's best answer: the corrected theory where that is trusted, and else
+    the mean of the seeds.
 
     Parameters
     ----------
@@ -339,12 +384,17 @@ class Sweep(BaseSweep):
         With another loss ℓ, the fit minimises mean ℓ(y, Fβ) + γ‖β‖²/2 for classes y of −1 and +1.
         The variables are then ``train_loss_…`` and ``test_loss_…`` in place of the MSEs. More
         classes are simulated each against the rest, and have no theory.
+    accuracy : float, optional
+        Simulate further seeds, in just the cells that need them, until ``test_mse_uncertainty`` is
+        at most this share of ``test_mse``. They are not on the ``seed`` axis.
+    max_seeds : int, default 200
+        The most networks behind one cell's answer, with an ``accuracy``.
 
     Examples
     --------
     >>> import rmt_dask as rmt
     >>> sweep = rmt.Sweep(rmt.datasets.digits(), sigma="relu", gamma=0.01, n=256, T=512, seed=())
-    >>> round(sweep.run(progress=False).test_mse_theory.item(), 2)
+    >>> round(sweep.run(progress=False).test_mse.item(), 2)
     0.19
     """
 
@@ -374,10 +424,12 @@ class Sweep(BaseSweep):
         over: Mapping[str, Any] | None = None,
         metrics: Any = (),
         loss: str = "squared",
+        accuracy: float | None = None,
+        max_seeds: int = DEFAULT_MAX_SEEDS,
     ) -> None:
         loss = checks.choice("loss", loss, ["squared", *LOSSES])
         self._spec = specify(
-            FEATURES.for_loss(loss).with_metrics(measures(metrics)),
+            _study_of(loss).with_metrics(measures(metrics)),
             data,
             axes={
                 "sigma": sigma,
@@ -400,13 +452,28 @@ class Sweep(BaseSweep):
             iterative=iterative,
             precision=precision,
             sketch_width=sketch_width,
+            accuracy=accuracy,
+            max_seeds=max_seeds,
         )
         if loss != "squared":
-            self._spec = _checked_for(LOSSES[loss], self._spec)
+            _check(LOSSES[loss], self._spec)
 
 
-def _checked_for(loss: Loss, spec: Specification) -> Specification:
-    """Refuse what a loss other than the squared one cannot do, and keep the solvers that it has."""
+def _study_of(loss: str) -> Study:
+    """Return the study of one loss. Only a smooth one can be fitted in blocks."""
+    study = FEATURES.for_loss(loss)
+    if loss == "squared" or LOSSES[loss].is_smooth:
+        return study
+    cure = "loss='logistic', which also runs in blocks"
+    works = [
+        replace(work, solvers=work.solvers[:1], last_resort=cure) if work.is_seeded else work
+        for work in study.works
+    ]
+    return replace(study, works=tuple(works))
+
+
+def _check(loss: Loss, spec: Specification) -> None:
+    """Refuse what a loss other than the squared one cannot do."""
     said, classes = f"loss={loss.name!r}", spec.data_spec.source.classes
     if classes is None:
         raise ValueError(f"{said} is for classes, and these data are a regression. Give classes.")
@@ -420,12 +487,3 @@ def _checked_for(loss: Loss, spec: Specification) -> Specification:
         raise ValueError(f"{said} has no single best fit at {ridge}=0. Give a {ridge} above 0.")
     if spec.precision != "double":
         raise ValueError(f"precision={spec.precision!r} is for the squared loss, not {said}.")
-    if loss.is_smooth:
-        return spec
-    # Only a smooth loss can be fitted in blocks.
-    cure = "loss='logistic', which also runs in blocks"
-    works = [
-        replace(work, solvers=work.solvers[:1], last_resort=cure) if work.is_seeded else work
-        for work in spec.works
-    ]
-    return replace(spec, works=tuple(works))

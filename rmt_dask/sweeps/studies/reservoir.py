@@ -16,6 +16,8 @@ from ...models.weights import GAUSSIAN, weight_law
 from ...solvers.reservoir import DenseReservoir, ReservoirConstant, StreamedReservoir
 from ...solvers.reservoir_theory import ReservoirTheory
 from ...store.grid import Axes
+from .. import trust
+from ..accuracy import DEFAULT_MAX_SEEDS
 from ..arguments import specify
 from ..axes import listed
 from ..base import BaseSweep
@@ -61,6 +63,7 @@ _SHARED_WITH_FEATURES = (
     "squared_norm_theory",
     "dispersion",
     "test_mse_correction",
+    "test_bias_correction",
 )
 THEORY = replace(
     features.THEORY,
@@ -91,13 +94,24 @@ SIMULATION = replace(
     outer=("n",),
 )
 CONSTANT = replace(features.CONSTANT, solvers=(ReservoirConstant(),), inner=("T",))
+_JUDGED_BY = (
+    "test_mse_theory",
+    "test_mse_correction",
+    "dispersion",
+    "feedback_gain",
+    "feedback_shift",
+)
 RESERVOIR = Study(
     name="ReservoirSweep",
     kind="reservoir",
     axes=("sigma", "gamma", "n", "radius", "T", "seed"),
     model=partial(reservoir, leak=1),
     works=(THEORY, SIMULATION, CONSTANT),
-    main=("test_mse_theory", "test_mse_empirical"),
+    answers=(
+        replace(features.TEST_MSE, by_theory=trust.reservoir_mse, needs=_JUDGED_BY),
+        replace(features.MISCLASSIFICATION, needs=()),  # which has no theory here
+    ),
+    main=("test_mse", "test_mse_theory", "test_mse_empirical"),
     samples="series",
     model_fields=("n", "radius", "leak"),
 )
@@ -132,7 +146,7 @@ class ReservoirSweep(BaseSweep):
         The law of the entries of W and w. Only the Gaussian has a theory.
     theory : bool or "auto", default "auto"
         ``"auto"`` leaves it missing where T and the test set have over 3,500 steps, which is slow,
-        unless there are no seeds. It is in doubt where
+        unless nothing is simulated. It is in doubt where
         ``feedback_gain`` passes 0.6 or ``feedback_shift`` 15%, and wherever a ``Sweep``'s would be.
     variables : str or iterable of str, optional
         The results to compute. By default all that apply.
@@ -140,6 +154,10 @@ class ReservoirSweep(BaseSweep):
         Further axes, as in ``Sweep``. They may include ``"leak"``.
     metrics : Metric or iterable of Metric, optional
         Further losses to measure on the test set.
+    accuracy : float, optional
+        Simulate further seeds where they are needed, as in ``Sweep``.
+    max_seeds : int, default 200
+        The most reservoirs behind one cell's answer, with an ``accuracy``.
 
     Examples
     --------
@@ -168,12 +186,15 @@ class ReservoirSweep(BaseSweep):
         variables: str | Iterable[str] | None = None,
         over: Mapping[str, Any] | None = None,
         metrics: Any = (),
+        accuracy: float | None = None,
+        max_seeds: int = DEFAULT_MAX_SEEDS,
     ) -> None:
         source = data_spec_of(data, also=["series", "kernel", "layers"]).source
         if np.ndim(leak):
             raise ValueError("leak takes one value. For an axis, give over={'leak': [...]}.")
         leak, seed = checked_leak(leak), listed("seed", seed)
-        if leak < 1 and not seed:
+        simulates = len(seed) > 0 or accuracy is not None
+        if leak < 1 and not simulates:
             raise ValueError(f"There is no theory at leak={leak:g}, and no seed to simulate.")
         if not isinstance(source, Series):
             raise ValueError(
@@ -181,11 +202,11 @@ class ReservoirSweep(BaseSweep):
             )
         if not isinstance(theory, bool | np.bool_) and theory != "auto":
             raise ValueError(f"theory={theory!r} is not known. Give True, False or 'auto'.")
-        is_optional = theory == "auto" and len(seed) > 0
+        is_optional = theory == "auto" and simulates
         longest = _USUAL_LONGEST - source.test_size if is_optional else np.inf
         # A law with a parameter left to ``over`` has no label yet, and is not the Gaussian.
         law = weight_law(weights).label if "df" not in (over or {}) else "student_t"
-        if law != GAUSSIAN.label and not seed:
+        if law != GAUSSIAN.label and not simulates:
             raise ValueError(f"{_NOT_GAUSSIAN} Give some seeds to simulate.")
         exemptions = partial(_exemptions, leak=leak, weights=law, longest=longest)
         works = (replace(THEORY, exemptions=exemptions), SIMULATION, CONSTANT)
@@ -198,6 +219,8 @@ class ReservoirSweep(BaseSweep):
             theory=bool(theory),
             over=over,
             variables=variables,
+            accuracy=accuracy,
+            max_seeds=max_seeds,
         )
         # One run through the whole series serves every T.
         self._spec = replace(spec, samples_read=source.before_the_test)
