@@ -63,7 +63,9 @@ def with_answers(ds: xr.Dataset) -> xr.Dataset:
     """
     for answer in study_of(ds).answers:
         has_theory = f"{answer.name}_theory" in ds
-        is_judged = all(name in ds or name.endswith("_stderr") for name in answer.needs)
+        # Exact cells need no standard error, and estimates have no correction.
+        needed = (name for name in answer.needs if not name.endswith(("_stderr", "_correction")))
+        is_judged = all(name in ds for name in needed)
         if not (is_judged if has_theory else answer.simulated in ds):
             continue
         sources = ds[[name for name in answer.sources if name in ds.data_vars]].compute()

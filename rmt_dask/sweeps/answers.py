@@ -146,7 +146,7 @@ class Answer:
     def of(self, values: Values) -> dict[str, xr.Variable]:
         """Return its three variables. They lack the dimensions that all of ``values`` lack."""
         drawn = self.drawn(values)
-        with np.errstate(invalid="ignore"):  # The theory can be infinite.
+        with np.errstate(invalid="ignore", over="ignore", divide="ignore"):  # at the peak
             theory, seeds = self.by_theory(values), drawn.estimate
         # Trusted theory gives way only to seeds that an accuracy has asked for.
         is_beaten = values.get(EXTRA_SEEDS, ABSENT).notnull()

@@ -275,7 +275,14 @@ SIMULATION_OF_A_LOSS = replace(
     solvers=(MarginSimulation(), TallSmoothLoss(), WideSmoothLoss()),
     loss="other",
 )
-_JUDGED_BY = "test_mse_theory", "test_mse_theory_stderr", "test_mse_correction", "dispersion"
+_JUDGED_BY = (
+    "test_mse_theory",
+    "test_mse_theory_stderr",
+    "test_mse_correction",
+    "test_variance_theory",
+    "dispersion",
+    "delta",
+)
 TEST_MSE = Answer(
     name="test_mse",
     meaning=f"{SQUARED}, {TEST}",

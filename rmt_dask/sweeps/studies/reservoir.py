@@ -74,7 +74,7 @@ THEORY = replace(
         Variable(
             "feedback_gain",
             "radius times the root mean square slope of σ, over W and the steps",
-            limit=0.6,
+            limit=trust.MOST_FEEDBACK_GAIN,
         ),
         Variable(
             "feedback_shift",
@@ -97,6 +97,7 @@ CONSTANT = replace(features.CONSTANT, solvers=(ReservoirConstant(),), inner=("T"
 _JUDGED_BY = (
     "test_mse_theory",
     "test_mse_correction",
+    "test_variance_theory",
     "dispersion",
     "feedback_gain",
     "feedback_shift",
