@@ -1,22 +1,53 @@
 """Decompose a kernel matrix, and tell its null space from its range."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from . import routines, shifted
 from .arrays import EPS, Array, KernelFunction
 
-_THIN = 4  # samples for each column of a root, from which that is the faster way
+_THIN = 0.7  # columns of a root for each sample, up to which that is the faster way
 _OWN_SIDES = range(256, routines.PANEL)  # at which our own steps are faster than NumPy, and safe
 
 
-class Eigen(NamedTuple):
-    """These are the positive eigenvalues, their vectors, and a basis of the null space."""
+class Eigen:
+    """These are the positive eigenvalues, their vectors, and a basis of the null space.
 
-    values: Array
-    vectors: Array
-    null: Array
+    ``basis`` has the vectors of all the ascending ``values``, of which the first ``zeros`` count as
+    zero. Given a ``reduction``, they are those of its tridiagonal matrix. To turn them back is a
+    third of the work, which ``coordinates`` can do without, so that waits until they are read.
+    """
+
+    def __init__(
+        self, values: Array, basis: Array, zeros: int, reduction: shifted.Tridiagonal | None = None
+    ) -> None:
+        self.values, self._zeros = values[zeros:], zeros
+        self._basis, self._reduction = basis, reduction
+
+    @property
+    def has_vectors(self) -> bool:
+        return self._reduction is None
+
+    def with_vectors(self) -> "Eigen":
+        if self._reduction:
+            self._reduction.rotate_many(self._basis, back=True)
+            self._reduction = None
+        return self
+
+    @property
+    def vectors(self) -> Array:
+        return self.with_vectors()._basis[:, self._zeros :]
+
+    @property
+    def null(self) -> Array:
+        return self.with_vectors()._basis[:, : self._zeros]
+
+    def coordinates(self, rows: Array, *, of_null: bool = False) -> Array:
+        """Return ``rows @ vectors``, or else ``rows @ null``."""
+        if self._reduction:
+            rows = np.array(rows, np.float64, order="C")
+            self._reduction.rotate_many(rows.T, back=False)
+        some = slice(self._zeros) if of_null else slice(self._zeros, None)
+        return np.asarray(rows @ self._basis[:, some])
 
 
 def null_count(values: Array, size: int, label: str, scale: float = 0.0) -> int:
@@ -35,24 +66,32 @@ def null_count(values: Array, size: int, label: str, scale: float = 0.0) -> int:
     return int(np.searchsorted(values, noise, side="right"))
 
 
-def decompose(K: Array, label: str) -> Eigen:
+def decompose(K: Array, label: str, *, defer_vectors: bool = False) -> Eigen:
     """Decompose a positive semi-definite matrix. ``label`` names its kernel in messages."""
-    if len(K) in _OWN_SIDES:
-        values, vectors = shifted.Tridiagonal(K.T.copy(order="F")).eigen()
-    else:
-        values, vectors = routines.eigh(K)
-    zeros = null_count(values, len(K), label)
-    return Eigen(values[zeros:], vectors[:, zeros:], vectors[:, :zeros])
+    reduction = shifted.Tridiagonal(K.T.copy(order="F")) if len(K) in _OWN_SIDES else None
+    values, basis = reduction.eigen() if reduction else routines.eigh(K)
+    found = Eigen(values, basis, null_count(values, len(K), label), reduction)
+    return found if defer_vectors else found.with_vectors()
 
 
-def of_kernel(kernel: KernelFunction, X: Array) -> Eigen:
+def _of_root(root: Array, label: str) -> Eigen:
+    """Decompose RRᵀ through the triangle of R = Q·triangle, whose side is the width of R."""
+    (T, width), reflected = root.shape, routines.Reflected(root)
+    small = decompose(routines.gram(reflected.triangle), label)
+    values, basis = np.zeros(T), np.zeros((T, T), order="F")
+    values[T - len(small.values) :] = small.values
+    basis[width:, : T - width] = np.eye(T - width)
+    basis[:width, T - width :] = np.hstack([small.null, small.vectors])
+    reflected.turn(basis)
+    return Eigen(values, basis, null_count(values, T, label))
+
+
+def of_kernel(kernel: KernelFunction, X: Array, *, defer_vectors: bool = False) -> Eigen:
     """Decompose the kernel on X. One of low rank goes through its root, for far less than T³."""
-    is_thin = len(X) >= max(_OWN_SIDES.start, _THIN * X.shape[1])
-    root = kernel.root(X) if is_thin and np.isfinite(kernel.diagonal(X).sum()) else None
-    if root is None:
-        return decompose(kernel.matrix(X), kernel.label)
-    basis, triangle = routines.qr(root, mode="complete")
-    turn, sizes, _ = routines.svd(triangle[: root.shape[1]])
-    basis[:, : len(sizes)] = basis[:, : len(sizes)] @ turn
-    rank = len(sizes) - null_count(sizes[::-1] ** 2, len(X), kernel.label)
-    return Eigen(sizes[:rank][::-1] ** 2, basis[:, :rank][:, ::-1].copy(), basis[:, rank:])
+    is_large = len(X) >= _OWN_SIDES.start and np.isfinite(kernel.diagonal(X).sum())
+    root = kernel.root(X) if is_large else None
+    if root is not None:
+        root = root.compress(root.any(axis=0), axis=1)
+        if 0 < root.shape[1] <= _THIN * len(X):
+            return _of_root(root, kernel.label)
+    return decompose(kernel.matrix(X), kernel.label, defer_vectors=defer_vectors)

@@ -63,16 +63,29 @@ def qr(A: Array, mode: Literal["reduced", "complete", "r"] = "reduced") -> Any:
     return np.linalg.qr(A, mode)
 
 
-def triangle(A: Array) -> Array:
-    """Return the R of A = QR, for a long A, which is overwritten if it is in Fortran's order.
+class Reflected:
+    """This is A = QR for a long A, which is overwritten if it is in Fortran's order.
 
     LAPACK's recursive routine is mostly matrix products, and several times as fast as NumPy's.
     """
-    A, side = np.asfortranarray(A, np.float64), min(A.shape)
-    block = min(side, _QR_BLOCK)
-    reflectors = np.empty((block, side), order="F")
-    succeeds("dgeqrt", *A.shape, block, A, reflectors, np.empty(block * A.shape[1]))
-    return np.triu(A[:side])
+
+    def __init__(self, A: Array) -> None:
+        self._A, side = np.asfortranarray(A, np.float64), min(A.shape)
+        block = min(side, _QR_BLOCK)
+        self._factors = np.empty((block, side), order="F")
+        succeeds("dgeqrt", *A.shape, block, self._A, self._factors, np.empty(block * A.shape[1]))
+        self.triangle = np.triu(self._A[:side])
+
+    def turn(self, C: Array) -> None:
+        """Overwrite C, which is in Fortran's order, with QC."""
+        block, side = self._factors.shape
+        Q, work = (self._A, self._factors), np.empty(block * C.shape[1])
+        succeeds("dgemqrt", b"L", b"N", *C.shape, side, block, *Q, C, work)
+
+
+def triangle(A: Array) -> Array:
+    """Return the R of a long A = QR. A may be overwritten."""
+    return Reflected(A).triangle
 
 
 def inverse(A: Array) -> Array:

@@ -60,24 +60,24 @@ class Tridiagonal(Reduced):
         succeeds("dormtr", b"L", b"L", form, *C.shape, *Q, C, work, len(work))
 
     def eigen(self) -> tuple[Array, Array]:
-        """Return ascending eigenvalues and their vectors.
-
-        These are the steps of LAPACK's ``syevd``, whose last one works in too small blocks.
-        """
+        """Return the ascending eigenvalues, and the vectors of B. Q turns those into A's."""
         size, values = len(self._diagonal), self._diagonal.copy()
         vectors, work = np.empty((size, size), order="F"), np.empty(size * (size + 4) + 1)
         integers = np.empty(5 * size + 3)  # workspace, so its type does not matter
         room = work, len(work), integers, len(integers)
         if not succeeds("dstedc", b"I", size, values, self._beside.copy(), vectors, *room):
             raise np.linalg.LinAlgError("Eigenvalues did not converge")
-        for block in spans(0, size - 1, _REFLECTORS)[::-1]:
-            V, below = self._reflectors[block.start + 1 :, block], vectors[block.start + 1 :]
-            count = V.shape[1]
+        return values, vectors
+
+    def rotate_many(self, C: Array, *, back: bool) -> None:
+        """Do ``_rotate`` for many columns, for which LAPACK's own blocks are too small."""
+        blocks, work = spans(0, len(C) - 1, _REFLECTORS), np.empty((_REFLECTORS, C.shape[1]))
+        for block in blocks[::-1] if back else blocks:
+            V, below = self._reflectors[block.start + 1 :, block], C[block.start + 1 :]
+            count, form = V.shape[1], b"N" if back else b"T"
             S = np.zeros((count, count), order="F")
             call("dlarft", b"F", b"C", *V.shape, V, self._factors[block], S)
-            scratch = work[: size * count].reshape(count, size).T
-            call("dlarfb", b"L", b"N", b"F", b"C", *below.shape, count, V, S, below, scratch)
-        return values, vectors
+            call("dlarfb", b"L", form, b"F", b"C", *below.shape, count, V, S, below, work[:count].T)
 
     def is_definite(self, shift: float) -> bool:
         diagonal = self._diagonal + shift

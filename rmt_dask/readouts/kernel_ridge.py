@@ -92,7 +92,7 @@ class KernelFit:
         return True
 
     def _solve_spectral(self) -> None:
-        values, U, null = self._eigen
+        values, U, null = self._eigen.values, self._eigen.vectors, self._eigen.null
         u, r = U.T @ self._Y, 1 / (values[:, None] + self._ridges)
         self.duals = arrays.filtered(U, r, u)  # K's null space changes no prediction
         self.inert = null @ (null.T @ self._Y)
@@ -107,7 +107,7 @@ class KernelFit:
         values, vectors = routines.eigh(free.T @ K @ free)
         vectors = free @ vectors
         zeros = null_count(values, len(K), self._kernel.label, float(np.linalg.norm(K)))
-        self._eigen = Eigen(values[zeros:], vectors[:, zeros:], vectors[:, :zeros])
+        self._eigen = Eigen(values, vectors, zeros)
         self._solve_spectral()
         self.trend = affine.coefficients(self._Y, K @ affine.basis, self.duals)
 

@@ -11,6 +11,7 @@ from ..models.problem import Problem, Score
 from . import ridge
 
 PREDICTION_ENTRIES = 2**19  # of one batch of predictions
+_LEAST_ROUNDED_RIDGE = 1e-8  # as a share of the trace of FᵀF/T, for four digits from float32
 LEAST_BATCH = 8  # models that predict together, however many samples there are
 
 
@@ -42,6 +43,15 @@ def _blank_unresolved(errors: Values, Y: Array, beta: Array, mean_squares: Array
         values[~is_resolved] = np.nan
 
 
+def _fine_enough(F: Array, mean_square: float, gamma: float) -> Array:
+    """Return float32 features in double if γ is too small for their Gram matrix, but not for them.
+
+    A Gram matrix squares the rounding's effect. To make the features again would cost far more.
+    """
+    least, most = _LEAST_ROUNDED_RIDGE * mean_square, SINGLE.gram_floor * mean_square
+    return F.astype(np.float64) if least < gamma <= most and SINGLE.holds(mean_square) else F
+
+
 def simulate(
     problems: Sequence[Problem],
     scores: Sequence[Score],
@@ -58,7 +68,8 @@ def simulate(
     precision, Y = precision_of(F), np.hstack([problem.Y for problem in problems])
     results: list[Values] = [defaultdict(lambda: np.full(gammas.shape, np.nan)) for _ in problems]
     squares = None if precision.is_double else np.einsum("ij,ij->j", F, F, dtype=float) / len(F)
-    for i, j, coefficients in ridge.ridge_paths(F, Y, gammas * len(F), widths):
+    fitted = F if squares is None else _fine_enough(F, squares.sum(), gammas.min())
+    for i, j, coefficients in ridge.ridge_paths(fitted, Y, gammas * len(F), widths):
         betas = np.split(coefficients, len(problems), axis=2)
         for problem, score, beta, result in zip(problems, scores, betas, results, strict=True):
             errors = _errors(problem, score, beta, F, F_test)

@@ -1,7 +1,7 @@
 """How far off the theory may be in a cell, and so where it may stand as the answer.
 
 Each term below is one standard deviation, as a share of the error. Their factors were fitted to
-simulations, as docs/theory.md describes, and tests/benchmarks/answers.py holds them to others.
+simulations, as docs/answers.md describes, and tests/benchmarks/answers.py holds them to others.
 """
 
 import xarray as xr

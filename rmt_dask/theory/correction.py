@@ -113,7 +113,7 @@ def _ladder(
 
     def profile(neurons: slice) -> _Profile:
         f = fresh(neurons)
-        missed = residuals_of(f, neurons)
+        missed, f = residuals_of(f, neurons), np.asarray(f, float)
         q, d, d3 = np.split(gains.T @ (f * f), 3)
         t, t2 = np.split(filtered(f.T, gains[:, : 2 * len(kappa)], u).swapaxes(0, 1), 2)
         return _Profile(

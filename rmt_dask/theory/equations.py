@@ -51,21 +51,21 @@ class Factored(NamedTuple):
     unexplained: Array  # g at κ = 0
 
     def for_targets(self, problem: Problem) -> "Factored":
-        return self._replace(problem=problem, u=self.eigen.vectors.T @ problem.Y)
+        return self._replace(problem=problem, u=self.eigen.coordinates(problem.Y.T).T)
 
 
-def factor(problem: Problem, kernel: KernelFunction) -> Factored:
+def factor(problem: Problem, kernel: KernelFunction, *, defer_vectors: bool = False) -> Factored:
     """Decompose the kernel on the training samples, and turn the test kernel into its basis."""
-    eigen = of_kernel(kernel, problem.X)
+    eigen = of_kernel(kernel, problem.X, defer_vectors=defer_vectors)
     C = np.empty((len(problem.X_test), len(eigen.values)))
     diagonal = kernel.diagonal(problem.X_test)
     unexplained = diagonal.copy()
     for rows in spans(0, len(C), TEST_ROWS):
-        np.matmul(kernel.matrix(problem.X_test[rows], problem.X), eigen.vectors, out=C[rows])
+        C[rows] = eigen.coordinates(kernel.matrix(problem.X_test[rows], problem.X))
         unexplained[rows] -= np.square(C[rows]) @ (1 / eigen.values)
     # Points in the span of the training data have no variance, even where V is infinite.
     unexplained[np.abs(unexplained) < 1e-11 * diagonal] = 0
-    return Factored(problem, eigen, eigen.vectors.T @ problem.Y, C, unexplained)
+    return Factored(problem, eigen, eigen.coordinates(problem.Y.T).T, C, unexplained)
 
 
 def inflate(numerator: Array, slack: Array) -> Array:
@@ -121,7 +121,7 @@ class Theory:
 
         fit, load, g, bias = self._at_kappa(batch).clip(0)
         kappa = self.point.kappa
-        fit = kappa * (kappa * fit) + np.sum((eigen.null.T @ problem.Y) ** 2)
+        fit = kappa * (kappa * fit) + np.sum(eigen.coordinates(problem.Y.T, of_null=True) ** 2)
         g = kappa * (kappa * g) + unexplained.mean()
         train, variance = train_and_variance(self.point, fit, load, g, len(problem.X))
         return np.stack([train, bias, variance])
@@ -205,7 +205,7 @@ class Theory:
 
     def dispersion(self, fresh: Array) -> Array:
         """Return the standard deviation of fᵀ(Φ + κI)⁻¹f / n over columns f, given as Uᵀf."""
-        squares = fresh.T**2
+        squares = np.square(fresh.T, dtype=float)
         squares -= squares.mean(axis=0)
         [variance] = self._at_kappa(lambda k: (squares @ self._resolvent(k)).var(axis=0)[None])
         return np.asarray(np.sqrt(variance.clip(0)) / self._n)

@@ -88,14 +88,14 @@ class OnTestSet:
         known = {} if self._misses is None else self._misses
         new = [k for k in kappa.tolist() if (k, neurons.start) not in known]
         if new:
-            PC, projected = self._PC[:used], self._P[:used] @ tested
+            PC, projected = self._PC[:used], self._P[:used].astype(tested.dtype) @ tested
         for k in new:
             r = 1 / (self._values + k)
-            products = np.vstack([PC * r, PC[:few] * (k * r * r)]) @ fresh
-            rho = projected - products[:used]
+            products = np.vstack([PC * r, PC[:few] * (k * r * r)], dtype=fresh.dtype) @ fresh
+            rho, slope = projected.astype(float) - products[:used], products[used:]
             known[k, neurons.start] = (
                 _column_means(rho, rho),
-                _column_means(rho[:few], products[used:]),
+                _column_means(rho[:few], slope),
             )
         return np.stack([known[k, neurons.start] for k in kappa.tolist()], axis=1)
 
@@ -109,6 +109,7 @@ class OnTestSet:
         def of(fresh: Array, neurons: slice) -> Residuals:
             tested = self._features(neurons)
             g, g2 = self._missed(kappa, fresh, tested, neurons)
+            tested, fresh = np.asarray(tested, float), np.asarray(fresh, float)
             overlap = (predict(tested.T, e) - predict(fresh.T, back)).swapaxes(0, 1) / rows
             return Residuals(g, g2, overlap, bias, bias_slope)
 
@@ -117,7 +118,8 @@ class OnTestSet:
 
 def left_out(eigen: Eigen, Y: Array, kappa: Array) -> ResidualsOf:
     """Predict each training sample from the others: ρᵢ = (Rf)ᵢ/Rᵢᵢ, with R = (Φ + κI)⁻¹."""
-    (values, U, null), T, Y = eigen, len(Y), few_outputs(Y)
+    values, U, null = eigen.values, eigen.vectors, eigen.null
+    T, Y = len(Y), few_outputs(Y)
     u = U.T @ Y
     kept = kappa / np.add.outer(values, kappa)  # the eigenvalues of κR
     kept_slope = kept * (1 - kept)
@@ -131,7 +133,7 @@ def left_out(eigen: Eigen, Y: Array, kappa: Array) -> ResidualsOf:
     some = np.linspace(0, T - 1, min(T, _LEFT_OUT)).astype(int)
 
     def of(fresh: Array, neurons: slice) -> Residuals:
-        g, g2 = [], []
+        fresh, g, g2 = np.asarray(fresh, float), [], []
         for k in range(len(kappa)):
             rows = U[some] / pivot[some, k, None]
             rho, slope = (rows * gain[:, k] @ fresh for gain in (kept, kept_slope))

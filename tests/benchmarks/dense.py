@@ -1,6 +1,7 @@
 """Sweeps that fit in memory, against what a good NumPy user would write."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 import scipy.linalg
@@ -13,6 +14,7 @@ import rmt_dask as rmt
 
 T, N, SEEDS = 1024, 512, range(10)
 SIGMAS = {"linear": lambda t: t, "erf": erf, "relu": lambda t: np.maximum(t, 0)}
+PRECISIONS = "double", "single"
 data = published()
 X, y, X_test, y_test = data.load(T=T)
 
@@ -158,6 +160,35 @@ def many_classes():
         report(what, seconds["all"] / seconds["one"], most=2, detail=f"{seconds['all']:.2f} s")
 
 
+def single_precision():
+    seconds, results = race({name: partial(ours, ERRORS, precision=name) for name in PRECISIONS}, 9)
+    agree(results["single"][1], results["double"][1], 1e-3)
+    speed_up("3 σ × 25 γ × 10 seeds, single against double", seconds, "double", 1, ours="single")
+
+
+def tiny_simulations(seeds=range(10_000), n=20, p=10, T=50):
+    small, gammas = rmt.datasets.teacher(test_size=T), np.logspace(-3, 1, 5)
+    X, y, X_test, y_test = small.load(p, T)
+
+    def errors(W):
+        F, F_test = np.maximum(X @ W.T, 0), np.maximum(X_test @ W.T, 0)
+        values, V = np.linalg.eigh(F.T @ F)
+        beta = V @ ((V.T @ (F.T @ y))[:, None] / (values[:, None] + gammas * T))
+        return mse(F, beta, y), mse(F_test, beta, y_test)
+
+    def loop():
+        return [errors(np.random.default_rng(seed).standard_normal((n, p))) for seed in seeds]
+
+    sweep = rmt.Sweep(small, "relu", gammas, n, p, T, seeds, theory=False)
+    seconds, results = race({"ours": partial(sweep.run, progress=False), "loop": loop}, 3)
+    agree(
+        results["ours"].test_mse_empirical.sel(seed=7), errors(rmt.random_weights(n, p, 7))[1], 1e-9
+    )
+    detail = "{ours:.1f} s against {loop:.1f} s".format(**seconds)
+    ratio = seconds["ours"] / seconds["loop"]
+    report("10,000 tiny simulations: time over a plain loop's", ratio, most=4, detail=detail)
+
+
 def lazy_grid():
     axes = {"gamma": np.logspace(-4, 2, 25), "n": range(100, 1100, 100), "p": range(100, 700, 120)}
     axes |= {"sigma": ["linear", "erf", "relu", "cos"], "T": range(100, 1100, 100)}
@@ -172,4 +203,6 @@ if __name__ == "__main__":
     theory_surface()
     many_widths()
     many_classes()
+    tiny_simulations()
+    single_precision()
     main_sweep()

@@ -63,14 +63,18 @@ def grids(name):
         for T in SIZES.get(name, (300, 600)):
             gamma = 10 ** (np.array([-6, -4, -2]) + 2 * rng.random(3))
             octaves = np.array([-3, -1.5, 0, 1]) + np.array([1.5, 1.5, 1, 1]) * rng.random(4)
-            p = 20 if name == "teacher" else None
+            p = 20 if name in ("teacher", "mixture") else None
             yield {"sigma": sigma, "gamma": gamma, "n": np.round(T * 2**octaves), "p": p, "T": T}
+
+
+def simulated(data, grid, store):
+    sweep = rmt.Sweep(data, **grid, seed=range(SEEDS), variables="test_mse_empirical")
+    return sweep.run(store, progress=False).rmt.summary()
 
 
 def cells(name, data, folder):
     for number, grid in enumerate(grids(name)):
-        simulation = rmt.Sweep(data, **grid, seed=range(SEEDS), variables="test_mse_empirical")
-        found = simulation.run(f"{folder}/{name}-{number}.zarr", progress=False).rmt.summary()
+        found = simulated(data, grid, f"{folder}/{name}-{number}.zarr")
         theory = rmt.Sweep(data, **grid, seed=()).run(progress=False)
         yield (theory.assign(found).assign(doubt=theory.rmt.doubtful()).to_dataframe())
 
@@ -112,7 +116,7 @@ def cost():
     sweep = rmt.Sweep(published(), ["linear", "erf", "relu"], GAMMAS, 512, T=1024, seed=range(10))
 
     def without():
-        with mock.patch.object(Predictions, "test_correction", lambda self: np.zeros(25)):
+        with mock.patch.object(Predictions, "test_correction", lambda self: np.zeros((2, 25))):
             return sweep.run(progress=False)
 
     seconds, found = race({"with": lambda: sweep.run(progress=False), "without": without}, 15)

@@ -42,6 +42,16 @@ def surface():
     return running(rmt.Sweep(published(), "relu", *axes, T=1024, seed=(), variables=ERRORS[2:]))
 
 
+def many_samples():
+    axes = "relu", GAMMAS, 2048
+    return running(rmt.Sweep(published(), *axes, T=4000, seed=(), variables=ERRORS[2:]))
+
+
+def starting(*arguments):
+    command = [sys.executable, "-P", *arguments]
+    return lambda: subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+
+
 def widths():
     axes = "relu", 1e-2, range(32, 2049, 32)
     return running(rmt.Sweep(published(), *axes, T=1024, seed=0, variables=ERRORS[:2]))
@@ -90,6 +100,9 @@ JOBS = {
     "figure": (lambda: running(figure(variables=ERRORS)), 6, None),
     "figure-stored": (lambda: running(figure(), stored=True), 6, None),
     "surface": (surface, 8, None),
+    "theory-4k": (many_samples, 2, None),
+    "help": (lambda: starting("-m", "rmt_dask", "--help"), 5, None),
+    "import": (lambda: starting("-c", "import rmt_dask"), 5, None),
     "widths": (widths, 8, None),
     "lazy-grid": (lazy_grid, 12, None),
     "tiny-tasks": (tiny_tasks, 1, None),
@@ -107,6 +120,10 @@ JOBS = {
     "iterative-30k": (lambda: large_theory(30_000), 1, "4GiB"),
     "iterative-60k": (lambda: large_theory(60_000), 1, "10GiB"),
 }
+
+
+# The most time that these may take, as a share of release 0.2's. No other job may get slower.
+RELEASE, TARGETS = "19d7c5b", {"surface": 0.714, "theory-4k": 0.714, "help": 0.2, "import": 0.667}
 
 
 def measure(name):
@@ -133,7 +150,8 @@ def main(commit, *names, rounds=2):
             turns = [[seconds(name, package) for package in (ROOT, earlier)] for _ in range(rounds)]
             now, then = np.min(turns, axis=0)
             detail = f"{now:.3g} s against {then:.3g} s"
-            report(f"{name}: time over that of {commit}", now / then, most=1.1, detail=detail)
+            most = TARGETS.get(name, 1.1) if commit == RELEASE else 1.1
+            report(f"{name}: time over that of {commit}", now / then, most=most, detail=detail)
 
 
 if __name__ == "__main__":

@@ -89,7 +89,9 @@ def test_a_gram_and_a_kernel_matrix_of_side_26000_on_two_threads():
 def test_our_eigendecomposition_is_numpys(size, scale, rng):
     A = rng.normal(size=(size, size // 2 + 1))
     A = scale * np.einsum("ik,jk->ij", A, A)
-    values, vectors = shifted.Tridiagonal(np.tril(A).copy(order="F")).eigen()
+    reduction = shifted.Tridiagonal(np.tril(A).copy(order="F"))
+    values, vectors = reduction.eigen()
+    reduction.rotate_many(vectors, back=True)
     assert_allclose(values, np.linalg.eigvalsh(A), atol=1e-11 * scale)
     assert_allclose(vectors * values @ vectors.T, A, atol=1e-11 * scale)
     assert_allclose(vectors.T @ vectors, np.eye(size), atol=1e-13)

@@ -95,6 +95,10 @@ def remarks(work, row):
 def variables():
     for study in public_studies():
         yield f"\n| `{study.name}` | Meaning | Remarks |\n| --- | --- | --- |"
+        for answer in study.answers:
+            for row in answer.variables:
+                meaning = row.long_name.replace("{loss} ", "")
+                yield f"| `{row.name}` | {meaning} | {'; '.join(remarks(answer, row))} |"
         for work in study.works:
             for row in [*work.variables, *([work.row_of_metric("NAME")] if work.metric else [])]:
                 meaning = row.long_name.replace("{loss} ", "")

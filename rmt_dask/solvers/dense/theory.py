@@ -214,6 +214,11 @@ def _working_flops(size: Size, cells: int, wanted: frozenset[str]) -> float:
     return flops + 2 * _USUAL_COLUMNS * (features + rungs + cells * _CORRECTION_FLOPS)
 
 
+def _defers_vectors(T: int, tested: int, wanted: frozenset[str]) -> bool:
+    """Tell whether it is cheaper to turn the test kernel and the columns than the eigenvectors."""
+    return not wanted & _LEAVING_OUT.keys() and T > 2 * (tested + correction.COLUMNS)
+
+
 class DenseTheory(InMemorySolver):
     def cost(
         self, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget
@@ -223,7 +228,8 @@ class DenseTheory(InMemorySolver):
             return None
         cells, wanted = ridge_count(axes) * len(axes["n"]), request.quantities
         factored = T**2 + T * tested + T * d  # the eigenvectors, C and u
-        test_kernel = 3 * T * min(tested, equations.TEST_ROWS)
+        factored += T**2 if _defers_vectors(T, tested, wanted) else T**2 // 2  # Q, or float32
+        test_kernel = 4 * T * min(tested, equations.TEST_ROWS)
         evaluating = factored + max(test_kernel, _working_entries(size, cells, wanted))
         entries = (
             size.problem
@@ -236,7 +242,9 @@ class DenseTheory(InMemorySolver):
     def factor_targets(
         self, problems: Sequence[Problem], common: None, region: Region, request: Request
     ) -> list[Predictions]:
-        factored = equations.factor(problems[0], region.kernel())
+        sizes = len(problems[0].X), len(problems[0].X_test)
+        is_deferred = _defers_vectors(*sizes, request.quantities)
+        factored = equations.factor(problems[0], region.kernel(), defer_vectors=is_deferred)
         kind = GaussianColumns if isinstance(region.model, GivenKernel) else FreshColumns
         columns = kind(factored, region.model, keeps=len(problems) > 1)
         first = Predictions(factored, columns, region, request)
