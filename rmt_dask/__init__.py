@@ -13,5 +13,6 @@ __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 # To register ``ds.rmt`` takes xarray, which would be most of the time of ``rmt-dask --help``. So
 # the command leaves that to those of its parts that open results.
-if Path(sys.argv[0]).stem != "rmt-dask" and sys.orig_argv[1:3] != ["-m", __name__]:
+_is_run_as_a_module = sys.argv[0] == "-m" and sys.orig_argv[-len(sys.argv)] == __name__
+if Path(sys.argv[0]).stem != "rmt-dask" and not _is_run_as_a_module:
     from . import results  # noqa: F401

@@ -1,6 +1,7 @@
 """Solve (A + shift·I)X = B for many shifts, after one reduction of the symmetric matrix A."""
 
 import abc
+from functools import cached_property
 
 import numpy as np
 
@@ -69,15 +70,23 @@ class Tridiagonal(Reduced):
             raise np.linalg.LinAlgError("Eigenvalues did not converge")
         return values, vectors
 
+    @cached_property
+    def _blocks(self) -> list[tuple[Array, Array]]:
+        """Return Q as a product of matrices I − V S Vᵀ, each of which acts on the last rows."""
+        found = []
+        for block in spans(0, len(self._diagonal) - 1, _REFLECTORS):
+            V = self._reflectors[block.start + 1 :, block]
+            S = np.zeros((V.shape[1], V.shape[1]), order="F")
+            call("dlarft", b"F", b"C", *V.shape, V, self._factors[block], S)
+            found.append((V, S))
+        return found
+
     def rotate_many(self, C: Array, *, back: bool) -> None:
         """Do ``_rotate`` for many columns, for which LAPACK's own blocks are too small."""
-        blocks, work = spans(0, len(C) - 1, _REFLECTORS), np.empty((_REFLECTORS, C.shape[1]))
-        for block in blocks[::-1] if back else blocks:
-            V, below = self._reflectors[block.start + 1 :, block], C[block.start + 1 :]
-            count, form = V.shape[1], b"N" if back else b"T"
-            S = np.zeros((count, count), order="F")
-            call("dlarft", b"F", b"C", *V.shape, V, self._factors[block], S)
-            call("dlarfb", b"L", form, b"F", b"C", *below.shape, count, V, S, below, work[:count].T)
+        form, work = b"N" if back else b"T", np.empty((C.shape[1], _REFLECTORS), order="F")
+        for V, S in self._blocks[::-1] if back else self._blocks:
+            below = C[-len(V) :]
+            call("dlarfb", b"L", form, b"F", b"C", *below.shape, len(S), V, S, below, work)
 
     def is_definite(self, shift: float) -> bool:
         diagonal = self._diagonal + shift

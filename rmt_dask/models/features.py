@@ -38,7 +38,7 @@ class PreparedSamples:
     ) -> None:
         used = np.asarray(X.any(axis=0))
         self.precision = precision
-        self._runs = None if used.mean() >= _MOSTLY_USED else _runs(used)
+        self._runs = None if np.count_nonzero(used) >= _MOSTLY_USED * len(used) else _runs(used)
         self.values = X if self._runs is None else X.compress(used, axis=1)
         if not precision.is_double:
             longest = float(np.einsum("ij,ij->i", self.values, self.values).max())

@@ -1,6 +1,7 @@
 """Parse labels such as ``tanh(scale=2)`` without evaluating them, and spell them one way."""
 
 import ast
+import functools
 from collections.abc import Collection, Mapping
 
 from .. import checks
@@ -30,6 +31,7 @@ def spell(name: str, parameters: Mapping[str, float]) -> str:
     return f"{name}({listed})" if listed else name
 
 
+@functools.lru_cache  # since every small simulation asks many times
 def family(label: str) -> str:
     """Return the name before the parameters."""
     return label.partition("(")[0].strip().lower()

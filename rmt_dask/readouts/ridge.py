@@ -154,8 +154,12 @@ def ridge_paths(
 
     Yields indices into both axes of ``penalties``, and coefficients for those pairs.
     """
+    if len(widths) == 1:
+        rows = np.arange(len(penalties))
+        yield rows, np.zeros_like(rows), ridge_path(F[:, : widths[0]], Y, penalties[:, 0])
+        return
     T, is_common = len(F), (penalties == penalties[:, :1]).all()
-    count = _cheapest_split(T, widths, len(penalties))[0] if is_common and len(widths) > 1 else 0
+    count = _cheapest_split(T, widths, len(penalties))[0] if is_common else 0
     narrow = F[:, : max([0, *widths[:count], *widths[widths <= T]])]
     primal = _upper_gram(narrow.T)
     todo = np.ones((len(penalties), len(widths)), bool)

@@ -68,10 +68,11 @@ def simulate(
     precision, Y = precision_of(F), np.hstack([problem.Y for problem in problems])
     results: list[Values] = [defaultdict(lambda: np.full(gammas.shape, np.nan)) for _ in problems]
     squares = None if precision.is_double else np.einsum("ij,ij->j", F, F, dtype=float) / len(F)
+    outputs = spans(0, Y.shape[1], problems[0].Y.shape[1])
     fitted = F if squares is None else _fine_enough(F, squares.sum(), gammas.min())
     for i, j, coefficients in ridge.ridge_paths(fitted, Y, gammas * len(F), widths):
-        betas = np.split(coefficients, len(problems), axis=2)
-        for problem, score, beta, result in zip(problems, scores, betas, results, strict=True):
+        for problem, score, own, result in zip(problems, scores, outputs, results, strict=True):
+            beta = coefficients[:, :, own]
             errors = _errors(problem, score, beta, F, F_test)
             if squares is not None:
                 _blank_unresolved(errors, problem.Y, beta, squares)

@@ -69,7 +69,7 @@ def _over(values: Array, scale: Array, otherwise: float = 0.0) -> Array:
 
 def _mean(a: Array, b: Array) -> Array:
     """Return ⟨·⟩ of a product of (cells, columns) arrays, for each cell."""
-    return np.asarray((a[:, None, :] @ b[:, :, None])[:, 0, 0] / a.shape[1])
+    return np.asarray((a[:, None, :] @ b[:, :, None])[:, 0, 0] / a.shape[1], float)
 
 
 def _factors(profile: _Profile, n: Array, df1: Array, free: Array) -> Array:
@@ -77,9 +77,12 @@ def _factors(profile: _Profile, n: Array, df1: Array, free: Array) -> Array:
 
     ``free`` is n − df₂.
     """
-    df2, spread, shift = n - free, profile.q * (df1 / n)[:, None], np.zeros(len(n))
+    df2, shift = n - free, np.zeros(len(n))
+    spread = profile.q * (df1 / n).astype(profile.q.dtype)[:, None]
+    weight = np.empty_like(spread)  # ω
     for _ in range(_ITERATIONS):
-        weight = 1 / np.maximum(spread + (1 + shift)[:, None], _LEAST_DIVISOR)  # ω
+        np.add(spread, (1 + shift).astype(weight.dtype)[:, None], out=weight)
+        np.reciprocal(np.maximum(weight, _LEAST_DIVISOR, out=weight), out=weight)
         shift = -df2 / n * (_mean(weight, profile.d) - 1)  # ē
     excess, squared = weight - 1, weight * weight
     mean_excess = excess.mean(axis=1)
@@ -113,8 +116,8 @@ def _ladder(
 
     def profile(neurons: slice) -> _Profile:
         f = fresh(neurons)
-        missed, f = residuals_of(f, neurons), np.asarray(f, float)
-        q, d, d3 = np.split(gains.T @ (f * f), 3)
+        missed = residuals_of(f, neurons)
+        q, d, d3 = np.split(gains.T @ np.square(f, dtype=float), 3)
         t, t2 = np.split(filtered(f.T, gains[:, : 2 * len(kappa)], u).swapaxes(0, 1), 2)
         return _Profile(
             q=q,
@@ -151,19 +154,20 @@ def mse_change(
         return np.zeros_like(terms)
     kappa = point.kappa.clip(values[0] / _MARGIN, values[-1] * _MARGIN)
     below, above = np.divmod(np.log(kappa) / np.log(_RUNG), 1)
-    factors = np.empty((2, len(n)))
+    factors, dtype = np.empty((2, len(n))), fresh(slice(0, COLUMNS)).dtype
 
     def estimate(is_chosen: Array, columns: int) -> Array:
         """Interpolate the chosen cells' factors between four rungs, and return all the changes."""
         lower_rungs = np.unique(below[is_chosen])
         rungs = np.unique(np.add.outer(lower_rungs, [-1, 0, 1, 2]))
-        ladder = _ladder(factored, residuals_at, fresh, _RUNG**rungs, columns)
+        ladder = _ladder(factored, residuals_at, fresh, _RUNG**rungs, columns).astype(dtype)
         for rung in lower_rungs:
             here = np.flatnonzero(is_chosen & (below == rung))
             first = int(np.searchsorted(rungs, rung - 1))
             for some in spans(0, len(here), CELLS * COLUMNS // columns):
                 cells = here[some]
-                profile = _Profile(*(_cubic(above[cells]) @ ladder[:, first : first + 4]))
+                weights = _cubic(above[cells]).astype(dtype)
+                profile = _Profile(*(weights @ ladder[:, first : first + 4]))
                 factors[:, cells] = _factors(
                     profile, n[cells], point.dof[cells], point.slack[cells]
                 )

@@ -71,11 +71,11 @@ class OnTestSet:
         # With this scale, a mean over any of its rows is a mean over the samples.
         self._P = P * np.sqrt(len(P) / len(C))
         self._PC = self._P @ C
-        self._misses: dict[tuple[float, int], tuple[Array, Array]] | None = None
+        self._misses: dict[tuple[float, int], tuple[Array, Array]] = {}  # by κ and first neuron
+        self._filters: dict[tuple[float, int], Array] = {}
 
     def for_targets(self, u: Array, Y_test: Array) -> "OnTestSet":
-        """Return a copy for other targets. Both then share a cache of the columns' misses."""
-        self._misses = {} if self._misses is None else self._misses
+        """Return a copy for other targets. Both share what is known of the columns' misses."""
         other = copy.copy(self)
         other._u, other._Y = few_outputs(u), few_outputs(Y_test)
         return other
@@ -85,18 +85,20 @@ class OnTestSet:
         used, few = (_FEWER if neurons.start else PROJECTIONS), _FOR_THE_SLOPE
         if len(self._C) <= PROJECTIONS:  # the samples themselves, and none stands for another
             used = few = len(self._C)
-        known = {} if self._misses is None else self._misses
+        known = self._misses
         new = [k for k in kappa.tolist() if (k, neurons.start) not in known]
         if new:
-            PC, projected = self._PC[:used], self._P[:used].astype(tested.dtype) @ tested
+            projected = self._P[:used].astype(tested.dtype) @ tested
         for k in new:
-            r = 1 / (self._values + k)
-            products = np.vstack([PC * r, PC[:few] * (k * r * r)], dtype=fresh.dtype) @ fresh
-            rho, slope = projected.astype(float) - products[:used], products[used:]
-            known[k, neurons.start] = (
-                _column_means(rho, rho),
-                _column_means(rho[:few], slope),
-            )
+            if (k, used) not in self._filters:
+                PC, r = self._PC[:used], 1 / (self._values + k)
+                rows = [PC * r, PC[:few] * (k * r * r)]
+                self._filters[k, used] = np.vstack(rows, dtype=fresh.dtype)
+            products = (self._filters[k, used] @ fresh).astype(float)
+            if not neurons.start:  # Only the further columns share theirs.
+                del self._filters[k, used]
+            rho, slope = projected - products[:used], products[used:]
+            known[k, neurons.start] = _column_means(rho, rho), _column_means(rho[:few], slope)
         return np.stack([known[k, neurons.start] for k in kappa.tolist()], axis=1)
 
     def at(self, kappa: Array) -> ResidualsOf:
@@ -109,7 +111,6 @@ class OnTestSet:
         def of(fresh: Array, neurons: slice) -> Residuals:
             tested = self._features(neurons)
             g, g2 = self._missed(kappa, fresh, tested, neurons)
-            tested, fresh = np.asarray(tested, float), np.asarray(fresh, float)
             overlap = (predict(tested.T, e) - predict(fresh.T, back)).swapaxes(0, 1) / rows
             return Residuals(g, g2, overlap, bias, bias_slope)
 

@@ -215,7 +215,8 @@ def test_a_mean_over_data_seeds_does_not_skip_the_hard_ones():
 
 def test_a_scenario_takes_an_accuracy_and_info_says_when_it_is_needed(tmp_path):
     scenario, store = tmp_path / "s.toml", tmp_path / "s.zarr"
-    text = '[data]\nsource = "digits"\n[sweep]\nsigma = "relu"\ngamma = 1e-3\nn = 40\nT = 40\nseed = []'
+    text = '[data]\nsource = "digits"\n[sweep]\nsigma = "relu"\n'
+    text += "gamma = 1e-3\nn = 40\nT = 40\nseed = []"
     scenario.write_text(text)
     cli("run", scenario, "-o", store)
     assert "test_mse is missing in 1 of 1 cells" in cli("info", store)

@@ -99,9 +99,11 @@ class DenseSimulation(InMemorySolver):
         """Fit, predict and score at once, since all variables come from the same predictions."""
         with self.precision.overflow_unheard():
             each = self._errors(problems, common, region, request)
+        if self.precision.is_double:
+            return each
         for problem, errors in zip(problems, each, strict=True):
             coarse = np.asarray(~np.isfinite(list(errors.values())).all(axis=0))
-            if coarse.any() and not self.precision.is_double:
+            if coarse.any():
                 some, box = region.part(coarse), np.ix_(*hull(coarse))
                 [exact] = DenseSimulation()._errors(
                     [problem], projections(problem, [some]), some, request
