@@ -239,7 +239,8 @@ class PrincipalAxes(NamedTuple):
     def of_wide(cls, gram: Array) -> "PrincipalAxes":
         """Find the axes from FFᵀ."""
         ridge.gram_floor(gram.diagonal())  # refuses an overflow
-        values, vectors, _ = decompose(gram, "features")
+        eigen = decompose(gram, "features")
+        values, vectors = eigen.values, eigen.vectors
         return cls(vectors * np.sqrt(values), vectors / np.sqrt(values))
 
     @classmethod

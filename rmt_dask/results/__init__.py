@@ -9,6 +9,8 @@ from typing import Any
 import xarray as xr
 
 
-@xr.register_dataset_accessor("rmt")
 def _accessor(ds: xr.Dataset) -> Any:
     return importlib.import_module(f"{__name__}.accessor").Accessor(ds)
+
+
+xr.register_dataset_accessor("rmt")(_accessor)

@@ -214,6 +214,6 @@ class Accessor(Plots):
         >>> import rmt_dask as rmt
         >>> sweep = rmt.Sweep(rmt.datasets.digits(), "relu", 0.01, n=64, T=100, seed=())
         >>> sweep.run(progress=False).rmt.ensemble([1, 10]).squeeze().values.round(2)
-        array([0.55, 0.3 ])
+        array([0.56, 0.3 ])
         """
         return reductions.ensemble(self._ds, k)

@@ -10,6 +10,7 @@ from .. import checks
 from ..cautions import warn
 from ..models.losses import LOSSES
 from ..sweeps import doubt
+from ..sweeps.answers import Answer, Known
 from ..sweeps.axes import SEEDS, listed
 from ..sweeps.studies import studies_of, study_of, variables_of
 from ..sweeps.study import Study
@@ -56,26 +57,32 @@ def doubtful(ds: xr.Dataset) -> xr.DataArray:
     return marks
 
 
+def _answers_of(ds: xr.Dataset) -> list[Answer]:
+    return [answer for study in studies_of(ds) for answer in study.answers]
+
+
 def with_answers(ds: xr.Dataset) -> xr.Dataset:
     """Add the answers that a store lacks if it is old, or if its run has not ended.
 
     A dataset that has the theory, but not all that it is judged by, stays as it is.
     """
-    for answer in study_of(ds).answers:
-        has_theory = f"{answer.name}_theory" in ds
+    for answer in _answers_of(ds):
+        theory, seeds = f"{answer.name}_theory", answer.variables[-1].name
         # Exact cells need no standard error, and estimates have no correction.
         needed = (name for name in answer.needs if not name.endswith(("_stderr", "_correction")))
-        is_judged = all(name in ds for name in needed)
-        if not (is_judged if has_theory else answer.simulated in ds):
+        can_tell = all(name in ds for name in needed) if theory in ds else answer.simulated in ds
+        is_new = ds[seeds].isnull() if seeds in ds else xr.DataArray(answer.name not in ds)
+        if not can_tell or not is_new.any():
             continue
-        sources = ds[[name for name in answer.sources if name in ds.data_vars]].compute()
-        found, is_new = answer.of(sources.variables), ds.get(answer.name, xr.DataArray()).isnull()
-        like = sources[f"{answer.name}_theory" if has_theory else answer.simulated]
-        for row in answer.variables:
-            values = found[row.name].transpose(*like.dims, ..., missing_dims="ignore")
+        sources = {name: ds[name].variable for name in answer.sources if name in ds}
+        like = sources[theory if theory in ds else answer.simulated]
+        every = dict.fromkeys(dim for one in (like, *sources.values()) for dim in one.dims)
+        dims = [str(dim) for dim in every if dim != "seed"]
+        for row, found in zip(answer.variables, answer.of(Known.over(dims, sources)), strict=True):
+            values = xr.Variable(dims, found, {"long_name": row.long_name})
             if row.name in ds:
                 values = values.where(is_new.variable, ds[row.name].variable)
-            ds = ds.assign({row.name: (values.dims, values.data, {"long_name": row.long_name})})
+            ds = ds.assign({row.name: values})
     return ds
 
 
@@ -95,10 +102,10 @@ def over_data_seeds(ds: xr.Dataset, values: xr.DataArray) -> xr.DataArray:
     return mean
 
 
-def _answers(ds: xr.Dataset) -> dict[str, xr.DataArray]:
+def _summarised_answers(ds: xr.Dataset) -> dict[str, xr.DataArray]:
     """Average the answers over the data seeds. All share the networks, so their error stays."""
     found = {}
-    for answer in study_of(ds).answers:
+    for answer in _answers_of(ds):
         value, uncertainty, seeds = (row.name for row in answer.variables)
         if value in ds:
             found[value] = over_data_seeds(ds, ds[value])
@@ -163,7 +170,7 @@ def summary(ds: xr.Dataset) -> xr.Dataset:
     """Average over the seeds whatever the study's rows ask for."""
     ds, rows = with_corrected(with_answers(ds.compute())), variables_of(ds)
     compared = [row.quantity for row in rows if row.summary in ("predicted", "measured")]
-    found = _answers(ds)
+    found = _summarised_answers(ds)
     for quantity in dict.fromkeys([*(name for name in TITLES if name in compared), *compared]):
         for key, values in _statistics(ds, rows, quantity).items():
             if values is not None:  # the others no longer mean what their long_name says

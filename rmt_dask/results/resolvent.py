@@ -139,7 +139,7 @@ class Resolvent:
         ndarray of shape (T, T)
             The matrix Q̄(z).
         """
-        z, (_, U, null) = _point(z), self._eigen
+        z, U, null = _point(z), self._eigen.vectors, self._eigen.null
         return np.asarray(U / (self._psi(z) - z) @ U.T - routines.gram(null) / z)
 
     def simulated(self, z: complex, seed: int) -> Array:

@@ -154,7 +154,7 @@ class Result(NamedTuple):
             for name, found in one.values.items():
                 values[name][..., index] = found
         is_solved = solved.reshape(-1, len(each)).all(axis=0)
-        return cls(dict(values), solved, each[is_solved.argmin()].reason)
+        return cls(dict(values), solved, each[int(is_solved.argmin())].reason)
 
     @classmethod
     def failure(cls, error: BaseException) -> "Result":

@@ -46,6 +46,10 @@ class Buffer:
             return self._read(name, self._group.field(name))
         return None
 
+    def variable(self, name: str) -> tuple[tuple[str, ...], Array] | None:
+        """Return the dimensions and the values of one of its arrays, or None."""
+        return (self.schema.fields[name].dims, self.arrays[name]) if name in self.arrays else None
+
     def _load(self, name: str, one: Field) -> None:
         self.arrays[name] = self._read(name, one)
         self.changed[name] = np.zeros(self.arrays[name].shape, bool)

@@ -61,7 +61,7 @@ class Writer:
         if name in buffer.arrays and all(
             np.array_equal(buffer.schema.axes[dim], self.axes[dim]) for dim in field.dims
         ):
-            return field.dims, buffer.arrays[name].copy()
+            return field.dims, buffer.arrays[name]
         return field.dims, self._group.read(name, field, self.axes)
 
     def overwrite(self, name: str, field: Field, values: Array, changed: Array) -> None:

@@ -11,18 +11,18 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import xarray as xr
 
 from .. import checks
-from .answers import ABSENT, PILOT_SPREAD, Answer, Values
+from ..store.grid import Array
+from .answers import PILOT_SPREAD, Answer, Known
 from .study import Work
 
 DEFAULT_MAX_SEEDS = 200
 # Stores count on these numbers, which lie far beyond any user's: never change them.
 FIRST_EXTRA_SEED, FIRST_PILOT_SEED = 2**62, 2**62 - 2**32
-PILOT_SEEDS = 12
+PILOT_SEEDS = 16
 _LEAST_SEEDS = 16  # whose spread is believed
-_MARGIN = 1.5  # on the number of seeds that the pilot calls for
+_MARGIN = 2.0  # on the number of seeds that the pilot calls for
 _GROWTH = 1.5  # of the extra seeds, from one round to the next
 _MOST_SEEDS = 10**7
 
@@ -31,7 +31,7 @@ class Round(NamedTuple):
     """Each cell draws ``counts`` seeds, from ``first`` on."""
 
     first: int
-    counts: xr.Variable
+    counts: Array
 
     @property
     def is_pilot(self) -> bool:
@@ -47,37 +47,35 @@ class Accuracy:
     answers: tuple[Answer, ...]  # all that the extra seeds measure
     simulation: Work  # of just those
 
-    def falls_short(self, values: Values) -> xr.Variable:
-        """Mark the cells whose answer is less accurate than asked, or is missing."""
-        value, uncertainty, _ = (values[row.name] for row in self.answers[0].variables)
-        return ~(uncertainty <= self.share * value) | (uncertainty == np.inf)
+    def is_met(self, value: Array, uncertainty: Array) -> Array:
+        return np.asarray((uncertainty <= self.share * value) & (uncertainty < np.inf))
 
-    def room(self, values: Values) -> xr.Variable:
+    def room(self, known: Known, is_wanted: Array) -> Array:
         """Count the seeds that each cell may still get, which is 0 once it is finished."""
         main = self.answers[0]
-        found, drawn = main.of(values), main.drawn(values)
-        planned = _MARGIN * (values.get(PILOT_SPREAD, ABSENT).fillna(0) / self.share) ** 2
-        is_by_theory = found[f"{main.name}_seeds"] == 0
-        is_early = ~is_by_theory & (drawn.seeds < planned.clip(_LEAST_SEEDS))
-        is_open = (self.falls_short(found) | is_early) & (drawn.mean != np.inf)
-        return (self.max_seeds - drawn.seeds).clip(0).where(is_open, 0)
+        (value, uncertainty, seeds), drawn = main.of(known), main.drawn(known)
+        planned = np.fmax(_MARGIN * (known[PILOT_SPREAD] / self.share) ** 2, _LEAST_SEEDS)
+        is_by_theory = seeds == 0
+        is_finished = self.is_met(value, uncertainty) & (is_by_theory | (seeds >= planned))
+        is_open = is_wanted & ~is_finished & (drawn.mean != np.inf)
+        return np.where(is_open, np.maximum(self.max_seeds - drawn.seeds, 0), 0).astype(int)
 
-    def next_round(self, values: Values, is_wanted: xr.Variable) -> Round | None:
+    def next_round(self, known: Known, is_wanted: Array) -> Round | None:
         """Return the next seeds of the cells that are furthest behind, or None if none needs any.
 
         All cells take the same seeds in the same rounds, so that they share their factorisations.
         """
-        room = self.room(values).where(is_wanted, 0)
+        room = self.room(known, is_wanted)
         if not room.any():
             return None
-        lacks_a_pilot = (room > 0) & values.get(PILOT_SPREAD, ABSENT).isnull()
+        lacks_a_pilot = (room > 0) & np.isnan(known[PILOT_SPREAD])
         if lacks_a_pilot.any() and self.max_seeds > _LEAST_SEEDS:
             return Round(FIRST_PILOT_SEED, PILOT_SEEDS * lacks_a_pilot)
-        done = self.answers[0].extra(values).seeds
-        start, stop = int(done.where(room > 0).min()), _LEAST_SEEDS
+        done = np.where(room > 0, self.answers[0].extra(known).seeds, np.inf)
+        start, stop = int(done.min()), _LEAST_SEEDS
         while stop <= start:
             stop = math.ceil(_GROWTH * stop)
-        return Round(FIRST_EXTRA_SEED + start, room.clip(max=stop - start).where(done == start, 0))
+        return Round(FIRST_EXTRA_SEED + start, (done == start) * room.clip(max=stop - start))
 
 
 def checked(accuracy: object, max_seeds: object) -> tuple[float, int] | None:

@@ -4,19 +4,18 @@ Answers follow from a sweep's other variables alone. So a run, a lazy dataset an
 them from ``Answer.of``, and a store's are made anew whenever its cells change.
 """
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Self
+from functools import partial
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import xarray as xr
 from scipy import special
 
-from ..store.grid import DERIVED, Field
+from ..store.grid import DERIVED, Array, Field
 from .variables import Variable
 
-Values = Mapping[Hashable, xr.Variable]  # far faster to compute with than data arrays
-ABSENT = xr.Variable((), np.nan)
 # A sweep with an accuracy stores these, and the mean and the variance of each answer's extra seeds.
 EXTRA_SEEDS, PILOT_SPREAD = "extra_seeds", "pilot_spread"
 
@@ -25,57 +24,84 @@ _TAIL = special.ndtr(-3)  # and the chance, on either side, that they do so by l
 _ROUNDING = 1e-12  # of the constant predictor's error, which is all that an exact fit leaves
 
 
+class Known(dict[str, Array]):
+    """These are variables whose arrays broadcast against each other. One that is absent is NaN.
+
+    A simulated one has its seeds on a further, last axis. Plain arrays are far faster to compute
+    with than labelled ones.
+    """
+
+    def __missing__(self, name: str) -> Array:
+        return np.array([np.nan] if name.endswith("_empirical") else np.nan)
+
+    @classmethod
+    def over(cls, dims: Sequence[str], variables: Mapping[Any, xr.Variable]) -> Self:
+        """Give each of the variables these dimensions, in this order."""
+        return cls(
+            (name, one.set_dims([*dims, "seed"] if name.endswith("_empirical") else dims).values)
+            for name, one in variables.items()
+        )
+
+    def or_zero(self, name: str) -> Array:
+        return np.where(np.isnan(self[name]), 0, self[name])
+
+
 class Estimate(NamedTuple):
     """This is a value for each cell, with one standard deviation of it."""
 
-    value: xr.Variable
-    uncertainty: xr.Variable
+    value: Array
+    uncertainty: Array
+
+
+# Errors are infinite at the interpolation peak, where they have no spread, and a cell may have no
+# seeds to divide by. Both are meant to give NaN.
+allowing_nan = partial(np.errstate, invalid="ignore", over="ignore", divide="ignore")
 
 
 class Tally(NamedTuple):
     """This counts some seeds' errors, with their mean and the sum of their squared deviations."""
 
-    seeds: xr.Variable
-    mean: xr.Variable  # 0 where there are none
-    squares: xr.Variable
+    seeds: Array
+    mean: Array  # 0 where there are none
+    squares: Array
 
     @classmethod
-    def of(cls, drawn: xr.Variable) -> Self:
-        """Tally errors along ``seed``, without those that are missing."""
-        drawn = drawn if "seed" in drawn.dims else drawn.set_dims(["seed", *drawn.dims])
-        count = drawn.count("seed")
-        mean = drawn.sum("seed") / count.clip(1)
-        with np.errstate(invalid="ignore", over="ignore"):  # an infinite error has no spread
-            return cls(count, mean, ((drawn - mean) ** 2).sum("seed"))
+    @allowing_nan()
+    def of(cls, drawn: Array) -> Self:
+        """Tally errors along their last axis, without those that are missing."""
+        seeds = np.count_nonzero(~np.isnan(drawn), axis=-1)
+        mean = np.nansum(drawn, axis=-1) / np.maximum(seeds, 1)
+        return cls(seeds, mean, np.nansum((drawn - mean[..., None]) ** 2, axis=-1))
 
+    @allowing_nan()
     def joined(self, other: "Tally") -> "Tally":
-        count = self.seeds + other.seeds
-        mean = (self.seeds * self.mean + other.seeds * other.mean) / count.clip(1)
-        with np.errstate(invalid="ignore", over="ignore"):
-            between = (self.mean - other.mean) ** 2 * (self.seeds * other.seeds) / count.clip(1)
-        return Tally(count, mean, self.squares + other.squares + between.fillna(0))
+        seeds = self.seeds + other.seeds
+        mean = (self.seeds * self.mean + other.seeds * other.mean) / np.maximum(seeds, 1)
+        between = (self.mean - other.mean) ** 2 * self.seeds * other.seeds / seeds
+        return Tally(seeds, mean, self.squares + other.squares + np.fmax(between, 0))
 
-    @property
-    def variance(self) -> xr.Variable:
-        """That of one seed's error. It takes two seeds, and is infinite if their mean is."""
-        variance = self.squares / (self.seeds - 1).where(self.seeds > 1)
-        return variance.where(self.mean != np.inf, np.inf)
+    @allowing_nan()
+    def variance(self) -> Array:
+        """Return that of one seed's error. It takes two seeds, and is infinite if their mean is."""
+        variance = np.where(self.seeds > 1, self.squares / (self.seeds - 1), np.nan)
+        return np.where(self.mean == np.inf, np.inf, variance)
 
-    @property
     def estimate(self) -> Estimate:
-        count = self.seeds.where(self.seeds > 0)
-        return Estimate(self.mean.where(self.seeds > 0), (self.variance / count) ** 0.5)
+        mean = np.where(self.seeds > 0, self.mean, np.nan)
+        return Estimate(mean, np.sqrt(self.variance() / np.maximum(self.seeds, 1)))
 
-    def contradicts(self, theory: Estimate, values: Values) -> xr.Variable:
+    @allowing_nan()
+    def contradicts(self, theory: Estimate, known: Known) -> Array:
         """Mark where the mean is off by more than 5% and, by Student's test, more than chance."""
-        mean, stderr = self.estimate
-        with np.errstate(invalid="ignore"):
-            spread = (stderr**2 + theory.uncertainty.fillna(0) ** 2) ** 0.5
-            chance = -special.stdtrit((self.seeds - 1).where(self.seeds > 1), _TAIL) * spread
-            rounding = _ROUNDING * values.get("test_mse_constant", ABSENT).fillna(1)
-            gap = abs(mean - theory.value)
-        is_off: xr.Variable = (gap > _MISS * theory.value) & (gap > chance) & (gap > rounding)
-        return is_off
+        mean, stderr = self.estimate()
+        counts, which = np.unique(self.seeds, return_inverse=True)  # since stdtrit is slow
+        quantile = -special.stdtrit(np.maximum(counts - 1, 1), _TAIL)[which]
+        constant = known["test_mse_constant"]
+        gap = abs(mean - theory.value)
+        is_large = gap > np.maximum(
+            _MISS * theory.value, _ROUNDING * np.where(np.isnan(constant), 1, constant)
+        )
+        return np.asarray(is_large & (gap > quantile * np.hypot(stderr, theory.uncertainty)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,7 +124,7 @@ class Answer:
 
     name: str
     meaning: str
-    by_theory: Callable[[Values], Estimate]
+    by_theory: Callable[[Known], Estimate]
     needs: tuple[str, ...]
     for_classes: bool = False
     loss: Literal["squared", "other"] | None = None
@@ -132,33 +158,31 @@ class Answer:
     def fields(self, dims: tuple[str, ...]) -> dict[str, Field]:
         return {row.name: derived_field(dims, row.long_name) for row in self.variables}
 
-    def extra(self, values: Values) -> Tally:
+    def extra(self, known: Known) -> Tally:
         """Tally the seeds that an accuracy has added. A cell that is partly written has none."""
-        count, mean, variance = (values.get(x, ABSENT) for x in (EXTRA_SEEDS, *self.extra_names))
-        is_whole = (count > 0) & mean.notnull() & variance.notnull()
-        count, mean, variance = (x.where(is_whole, 0) for x in (count, mean, variance))
-        return Tally(count, mean, variance.where(count > 1, 0) * (count - 1).clip(0))
+        seeds, mean, variance = (known[name] for name in (EXTRA_SEEDS, *self.extra_names))
+        is_whole = (seeds > 0) & ~np.isnan(mean + variance)
+        squares = np.where(is_whole & (seeds > 1), variance, 0) * np.fmax(seeds - 1, 0)
+        return Tally(np.where(is_whole, seeds, 0), np.where(is_whole, mean, 0), squares)
 
-    def drawn(self, values: Values) -> Tally:
+    def drawn(self, known: Known) -> Tally:
         """Tally all the seeds: those of the axis, and the extra ones."""
-        return Tally.of(values.get(self.simulated, ABSENT)).joined(self.extra(values))
+        return Tally.of(known[self.simulated]).joined(self.extra(known))
 
-    def of(self, values: Values) -> dict[str, xr.Variable]:
-        """Return its three variables. They lack the dimensions that all of ``values`` lack."""
-        drawn = self.drawn(values)
-        with np.errstate(invalid="ignore", over="ignore", divide="ignore"):  # at the peak
-            theory, seeds = self.by_theory(values), drawn.estimate
+    @allowing_nan()
+    def of(self, known: Known) -> tuple[Array, Array, Array]:
+        """Return the arrays of its ``variables``, which broadcast as those of ``known`` do."""
+        theory, drawn = self.by_theory(known), self.drawn(known)
+        simulated = drawn.estimate()
         # Trusted theory gives way only to seeds that an accuracy has asked for.
-        is_beaten = values.get(EXTRA_SEEDS, ABSENT).notnull()
-        is_beaten = is_beaten & (seeds.uncertainty < theory.uncertainty)
-        by_theory = theory.value.notnull() & ~is_beaten & ~drawn.contradicts(theory, values)
-        is_begun = values.get(f"{self.name}_theory", ABSENT).notnull() | (drawn.seeds > 0)
-        found = (
-            theory.value.where(by_theory, seeds.value),
-            theory.uncertainty.where(by_theory, seeds.uncertainty),
-            drawn.seeds.where(~by_theory, 0).where(is_begun),
+        is_beaten = ~np.isnan(known[EXTRA_SEEDS]) & (simulated.uncertainty < theory.uncertainty)
+        by_theory = ~np.isnan(theory.value) & ~is_beaten & ~drawn.contradicts(theory, known)
+        is_begun = ~np.isnan(known[f"{self.name}_theory"]) | (drawn.seeds > 0)
+        return (
+            np.where(by_theory, theory.value, simulated.value),
+            np.where(by_theory, theory.uncertainty, simulated.uncertainty),
+            np.where(is_begun, np.where(by_theory, 0, drawn.seeds), np.nan),
         )
-        return {row.name: one for row, one in zip(self.variables, found, strict=True)}
 
 
 def derived_field(dims: tuple[str, ...], long_name: str, *, on_demand: bool = False) -> Field:

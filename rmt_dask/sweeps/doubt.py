@@ -1,6 +1,6 @@
 """Where the theory is in doubt. Solvers only return diagnostics, and ``judge`` alone decides."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import xarray as xr
 
 from ..cautions import warn_of_doubt
 from ..store.grid import Array, Status
-from .answers import ABSENT, Estimate, Tally, Values
+from .answers import Estimate, Known, Tally
 from .axes import AXES, TWINS
 from .study import Study, Work
 from .variables import Variable, diagnostics, with_references
@@ -19,6 +19,9 @@ _RANGED_AXES = [  # whose ranges a warning gives
     for name, axis in AXES.items()
     if axis.kind != "label" and not axis.stands_for and name not in ("seed", "eigenvalue")
 ]
+
+Values = Mapping[Hashable, xr.Variable]  # far faster to compute with than data arrays
+_ABSENT = xr.Variable((), np.nan)
 
 
 def beyond_limits(checks: Sequence[Variable], values: Mapping[Any, Any]) -> Any:
@@ -47,14 +50,20 @@ def _compared(study: Study, ds: xr.Dataset) -> tuple[str, str] | None:
 
 def _contradicted(values: Values, predicted: str, simulated: str) -> xr.Variable:
     """Mark where the mean over seeds is off, by Student's test. Each data seed has its theory."""
-    theory = Estimate(values[predicted], values.get(f"{predicted}_stderr", ABSENT))
-    return Tally.of(values[simulated]).contradicts(theory, values)
+    dims = [str(dim) for dim in values[predicted].dims]
+    dims += [str(dim) for dim in values[simulated].dims if dim not in (*dims, "seed")]
+    stderr = f"{predicted}_stderr"
+    used = {predicted, stderr, "test_mse_constant"} & values.keys()
+    known = Known.over(dims, {name: values[name] for name in used})
+    drawn = Tally.of(values[simulated].set_dims([*dims, "seed"]).values)
+    theory = Estimate(known[predicted], known.or_zero(stderr))
+    return xr.Variable(dims, drawn.contradicts(theory, known))
 
 
 def _lacking(work: Work, checks: Sequence[Variable], values: Values, shown: str) -> str:
     """Say which diagnostics are missing where there is something to judge, or else nothing."""
     there = values[shown].notnull()
-    is_exact = there & (values.get(work.status, ABSENT) != Status.ITERATIVE)
+    is_exact = there & (values.get(work.status, _ABSENT) != Status.ITERATIVE)
     needed = {row.name: there for row in checks if not row.share_of}
     for row in checks:
         if row.share_of:  # a correction, which estimates never have
@@ -62,7 +71,7 @@ def _lacking(work: Work, checks: Sequence[Variable], values: Values, shown: str)
     absent = [
         name
         for name, cells in needed.items()
-        if (cells & values.get(name, ABSENT).isnull()).values.any()
+        if (cells & values.get(name, _ABSENT).isnull()).values.any()
     ]
     if not absent:
         return ""

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from ..datasets.specification import DataSpecification
 from ..linalg.krylov.lanczos import IterativeOptions
@@ -215,13 +214,13 @@ class Specification:
         """Return a copy with one work alone, and without answers."""
         return replace(self, works=(work,), answers=())
 
-    def simulating(self, seeds: Array, cells: xr.Variable) -> "Specification":
-        """Return the simulation that an accuracy takes, for other seeds and in some cells."""
+    def simulating(self, seeds: Array, cells: Array) -> "Specification":
+        """Return the simulation of an accuracy. ``cells`` lies over the answers' axes and seeds."""
         assert self.accuracy is not None
         last = {dim: values for dim, values in self.axes.items() if dim == "data_seed"}
         axes = {dim: self.axes[dim] for dim in self.answer_dims if dim not in last}
         axes |= {"seed": seeds, **last}
-        mask = cells.set_dims(list(axes)).values
+        mask = np.moveaxis(cells, -1, list(axes).index("seed"))
         return replace(self.only(self.accuracy.simulation), axes=axes, mask=mask)
 
     def at(self, point: Point) -> "Specification":

@@ -59,7 +59,8 @@ def _cell_errors(
 
     @functools.lru_cache(maxsize=1)
     def tilted(e: float) -> tuple[float, Array, float, float]:
-        values, U, _ = decompose(phi.train + e * D.train, phi.label)
+        eigen = decompose(phi.train + e * D.train, phi.label)
+        values, U = eigen.values, eigen.vectors
         point = effective_ridge.solve(values, np.array([gamma * T]), np.array([n]))
         kappa, dof = float(point.kappa[0]), float(point.dof[0])
         R = U / (values + kappa) @ U.T  # on the range, which is all that the kernels reach

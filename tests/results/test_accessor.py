@@ -29,11 +29,11 @@ def test_summary_counts_what_is_there(results):
 @pytest.mark.filterwarnings("ignore:The theory is in doubt", "ignore:.* on the edge")
 def test_best_skips_missing_cells(results):
     best = results.rmt.best(over=["gamma", "sigma"])
-    assert_allclose(best.test_mse_theory, results.test_mse_theory.min(["gamma", "sigma"]))
-    holed = results.assign(test_mse_theory=results.test_mse_theory.where(results.n > 3))
+    assert_allclose(best.test_mse, results.test_mse.min(["gamma", "sigma"]))
+    holed = results.assign(test_mse=results.test_mse.where(results.n > 3))
     best = holed.rmt.best()
     assert best.gamma.sel(n=3).isnull().all() and (best.theory_status.sel(n=3) == 0).all()
-    assert_allclose(best.gamma.sel(n=30), results.test_mse_theory.sel(n=30).idxmin("gamma"))
+    assert_allclose(best.gamma.sel(n=30), results.test_mse.sel(n=30).idxmin("gamma"))
     assert holed.rmt.best("sigma").sigma.sel(n=3).isnull().all()
 
 
@@ -56,4 +56,4 @@ def test_an_ensemble_matches_averaged_networks(digits):
 @pytest.mark.filterwarnings("ignore:.* on the edge")
 def test_best_says_when_it_rests_on_doubtful_theory(results):
     with pytest.warns(rmt.TheoryWarning, match="best cells"):
-        results.sel(n=3, gamma=[1e-4]).rmt.best()
+        results.sel(n=3, gamma=[1e-4]).rmt.best(by="test_mse_theory")

@@ -140,7 +140,7 @@ def test_any_variable_is_a_line_or_a_map(results):
 def test_a_heat_map_marks_the_optimum_and_the_threshold(results):
     cell = results.sel(sigma="relu").isel(gamma=3)
     ax = cell.rmt.plot_heatmap("n", "T")
-    assert_allclose(ax.collections[0].get_array(), cell.test_mse_theory.squeeze().transpose())
+    assert_allclose(ax.collections[0].get_array(), cell.test_mse.squeeze().transpose())
     assert_allclose(named(ax, "lowest error"), [[400, 100]])
     assert_allclose(*named(ax, "$n = T$").T)
     assert results.sel(n=25, T=40).rmt.plot_heatmap().get_ylabel() == r"activation $\sigma$"
@@ -161,7 +161,7 @@ def test_the_best_ridge_is_that_of_a_fine_grid_in_any_coordinates(surface, digit
 
 def test_the_peak_does_not_take_the_colours(digits):
     ds = run(rmt.Sweep(digits, "relu", [0, *np.logspace(-9, 1, 9)], WIDTHS, T=100, seed=()))
-    errors, norm = ds.test_mse_theory, ds.rmt.plot_heatmap().collections[0].norm
+    errors, norm = ds.test_mse, ds.rmt.plot_heatmap().collections[0].norm
     assert np.isinf(errors).any() and errors.where(np.isfinite(errors)).max() > 100 * errors.min()
     assert norm(float(errors.median())) > 0.499 and norm.vmax > errors.min("gamma").max()
 
@@ -169,7 +169,7 @@ def test_the_peak_does_not_take_the_colours(digits):
 def test_other_axes_become_panels(results):
     axes = results.rmt.plot_heatmap("n", "gamma", col="sigma", row="T")
     assert [ax.get_title() for ax in axes[1]] == ["$T = 100$, relu", "$T = 100$, erf"]
-    expected = results.test_mse_theory.sel(T=40, sigma="erf").squeeze()
+    expected = results.test_mse.sel(T=40, sigma="erf").squeeze()
     assert_allclose(axes[0, 1].collections[0].get_array(), expected)
     assert len({id(ax.collections[0].norm) for ax in axes.flat}) == 1
     assert faults(axes[0, 0].figure) == []
@@ -253,7 +253,7 @@ def test_a_second_spectrum_cuts_off_neither(digits):
 
 def test_the_best_ridge_of_an_uneven_grid_is_its_best_cell(digits):
     ds = run(rmt.Sweep(digits, "relu", [0, 1e-4, 0.01, 0.3, 0.5, 1], [128, 256], T=64, seed=()))
-    best = ds.test_mse_theory.idxmin("gamma").squeeze()
+    best = ds.test_mse.idxmin("gamma").squeeze()
     assert_allclose(named(ds.rmt.plot_heatmap("n", "gamma"), "best ridge")[:, 1], best)
 
 
@@ -319,7 +319,7 @@ def test_any_colour_limits(surface):
         return surface.rmt.plot_heatmap(legend=False, **ends).collections[0].norm
 
     assert norm(vmin=0, vmax=1)(0.25) == 0.25
-    top = float(surface.test_mse_theory.max())
+    top = float(surface.test_mse.max())
     assert norm(vmin=0.9 * top)([0.9 * top, top]).tolist() == [0, 1]
 
 
@@ -327,7 +327,7 @@ def test_the_order_of_a_selection_does_not_matter(surface):
     mixed = surface.isel(gamma=[4, 0, 8, 2], n=[4, 0, 8, 2])
     assert mixed.rmt.plot_errors("n").lines[0].get_xdata().tolist() == [3, 12, 40, 400]
     cells = mixed.rmt.plot_heatmap("n", "gamma").collections[0].get_array()
-    assert_allclose(cells, surface.test_mse_theory[[0, 2, 4, 8], [0, 2, 4, 8]].squeeze())
+    assert_allclose(cells, surface.test_mse[[0, 2, 4, 8], [0, 2, 4, 8]].squeeze())
 
 
 def test_the_legend_avoids_the_users_bars_and_dots(surface):

@@ -58,8 +58,11 @@ def test_the_mean_of_sketches_is_the_dense_theory(classes):
         "width 160" in runs.attrs["sketch_settings"] and "correction" in runs.attrs["left_missing"]
     )
     assert_allclose(runs.test_mse_theory, runs.test_bias_theory + runs.test_variance_theory)
-    for name in exact.data_vars.keys() - {"theory_status", "test_mse_correction"}:
-        if name != "test_mse_theory_stderr":
+    for name, values in exact.items():
+        if (
+            not name.endswith(("_status", "_correction", "_stderr"))
+            and "derived" not in values.attrs
+        ):
             bound = 0.15 if name in ("dispersion", "misclassification_theory") else 0.05
             assert rms(runs[name].mean("draw"), exact[name]) < bound, name
 

@@ -102,10 +102,10 @@ def test_a_variable_that_is_wholly_outdated_and_not_asked_for_moves(store, fix, 
 
 def test_a_variable_that_is_only_computed_along_is_never_lost(store, fix):
     right = run(sweep(seed=(), variables=None), store)
-    fix("dispersion")
-    with pytest.warns(UserWarning, match="move to dispersion_outdated"):
+    fix("test_bias_correction")
+    with pytest.warns(UserWarning, match="move to test_bias_correction_outdated"):
         run(sweep(seed=(), variables=None), store)
-    assert opened(store).dispersion_outdated.sel(gamma=1).item() == WRONG
+    assert opened(store).test_bias_correction_outdated.sel(gamma=1).item() == WRONG
     xr.testing.assert_equal(opened(store).test_mse_theory, right.test_mse_theory)
 
 

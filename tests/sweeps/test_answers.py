@@ -11,6 +11,7 @@ from oracles import lazily, ridge_errors, run
 
 import rmt_dask as rmt
 from rmt_dask.cli.main import main
+from rmt_dask.solvers.dense import simulation
 from rmt_dask.store.buffer import Buffer
 from rmt_dask.store.writer import Writer
 from rmt_dask.sweeps import schema
@@ -250,16 +251,15 @@ def test_seeds_that_cannot_be_simulated_lose_no_other_cell():
     assert caught.value.results.test_mse.notnull().all()
 
 
-def test_many_seeds_share_a_task_and_one_that_fails_fails_alone():
-    def fussy(t):
-        if t.shape == (40, 3) and np.allclose(t, spoiled):
+def test_many_seeds_share_a_task_and_one_that_fails_fails_alone(monkeypatch):
+    def fussy(problem, regions, precision):
+        if regions[0].seed == 57:
             raise ArithmeticError("not this one")
-        return np.maximum(t, 0)
+        return projections(problem, regions, precision)
 
-    spoiled = DATA.load(T=40).X @ rmt.random_weights(3, 64, 57).T
-    many = rmt.Sweep(
-        DATA, rmt.Activation("fussy", fussy), 1, 3, T=40, seed=range(400), theory=False
-    )
+    projections = simulation.projections
+    monkeypatch.setattr(simulation, "projections", fussy)
+    many = rmt.Sweep(DATA, "relu", 1, 3, T=40, seed=range(400), theory=False)
     assert many.plan(workers=1, threads=2).tasks < 10
     with pytest.raises(rmt.SweepError, match=r"seed=57 \(1 cells\).*not this one") as caught:
         run(many)

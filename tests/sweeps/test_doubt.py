@@ -140,7 +140,7 @@ def test_heavy_tails_are_in_doubt_on_every_path(variables, method, lazily):
     where, cure = str(caught[0].message).split("\n")
     assert (
         "laplacian_fourier(length=1) at gamma=0.001, n=200, p=10, T=300" in where
-        and "Trust" in cure
+        and "accuracy=0.02" in cure
     )
     if variables:
         assert set(ds.data_vars) == {"test_mse_theory", "theory_status"}
@@ -167,25 +167,18 @@ def test_seeds_that_contradict_the_theory_raise_a_doubt(digits):
     assert not off.isel(seed=[0, 1]).rmt.doubtful().any()  # two seeds prove little
 
 
-def test_a_released_store_stays_complete_and_gains_the_correction_on_request(digits, tmp_path):
-    def sweep(variables=None):
-        return rmt.Sweep(digits, "relu", [0.1, 1], 200, T=50, seed=0, variables=variables)
-
-    whole = run(sweep())
-    before = run(sweep(set(whole.data_vars) - {"test_mse_correction"}))
-    run(sweep(), tmp_path)
-    without = xr.open_zarr(tmp_path).load().drop_vars("test_mse_correction")  # as in 0.1
+def test_a_released_store_gains_the_correction_and_the_answers(digits, tmp_path):
+    sweep = rmt.Sweep(digits, "relu", [0.1, 1], 200, T=50, seed=0)
+    whole = run(sweep, tmp_path)
+    new = [name for name in whole if "derived" in whole[name].attrs or "correction" in name]
+    without = xr.open_zarr(tmp_path).load().drop_vars(new)  # as in 0.1
     with warnings.catch_warnings(action="ignore"):  # that Zarr has yet to specify consolidation
         without.drop_encoding().to_zarr(tmp_path, mode="w")
-    assert sweep().plan(store=tmp_path).cells_left == 0
-    xr.testing.assert_identical(run(sweep(), tmp_path), before)
-    xr.testing.assert_identical(xr.open_zarr(tmp_path).load(), before)
     with pytest.warns(UserWarning, match=r"variables=\['test_mse_correction'\]"):
-        before.rmt.doubtful()
-    wider = rmt.Sweep(digits, "relu", [0.1, 1, 3], 200, T=50, seed=0).run(tmp_path, progress=False)
-    assert wider.test_mse_correction.notnull().values.ravel().tolist() == [False, False, True]
-    run(sweep("test_mse_correction"), tmp_path)
-    xr.testing.assert_allclose(xr.open_zarr(tmp_path).load().sel(gamma=[0.1, 1]), whole)
+        without.rmt.doubtful()
+    assert sweep.plan(store=tmp_path).cells_left == 2  # the theory's
+    run(sweep, tmp_path)
+    xr.testing.assert_allclose(xr.open_zarr(tmp_path).load(), whole)
 
 
 def test_plots_and_exports_show_the_correction_and_the_doubt(digits, tmp_path):

@@ -58,7 +58,8 @@ def test_axes_are_sorted_and_hold_each_value_once(digits):
 def test_a_cell_alone_equals_the_cell_in_a_grid(whole, digits):
     for values in list(itertools.product(*AXES.values()))[::7]:
         cell = {dim: [value] for dim, value in zip(AXES, values, strict=True)}
-        close(run(rmt.Sweep(digits, **cell)), whole.sel(cell))
+        alone = run(rmt.Sweep(digits, **cell)).filter_by_attrs(derived=None)  # but for the answers
+        close(alone, whole.sel(cell).filter_by_attrs(derived=None))
 
 
 def test_threads_cluster_and_lazy_agree(whole, digits, client):
@@ -87,13 +88,15 @@ def test_the_variables_of_a_lazy_unit_take_turns_with_its_scratch_memory(digits,
 @tiny_grid()
 def test_a_slice_runs_only_its_own_units(digits, monkeypatch):
     counted, factored, original = Counted(), [], equations.factor
-    monkeypatch.setattr(equations, "factor", lambda *a: factored.append(1) or original(*a))
+    monkeypatch.setattr(
+        equations, "factor", lambda *a, **k: factored.append(1) or original(*a, **k)
+    )
     with dask.config.set(scheduler=lambda *a, **k: pytest.fail("computed")):
         lazy = rmt.Sweep(digits, **AXES | {"sigma": [counted.activation, "erf"]}).to_dataset()
     assert not counted.shapes
     lazy.test_mse_empirical.sel(seed=5, p=8, T=40).compute()
     assert (counted.shapes, factored) == ([(40, 90), (200, 90)], [])
-    lazy.drop_dims("seed").sel(sigma="erf", p=8).compute()
+    lazy.drop_dims("seed").filter_by_attrs(derived=None).sel(sigma="erf", p=8).compute()
     assert (len(counted.shapes), len(factored)) == (2, 2)
     for name in ("leave_one_out", "misclassification"):
         monkeypatch.setattr(equations.Theory, name, lambda self: pytest.fail("paid for another"))

@@ -216,7 +216,7 @@ def _working_flops(size: Size, cells: int, wanted: frozenset[str]) -> float:
 
 def _defers_vectors(T: int, tested: int, wanted: frozenset[str]) -> bool:
     """Tell whether it is cheaper to turn the test kernel and the columns than the eigenvectors."""
-    return not wanted & _LEAVING_OUT.keys() and T > 2 * (tested + correction.COLUMNS)
+    return not wanted & _LEAVING_OUT.keys() and 2 * (tested + correction.COLUMNS) < T
 
 
 class DenseTheory(InMemorySolver):

@@ -16,6 +16,7 @@ from ...solvers.cost import Size
 from ...store.buffer import Buffer
 from .. import schema as schemas
 from ..accuracy import FIRST_EXTRA_SEED, PILOT_SEEDS
+from ..answers import PILOT_SPREAD, Known
 from ..specification import Specification
 from . import limits, planner, routing
 
@@ -219,14 +220,15 @@ def with_further_seeds(
     """Add the most that an accuracy may take. What it does take shows only as the run goes on."""
     if spec.accuracy is None:
         return plan
-    fields = done.schema.fields if done else {}
-    known = {name: xr.Variable(fields[name].dims, done.arrays[name]) for name in fields if done}
-    is_wanted = xr.Variable(spec.answer_dims, spec.requested(spec.answer_dims))
-    room = (is_wanted * spec.accuracy.room(known)).astype(int)
+    sources = {name for answer in spec.accuracy.answers for name in answer.sources}
+    stored = {name: done.variable(name) for name in (*sources, PILOT_SPREAD) if done}
+    variables = {name: xr.Variable(*one) for name, one in stored.items() if one}
+    known = Known.over(spec.answer_dims, variables)
+    room = spec.accuracy.room(known, spec.requested(spec.answer_dims))
     if not room.any():
         return plan
     plan = replace(plan, further_cells=int((room > 0).sum()))
-    one_seed = spec.simulating(np.array([FIRST_EXTRA_SEED]), room > 0)
+    one_seed = spec.simulating(np.array([FIRST_EXTRA_SEED]), room[..., None] > 0)
     try:
         each = describe(one_seed, planner.outline(one_seed, budgets), budgets)
     except ValueError:  # The theory may well answer the cells that are too large.

@@ -41,7 +41,7 @@ def plan(
     limits.check(spec, budgets[0].client_memory)
     each = [Missing(spec, work, done) for work in spec.works]
     chosen = representatives(spec, each, ["seed"])
-    jobs = []
+    jobs: list[Job] = []
     for some in _jobs(spec, budgets, each, chosen, company):
         first = some[0].regions[0]
         if "seed" in first.positions:
@@ -83,8 +83,8 @@ def _jobs(
 
 def seeds_in_a_task(job: Job, seeds: int) -> int:
     """Count how many of so many seeds share one task, so that its overhead hardly counts."""
-    if not job.solver.in_memory:
-        return 1
+    if not job.solver.in_memory or any(getattr(one.model, "users_own", 0) for one in job.regions):
+        return 1  # A user's function may take any time.
     quick_enough = _SHARED_SECONDS / (job.cost.seconds * _effort(job.regions))
     evenly_spread = seeds / (_TASKS_PER_THREAD * job.budget.workers * job.budget.threads)
     return max(int(min(quick_enough, evenly_spread)), 1)

@@ -1,6 +1,6 @@
 """The last step of a run: its answers, and the rounds of further seeds that an accuracy takes."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import xarray as xr
@@ -11,7 +11,7 @@ from ...store.grid import Array, positions
 from ...store.writer import Writer
 from .. import answers
 from ..accuracy import Round
-from ..answers import EXTRA_SEEDS, PILOT_SPREAD, Tally
+from ..answers import EXTRA_SEEDS, PILOT_SPREAD, Answer, Known, Tally, allowing_nan
 from ..specification import Specification
 
 _ROUND_CELLS = 2**22  # of the seeds whose errors are in memory at once
@@ -25,114 +25,93 @@ class Evidence:
     def __init__(self, spec: Specification, buffer: Buffer, writer: Writer | None = None) -> None:
         self._spec, self._buffer, self._writer = spec, buffer, writer
         self._dims, self._axes = spec.answer_dims, writer.axes if writer else spec.axes
-        self._sizes = {dim: len(self._axes[dim]) for dim in self._dims}
+        self._shape = [len(self._axes[dim]) for dim in self._dims]
         self._box = {dim: positions(self._axes[dim], spec.axes[dim]) for dim in self._dims}
         self._fields = answers.extra_fields(spec.study.answers, self._dims)
         sources = set(self._fields)
         for answer in spec.study.answers:
             self._fields |= answer.fields(self._dims)
             sources |= answer.sources
-        self.values: dict[Hashable, xr.Variable] = {}
-        for name in sources | self._fields.keys():
-            if writer:
-                found = writer.whole(name)
-            elif name in buffer.arrays:
-                found = buffer.schema.fields[name].dims, buffer.arrays[name].copy()
-            else:
-                found = None
-            if found:
-                self.values[name] = xr.Variable(*found)
+        read = writer.whole if writer else buffer.variable
+        found = {name: read(name) for name in sources | self._fields.keys()}
+        variables = {name: xr.Variable(*one) for name, one in found.items() if one}
+        self._known = Known.over(self._dims, variables)
 
-    def _spread(self, values: xr.Variable) -> Array:
-        return np.asarray(values.set_dims(self._sizes).values, float)
-
-    def requested(self) -> dict[Hashable, xr.Variable]:
+    def requested(self) -> Known:
         """Return the values at this run's own cells, with all seeds."""
-        return {
-            name: values.isel(self._box, missing_dims="ignore")
-            for name, values in self.values.items()
-        }
+        found = Known()
+        for name, values in self._known.items():
+            sizes = zip(self._box.values(), values.shape, strict=False)
+            found[name] = values[np.ix_(*(places if size > 1 else [0] for places, size in sizes))]
+        return found
 
-    def _set(self, name: str, new: Array) -> None:
-        old = self._spread(self.values.get(name, answers.ABSENT))
-        self.values[name] = xr.Variable(self._dims, new)
+    def _set(self, name: str, values: Array) -> None:
+        old, new = self._known[name], np.broadcast_to(values, self._shape).astype(float)
+        self._known[name] = new
         if self._writer:
             changed = (new != old) & ~(np.isnan(new) & np.isnan(old))
             self._writer.overwrite(name, self._fields[name], new, changed)
         if name in self._buffer.arrays:
             self._buffer.arrays[name] = new[np.ix_(*self._box.values())]
 
-    def update(self, name: str, where: xr.Variable, new: xr.Variable) -> None:
+    def update(self, name: str, where: Array, new: Array | float) -> None:
         """Set a variable at some of this run's cells."""
-        whole = self._spread(self.values.get(name, answers.ABSENT)).copy()
-        box = np.ix_(*self._box.values())
-        whole[box] = new.where(where, xr.Variable(self._dims, whole[box])).transpose(*self._dims)
+        whole, box = np.full(self._shape, self._known[name]), np.ix_(*self._box.values())
+        whole[box] = np.where(where, new, whole[box])
         self._set(name, whole)
 
     def answer(self) -> None:
         """Make anew the answers that this run asks for, and any others that its store has."""
         for answer in self._spec.study.answers:
-            if answer.name in self.values:
-                for name, values in answer.of(self.values).items():
-                    self._set(name, self._spread(values))
-
-
-def _parts(spec: Specification, one: Round) -> Iterator[Specification]:
-    """Yield sweeps of a round's seeds, each of as many as are light to hold."""
-    assert spec.accuracy is not None
-    for some in spans(0, int(one.counts.max()), _ROUND_CELLS // one.counts.size):
-        places = xr.Variable("seed", np.arange(some.start, some.stop))
-        yield spec.simulating(one.first + places.values, places < one.counts)
+            if answer.name in self._known:
+                for row, values in zip(answer.variables, answer.of(self._known), strict=True):
+                    self._set(row.name, values)
 
 
 def _tallies(
     spec: Specification, one: Round, simulate: Simulate, failures: list[str]
-) -> dict[str, Tally]:
-    """Simulate a round, and tally each answer's errors."""
+) -> dict[Answer, Tally]:
+    """Simulate a round, as many seeds at a time as are light to hold, and tally the errors."""
     assert spec.accuracy is not None
-    found: dict[str, Tally] = {}
-    for part in _parts(spec, one):
+    found = dict.fromkeys(spec.accuracy.answers, Tally.of(np.empty(0)))
+    for some in spans(0, one.counts.max(), _ROUND_CELLS // one.counts.size):
+        places = np.arange(some.start, some.stop)
+        part = spec.simulating(one.first + places, places < one.counts[..., None])
         cells, more = simulate(part)
         failures += more
-        for answer in spec.accuracy.answers:
-            drawn = Tally.of(xr.Variable(list(part.axes), cells.arrays[answer.simulated]))
-            found[answer.name] = drawn.joined(found[answer.name]) if answer.name in found else drawn
+        for answer, before in found.items():
+            drawn = np.moveaxis(cells.arrays[answer.simulated], list(part.axes).index("seed"), -1)
+            found[answer] = before.joined(Tally.of(drawn))
     return found
 
 
-def _keep(
-    spec: Specification, evidence: Evidence, tallies: Mapping[str, Tally], where: xr.Variable
-) -> None:
-    """Add a round's seeds to the cells' extra ones."""
-    assert spec.accuracy is not None
+def _keep(evidence: Evidence, tallies: Mapping[Answer, Tally], where: Array) -> None:
+    """Add a round's seeds to the extra ones of some cells."""
     before = evidence.requested()
     # While its means are written a cell counts no seeds, so a crash can only cost their time.
-    evidence.update(EXTRA_SEEDS, where, 0.0 * where)
-    for answer in spec.accuracy.answers:
-        total = answer.extra(before).joined(tallies[answer.name])
-        mean, variance = answer.extra_names
+    evidence.update(EXTRA_SEEDS, where, 0)
+    for answer, new in tallies.items():
+        total, (mean, variance) = answer.extra(before).joined(new), answer.extra_names
         evidence.update(mean, where, total.mean)
-        evidence.update(variance, where, total.variance.fillna(0))
+        evidence.update(variance, where, np.fmax(total.variance(), 0))
     evidence.update(EXTRA_SEEDS, where, total.seeds)
 
 
 def refine(spec: Specification, evidence: Evidence, simulate: Simulate) -> list[str]:
     """Simulate until each cell is as accurate as asked, or has all its seeds. List the failures."""
     failures: list[str] = []
-    accuracy, dims = spec.accuracy, spec.answer_dims
-    is_wanted = xr.Variable(dims, spec.requested(dims))
+    accuracy, is_wanted = spec.accuracy, spec.requested(spec.answer_dims)
     while accuracy and (one := accuracy.next_round(evidence.requested(), is_wanted)):
-        one = one._replace(counts=one.counts.set_dims(is_wanted.sizes))
         tallies = _tallies(spec, one, simulate, failures)
-        main = tallies[accuracy.answers[0].name]
+        main = tallies[accuracy.answers[0]]
         # To go on without the seeds that failed would be to choose among them.
         is_wanted = is_wanted & (main.seeds == one.counts)
         where = is_wanted & (one.counts > 0)
         if one.is_pilot:
-            with np.errstate(invalid="ignore"):
-                spread = main.variance**0.5 / main.mean.where(main.mean > 0)
-            evidence.update(PILOT_SPREAD, where, spread.fillna(0))
+            with allowing_nan():
+                spread = np.fmax(np.sqrt(main.variance()) / main.mean, 0)
+            evidence.update(PILOT_SPREAD, where, spread)
         else:
-            _keep(spec, evidence, tallies, where)
+            _keep(evidence, tallies, where)
             evidence.answer()
     return failures

@@ -53,7 +53,8 @@ def warn_of_inaccuracy(spec: Specification, ds: xr.Dataset) -> None:
     """Warn of the cells whose seeds ran out before they were as accurate as asked."""
     assert spec.accuracy is not None
     name = spec.accuracy.answers[0].name
-    marks = ds[name].notnull() & spec.accuracy.falls_short(ds.variables)
+    is_met = spec.accuracy.is_met(ds[name].values, ds[f"{name}_uncertainty"].values)
+    marks = ds[name].notnull() & ~is_met
     if marks.any():
         caution(
             f"{int(marks.sum()):,} of {marks.size:,} cells are less accurate than asked after "
