@@ -26,7 +26,7 @@ def test_summary_counts_what_is_there(results):
     assert (single.test_mse_count == 1).all() and single.test_mse_stderr.isnull().all()
 
 
-@pytest.mark.filterwarnings("ignore:The theory is in doubt", "ignore:.* on the edge")
+@pytest.mark.filterwarnings("ignore:.* a better rival", "ignore:.* on the edge")
 def test_best_skips_missing_cells(results):
     best = results.rmt.best(over=["gamma", "sigma"])
     assert_allclose(best.test_mse, results.test_mse.min(["gamma", "sigma"]))
