@@ -165,11 +165,16 @@ def _advice(ds: xr.Dataset, study: Study, *, is_complete: bool) -> Iterator[str]
     if not study.answers:
         return
     name, answered = study.answers[0].name, reductions.with_answers(ds)
-    if name not in ds or (answered[name].notnull() & ds[name].isnull()).any():
-        yield f"The store lacks {name}, or some of it. Any run with the default variables adds it."
+    seeds = answered.get(f"{name}_seeds", xr.DataArray())
+    is_unjudged = seeds.isnull() & ds.get(f"{name}_theory", xr.DataArray()).notnull()
+    if name not in ds or is_unjudged.any() or not seeds.equals(ds[f"{name}_seeds"]):
+        yield (
+            f"The store lacks {name}, or some of it is missing or out of date. To add it, run the "
+            "whole grid with the default variables."
+        )
     if name not in answered:
         return
-    seeds, gaps = answered[f"{name}_seeds"], reductions.is_unanswered(answered, name)
+    gaps = reductions.is_unanswered(answered, name)
     by_theory, by_seeds = int((seeds == 0).sum() - gaps.sum()), int((seeds > 0).sum())
     shares = answered[f"{name}_uncertainty"] / answered[name].where(answered[name] > 0)
     worst = f", uncertain by up to {float(shares.max()):.1%}" if shares.notnull().any() else ""

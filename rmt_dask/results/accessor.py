@@ -36,7 +36,9 @@ class Accessor(Plots):
         axes = ", ".join(f"{dim}: {size}" for dim, size in self._ds.sizes.items())
         methods = [name for name in dir(self) if not name.startswith("_")]
         offered = ", ".join(sorted(methods, key=lambda name: name.startswith("plot")))
-        title = f"ds.rmt for the results of a {study_of(self._ds).name} ({axes})"
+        study = study_of(self._ds)
+        kind = f"a {study.name}" if study.axes[0] in self._ds.coords else "any sweep"
+        title = f"ds.rmt for the results of {kind} ({axes})"
         return "\n".join([title, *textwrap.wrap(f"Methods: {offered}", subsequent_indent="  ")])
 
     def summary(self) -> xr.Dataset:
@@ -197,7 +199,8 @@ class Accessor(Plots):
         """Predict the test MSE of the average of k independent networks: bias + variance/k.
 
         The bias is the theory's, with its correction, and the variance is the rest of ``test_mse``.
-        So one network gives ``test_mse``, and a cell that lacks that gives NaN.
+        So one network gives ``test_mse``, and a cell where that is NaN gives NaN. A dataset without
+        the variables ``test_bias_correction`` or ``test_mse`` gets the papers' values for those.
 
         Parameters
         ----------

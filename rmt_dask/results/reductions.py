@@ -10,7 +10,7 @@ from .. import checks
 from ..cautions import warn
 from ..models.losses import LOSSES
 from ..sweeps import doubt
-from ..sweeps.answers import Answer, Known
+from ..sweeps.answers import Known, cell_dims
 from ..sweeps.axes import SEEDS, listed
 from ..sweeps.studies import studies_of, study_of, variables_of
 from ..sweeps.study import Study
@@ -57,31 +57,30 @@ def doubtful(ds: xr.Dataset) -> xr.DataArray:
     return marks
 
 
-def _answers_of(ds: xr.Dataset) -> list[Answer]:
-    return [answer for study in studies_of(ds) for answer in study.answers]
-
-
 def with_answers(ds: xr.Dataset) -> xr.Dataset:
-    """Add the answers that a store lacks if it is old, or if its run has not ended.
+    """Bring the answers up to date, for a store that is old or whose run has not ended.
 
-    A dataset that has the theory, but not all that it is judged by, stays as it is.
+    A dataset that has the theory, but not all that it is judged by, stays as it is. So does one
+    that merges two sweeps with answers, whose variables of the same name may be either's.
     """
-    for answer in _answers_of(ds):
-        theory, seeds = f"{answer.name}_theory", answer.variables[-1].name
-        # Exact cells need no standard error, and estimates have no correction.
-        needed = (name for name in answer.needs if not name.endswith(("_stderr", "_correction")))
-        can_tell = all(name in ds for name in needed) if theory in ds else answer.simulated in ds
-        is_new = ds[seeds].isnull() if seeds in ds else xr.DataArray(answer.name not in ds)
-        if not can_tell or not is_new.any():
+    first, *others = [study.answers for study in studies_of(ds) if study.answers] or [()]
+    for answer in () if others else first:
+        value, _, seeds = names = [row.name for row in answer.variables]
+        has_theory = f"{value}_theory" in ds
+        can_tell = set(answer.needs) <= ds.keys() if has_theory else answer.simulated in ds
+        if not can_tell or (value in ds and seeds not in ds):
             continue
-        sources = {name: ds[name].variable for name in answer.sources if name in ds}
-        like = sources[theory if theory in ds else answer.simulated]
-        every = dict.fromkeys(dim for one in (like, *sources.values()) for dim in one.dims)
-        dims = [str(dim) for dim in every if dim != "seed"]
-        for row, found in zip(answer.variables, answer.of(Known.over(dims, sources)), strict=True):
-            values = xr.Variable(dims, found, {"long_name": row.long_name})
+        used = [name for name in (*answer.sources, *names) if name in ds]
+        loaded = ds[used].compute().variables
+        sources = {name: loaded[name] for name in used if name not in names}
+        dims = cell_dims(sources.values())
+        found = answer.of(Known.over(dims, sources))
+        # An answer that more seeds now stand behind is out of date.
+        is_new = ~(xr.Variable(dims, found[-1]).fillna(0) <= loaded.get(seeds, np.nan))
+        for row, new in zip(answer.variables, found, strict=True):
+            values = xr.Variable(dims, new, {"long_name": row.long_name})
             if row.name in ds:
-                values = values.where(is_new.variable, ds[row.name].variable)
+                values = loaded[row.name].where(~is_new, values)
             ds = ds.assign({row.name: values})
     return ds
 
@@ -105,7 +104,7 @@ def over_data_seeds(ds: xr.Dataset, values: xr.DataArray) -> xr.DataArray:
 def _summarised_answers(ds: xr.Dataset) -> dict[str, xr.DataArray]:
     """Average the answers over the data seeds. All share the networks, so their error stays."""
     found = {}
-    for answer in _answers_of(ds):
+    for answer in (answer for study in studies_of(ds) for answer in study.answers):
         value, uncertainty, seeds = (row.name for row in answer.variables)
         if value in ds:
             found[value] = over_data_seeds(ds, ds[value])
@@ -113,7 +112,7 @@ def _summarised_answers(ds: xr.Dataset) -> dict[str, xr.DataArray]:
             found[uncertainty] = over_seeds(ds[uncertainty])
             if ds[value].sizes.get("data_seed", 1) > 1:
                 both = (found[uncertainty] ** 2 + standard_error(ds[value]).fillna(0) ** 2) ** 0.5
-                found[uncertainty] = both.where(found[value].notnull())
+                found[uncertainty] = both.where(found[value].notnull()).drop_attrs(deep=False)
         if seeds in ds:
             found[seeds] = ds[seeds].max(ds[seeds].sizes.keys() & SEEDS, keep_attrs=True)
     return found
@@ -196,9 +195,11 @@ def _main_variable(ds: xr.Dataset, study: Study) -> str:
     for name in (name for name in study.main if name in rows):
         in_a_summary = "theory" if rows[name].summary == "predicted" else "mean"
         names += [name, f"{rows[name].quantity}_{in_a_summary}"]
+    for answer in study.answers[:1]:  # even if it has only gaps, which no other value may fill
+        if answer.name in ds and ds.get(f"{answer.name}_seeds", ds[answer.name]).notnull().any():
+            return answer.name
     filled = [name for name in dict.fromkeys(names) if name in ds and ds[name].notnull().any()]
-    is_answer = filled[:1] == [answer.name for answer in study.answers[:1]]
-    if len(filled) > 1 and not is_answer and any(work.exemptions for work in study.works):
+    if len(filled) > 1 and any(work.exemptions for work in study.works):
         # A theory that is missing on purpose in places must not rule those cells out.
         first, second = (ds[name] for name in filled[:2])
         if (first.isnull() & second.notnull()).any():
@@ -235,7 +236,7 @@ def is_by_theory(study: Study, values: xr.DataArray) -> bool:
 def ensemble(ds: xr.Dataset, k: Any) -> xr.DataArray:
     if ds.attrs.get("loss") in LOSSES:
         raise ValueError("Only the squared loss splits into a bias and a variance.")
-    ds = with_answers(ds)
+    ds = ds if ds.chunks and "test_mse" in ds else with_answers(ds)  # A lazy one stays lazy.
     if "test_bias_theory" not in ds or not {"test_mse", "test_variance_theory"} & ds.keys():
         raise ValueError("An ensemble needs test_bias_theory and test_mse. Run them.")
     sizes = [one if one == np.inf else checks.whole("k", one) for one in listed("k", k)]

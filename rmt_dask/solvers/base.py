@@ -162,7 +162,7 @@ class Result(NamedTuple):
 
 
 # Some of a job's regions, with one result for each, or with the task that will give those.
-Answer: TypeAlias = tuple[tuple[Region, ...], list[Result] | Delayed]
+Solved: TypeAlias = tuple[tuple[Region, ...], list[Result] | Delayed]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -228,8 +228,8 @@ class Solver(abc.ABC):
         """
 
     @abc.abstractmethod
-    def solve(self, context: Context, job: Job) -> Iterator[Answer]:
-        """Answer each of the job's cells once, and each as early as it can be."""
+    def solve(self, context: Context, job: Job) -> Iterator[Solved]:
+        """Solved each of the job's cells once, and each as early as it can be."""
 
     def gives(self, quantity: str) -> bool:
         """Tell whether the solver can compute this quantity of its work."""

@@ -9,7 +9,7 @@ import numpy as np
 from ..execution.resources import Budget
 from ..linalg.arrays import Array, Values
 from ..models.problem import Problem
-from .base import Answer, Job, Region, Request, Result, Solver
+from .base import Job, Region, Request, Result, Solved, Solver
 from .context import Context
 from .cost import FLOPS, Cost, Size, fastest, layouts, one_task
 from .dense.in_memory import InMemorySolver
@@ -53,7 +53,7 @@ class StreamedConstant(Solver):
         )
         return fastest(costs, budget)
 
-    def solve(self, context: Context, job: Job) -> Iterator[Answer]:
+    def solve(self, context: Context, job: Job) -> Iterator[Solved]:
         tile, allowance = job.cost.layout.tile, job.allowance
         train, test = (context.target_moments(x, tile, allowance) for x in ("train", "test"))
         gap = test.target_mean - train.target_mean

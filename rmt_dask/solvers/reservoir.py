@@ -21,7 +21,7 @@ from ..models.problem import Problem, Targets
 from ..models.reservoir import STRIP_ENTRIES, Reservoir
 from ..readouts import simulation
 from ..readouts.gram import GRAM, ROOT, Fit, Summary
-from .base import Answer, Job, Region, Request, Result, Solver, ridge_count
+from .base import Job, Region, Request, Result, Solved, Solver, ridge_count
 from .blockwise import common
 from .context import Context
 from .cost import FLOPS, TASK_SECONDS, Cost, Layout, Size, one_task
@@ -232,7 +232,7 @@ class StreamedReservoir(Solver):
             layout=Layout(lanes, tile),
         )
 
-    def solve(self, context: Context, job: Job) -> Iterator[Answer]:
+    def solve(self, context: Context, job: Job) -> Iterator[Solved]:
         [region], source, summary = job.regions, context.data_spec.source, self.summary
         assert isinstance(source, Series)
         strips, sizes = partial(_strips, region.model, region.seed), region.axes["T"].tolist()

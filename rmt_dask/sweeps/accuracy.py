@@ -45,19 +45,25 @@ class Accuracy:
     share: float
     max_seeds: int
     answers: tuple[Answer, ...]  # all that the extra seeds measure
+    asked: int  # how many of the first of those the sweep gives
     simulation: Work  # of just those
 
     def is_met(self, value: Array, uncertainty: Array) -> Array:
         return np.asarray((uncertainty <= self.share * value) & (uncertainty < np.inf))
 
-    def room(self, known: Known, is_wanted: Array) -> Array:
-        """Count the seeds that each cell may still get, which is 0 once it is finished."""
-        main = self.answers[0]
-        (value, uncertainty, seeds), drawn = main.of(known), main.drawn(known)
+    def _falls_short(self, known: Known) -> Array:
+        """Mark where the first answer is not accurate, or has fewer seeds than were planned."""
+        value, uncertainty, seeds = self.answers[0].of(known)
         planned = np.fmax(_MARGIN * (known[PILOT_SPREAD] / self.share) ** 2, _LEAST_SEEDS)
         is_by_theory = seeds == 0
-        is_finished = self.is_met(value, uncertainty) & (is_by_theory | (seeds >= planned))
-        is_open = is_wanted & ~is_finished & (drawn.mean != np.inf)
+        return np.asarray(~(self.is_met(value, uncertainty) & (is_by_theory | (seeds >= planned))))
+
+    def room(self, known: Known, is_wanted: Array) -> Array:
+        """Count the seeds that each cell may still get, which is 0 once it is finished."""
+        drawn, is_open = self.answers[0].drawn(known), self._falls_short(known)
+        for other in self.answers[1 : self.asked]:  # which need only have a value
+            is_open = is_open | np.isnan(other.of(known)[0])
+        is_open = is_open & is_wanted & (drawn.mean != np.inf)
         return np.where(is_open, np.maximum(self.max_seeds - drawn.seeds, 0), 0).astype(int)
 
     def next_round(self, known: Known, is_wanted: Array) -> Round | None:
@@ -68,8 +74,8 @@ class Accuracy:
         room = self.room(known, is_wanted)
         if not room.any():
             return None
-        lacks_a_pilot = (room > 0) & np.isnan(known[PILOT_SPREAD])
-        if lacks_a_pilot.any() and self.max_seeds > _LEAST_SEEDS:
+        lacks_a_pilot = (room > 0) & self._falls_short(known) & np.isnan(known[PILOT_SPREAD])
+        if lacks_a_pilot.any():
             return Round(FIRST_PILOT_SEED, PILOT_SEEDS * lacks_a_pilot)
         done = np.where(room > 0, self.answers[0].extra(known).seeds, np.inf)
         start, stop = int(done.min()), _LEAST_SEEDS

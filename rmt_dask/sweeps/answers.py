@@ -4,7 +4,7 @@ Answers follow from a sweep's other variables alone. So a run, a lazy dataset an
 them from ``Answer.of``, and a store's are made anew whenever its cells change.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, NamedTuple, Self
@@ -37,13 +37,22 @@ class Known(dict[str, Array]):
     @classmethod
     def over(cls, dims: Sequence[str], variables: Mapping[Any, xr.Variable]) -> Self:
         """Give each of the variables these dimensions, in this order."""
-        return cls(
-            (name, one.set_dims([*dims, "seed"] if name.endswith("_empirical") else dims).values)
-            for name, one in variables.items()
-        )
+        found = cls()
+        for name, one in variables.items():
+            values = one.set_dims([*dims, "seed"]).values
+            # A mask over seeds repeats the other variables along them, with gaps.
+            found[name] = values if name.endswith("_empirical") else np.fmax.reduce(values, axis=-1)
+        return found
 
     def or_zero(self, name: str) -> Array:
         return np.where(np.isnan(self[name]), 0, self[name])
+
+
+def cell_dims(variables: Iterable[xr.Variable]) -> list[str]:
+    """Return all the dimensions of some variables but ``seed``, in the order of the widest."""
+    widest_first = sorted(variables, key=lambda one: -len(set(one.dims) - {"seed"}))
+    every = dict.fromkeys(dim for one in widest_first for dim in one.dims)
+    return [str(dim) for dim in every if dim != "seed"]
 
 
 class Estimate(NamedTuple):
@@ -117,7 +126,9 @@ class Answer:
     by_theory
         Gives the theory's estimate, which is NaN where it cannot be trusted.
     needs
-        The variables that ``by_theory`` reads.
+        The variables without which a cell's theory cannot be judged.
+    takes
+        Those that ``by_theory`` also reads, where a cell has them.
     for_classes, loss
         As in ``Variable`` and in ``Work``.
     """
@@ -126,6 +137,7 @@ class Answer:
     meaning: str
     by_theory: Callable[[Known], Estimate]
     needs: tuple[str, ...]
+    takes: tuple[str, ...] = ()
     for_classes: bool = False
     loss: Literal["squared", "other"] | None = None
 
@@ -153,7 +165,8 @@ class Answer:
     @property
     def sources(self) -> set[str]:
         """Name all that ``of`` reads."""
-        return {*self.needs, self.simulated, "test_mse_constant", EXTRA_SEEDS, *self.extra_names}
+        simulated = self.simulated, EXTRA_SEEDS, PILOT_SPREAD, *self.extra_names
+        return {*self.needs, *self.takes, *simulated, "test_mse_constant"}
 
     def fields(self, dims: tuple[str, ...]) -> dict[str, Field]:
         return {row.name: derived_field(dims, row.long_name) for row in self.variables}
@@ -175,9 +188,11 @@ class Answer:
         theory, drawn = self.by_theory(known), self.drawn(known)
         simulated = drawn.estimate()
         # Trusted theory gives way only to seeds that an accuracy has asked for.
-        is_beaten = ~np.isnan(known[EXTRA_SEEDS]) & (simulated.uncertainty < theory.uncertainty)
-        by_theory = ~np.isnan(theory.value) & ~is_beaten & ~drawn.contradicts(theory, known)
-        is_begun = ~np.isnan(known[f"{self.name}_theory"]) | (drawn.seeds > 0)
+        gives_way = ~np.isnan(known[PILOT_SPREAD]) & (simulated.uncertainty < theory.uncertainty)
+        is_judged = ~np.isnan(sum(abs(known[name]) for name in self.needs))
+        by_theory = is_judged & ~np.isnan(theory.value) & ~gives_way
+        by_theory = by_theory & ~drawn.contradicts(theory, known)
+        is_begun = is_judged | (drawn.seeds > 0)
         return (
             np.where(by_theory, theory.value, simulated.value),
             np.where(by_theory, theory.uncertainty, simulated.uncertainty),

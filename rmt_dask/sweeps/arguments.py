@@ -16,7 +16,7 @@ from ..models.weights import GAUSSIAN, weight_law
 from ..store.grid import Array, Axes, distinct
 from . import axes as axis_table
 from . import choosing, leaving_out, parameters
-from .accuracy import DEFAULT_MAX_SEEDS, Accuracy
+from .accuracy import DEFAULT_MAX_SEEDS, FIRST_PILOT_SEED, Accuracy
 from .accuracy import checked as checked_accuracy
 from .axes import AXES, SEEDS, TWINS
 from .parameters import Template
@@ -178,10 +178,16 @@ def _with_solvers(work: Work, method: str, precision: str) -> Work:
 def _with_accuracy(spec: Specification, share: float, max_seeds: int) -> Specification:
     """Add the accuracy of the first answer. Its seeds measure the others too, for later runs."""
     others = [one for one in spec.study.answers if spec.data_spec.classes or not one.for_classes]
-    answers = tuple(dict.fromkeys([spec.answers[0], *others]))
+    answers = tuple(dict.fromkeys([*spec.answers, *others]))
+    if "seed" in spec.axes and spec.axes["seed"][-1] >= FIRST_PILOT_SEED:
+        raise ValueError(
+            f"An accuracy takes the seeds from {FIRST_PILOT_SEED} on. Give lower ones."
+        )
     [work] = (work for work in spec.study.works if work.is_seeded)
     work = _with_solvers(work.only([one.simulated for one in answers]), spec.method, spec.precision)
-    accuracy = Accuracy(share=share, max_seeds=max_seeds, answers=answers, simulation=work)
+    accuracy = Accuracy(
+        share=share, max_seeds=max_seeds, answers=answers, asked=len(spec.answers), simulation=work
+    )
     return replace(spec, accuracy=accuracy)
 
 

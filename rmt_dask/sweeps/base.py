@@ -182,7 +182,8 @@ class BaseSweep:
             if store is not None:
                 with stepping_aside():
                     labels = schema.fingerprinted(self._spec, executor)
-                done = Destination(store=Location(store, storage_options)).stored(labels)
+                there = Destination(store=Location(store, storage_options))
+                done = there.stored(self._spec.study, labels)
         found = describe(self._spec, planner.outline(self._spec, budgets, done), budgets)
         return with_further_seeds(found, self._spec, done, budgets)
 

@@ -57,7 +57,7 @@ def _named(rows: Sequence[Variable], names: Sequence[str]) -> tuple[Variable, ..
 
 def _for_answers(whole: Work, chosen: Work, answers: Sequence[Answer]) -> Work:
     """Make what the answers follow from owed at every cell, and hidden if nobody has named it."""
-    needed = {name for answer in answers for name in (*answer.needs, answer.simulated)}
+    needed = {name for one in answers for name in (*one.needs, *one.takes, one.simulated)}
     rows = {row.name: row for row in chosen.variables}
     for row in whole.variables:
         if row.name in needed:

@@ -8,7 +8,7 @@ import xarray as xr
 
 from ..cautions import warn_of_doubt
 from ..store.grid import Array, Status
-from .answers import Estimate, Known, Tally
+from .answers import Estimate, Known, Tally, cell_dims
 from .axes import AXES, TWINS
 from .study import Study, Work
 from .variables import Variable, diagnostics, with_references
@@ -50,10 +50,9 @@ def _compared(study: Study, ds: xr.Dataset) -> tuple[str, str] | None:
 
 def _contradicted(values: Values, predicted: str, simulated: str) -> xr.Variable:
     """Mark where the mean over seeds is off, by Student's test. Each data seed has its theory."""
-    dims = [str(dim) for dim in values[predicted].dims]
-    dims += [str(dim) for dim in values[simulated].dims if dim not in (*dims, "seed")]
     stderr = f"{predicted}_stderr"
-    used = {predicted, stderr, "test_mse_constant"} & values.keys()
+    used = [name for name in (predicted, stderr, "test_mse_constant") if name in values]
+    dims = cell_dims(values[name] for name in (*used, simulated))
     known = Known.over(dims, {name: values[name] for name in used})
     drawn = Tally.of(values[simulated].set_dims([*dims, "seed"]).values)
     theory = Estimate(known[predicted], known.or_zero(stderr))
@@ -179,6 +178,6 @@ def warn_of(study: Study, marks: xr.DataArray | None, which: str = "") -> None:
     if marks is not None and marks.any():
         cure = study.cure
         if study.answers:
-            cure = f"Read {study.answers[0].name} there, and add accuracy=0.02 to fill its gaps"
+            cure = f"Read {study.answers[0].name} there, with accuracy=0.02 if it has gaps"
         cure = f"{cure}, or raise gamma. ds.rmt.doubtful() marks them."
         warn_of_doubt(f"{headline(study, marks, which)}\n{cure}")

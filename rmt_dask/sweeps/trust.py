@@ -1,7 +1,8 @@
 """How far off the theory may be in a cell, and so where it may stand as the answer.
 
 Each term below is one standard deviation, as a share of the error. Their factors were fitted to
-simulations, as docs/answers.md describes, and tests/benchmarks/answers.py holds them to others.
+simulations, as docs/answers.md describes, and tests/benchmarks/answers.py checks those of
+the MSE and of its error rate on other data.
 """
 
 import numpy as np
@@ -10,6 +11,7 @@ from ..store.grid import Array
 from .answers import Estimate, Known
 
 _MOST_DEVIATION = 0.025  # up to which the theory is trusted, so that twice it stays within 5%
+_MOST_OF_A_RATE = 0.015  # the greatest standard deviation of a trusted error rate
 _USUAL_CORRECTION = 0.8  # times the dispersion, for an estimate, which has no correction
 _MOST_ODDS = 1e3  # of the variance to the bias, which may be zero
 _TINY = 1e-300
@@ -17,7 +19,7 @@ MOST_FEEDBACK_GAIN = 0.6
 
 
 def _deviation(known: Known) -> Array:
-    """Return that of the corrected MSE. Every term vanishes as the network grows."""
+    """Return the corrected MSE's relative deviation, whose terms vanish as the network grows."""
     theory, dispersion = known["test_mse_theory"], known["dispersion"]
     correction = abs(known["test_mse_correction"]) / np.maximum(theory, _TINY)
     correction = np.where(np.isnan(correction), _USUAL_CORRECTION * dispersion, correction)
@@ -48,12 +50,19 @@ def _mse(known: Known, deviation: Array) -> Estimate:
     return _if_trusted(value, uncertainty, deviation)
 
 
-def _error_rate(known: Known, deviation: Array) -> Estimate:
-    """It has no correction, and a small rate rests on a few samples near the boundary."""
+def _error_rate(known: Known, deviation: Array, width: Array | float = np.inf) -> Estimate:
+    """Estimate the error rate, which is trusted where the MSE is, and is not far off itself.
+
+    It has no correction, and a small rate rests on a few samples near the boundary. Among many
+    classes, a narrow network's predictions are not Gaussian, and its rate is above the theory's.
+    """
     rate = known["misclassification_theory"]
     of_an_estimate = np.fmax(known["test_mse_theory_stderr"] / known["test_mse_theory"], 0)
-    uncertainty = np.hypot(0.0005, 0.65 * np.hypot(deviation, of_an_estimate) * np.sqrt(rate))
-    return _if_trusted(rate, uncertainty, deviation)
+    squares = 0.5**2 * (deviation**2 + of_an_estimate**2) + 1 / width**2
+    uncertainty = np.sqrt(0.0005**2 + squares * rate)
+    return _if_trusted(
+        rate, uncertainty, np.where(uncertainty <= _MOST_OF_A_RATE, deviation, np.inf)
+    )
 
 
 def corrected_mse(known: Known) -> Estimate:
@@ -61,7 +70,8 @@ def corrected_mse(known: Known) -> Estimate:
 
 
 def error_rate(known: Known) -> Estimate:
-    return _error_rate(known, _deviation(known))
+    width = known["dof"] + known["dof"] / known["delta"]  # since δ = dof/(n − dof)
+    return _error_rate(known, _deviation(known), np.fmax(width, 1))
 
 
 def reservoir_mse(known: Known) -> Estimate:

@@ -28,6 +28,7 @@ MOST_COLUMNS = 2048  # for the cells where those few could mislead
 CELLS = 128  # corrected at a time, so that their columns stay in cache
 ENTRIES = 2**20  # of the ladder and of those cells' columns, at the most
 _NOISY_DISPERSION = 0.15  # above this, the few columns are often more than 2% of the MSE off
+_HEAVY_TAIL = 0.6  # the spread of q over its mean, from which a few rare columns decide
 _RUNG = 4.0  # the ratio between neighbours on the ladder
 _MARGIN = 1e5  # by which κ may pass the eigenvalues before nothing changes any more
 _LEAST_DIVISOR = 0.05  # of a column's weight, where the expansion has long since failed
@@ -180,5 +181,6 @@ def mse_change(
         return change
     # The noise of few columns must neither raise a doubt nor hide one.
     large = np.abs(change.sum(axis=0)) > DOUBTFUL_CORRECTION * terms.sum(axis=0)
-    again = (large | (dispersion > _NOISY_DISPERSION)) & (dispersion <= DOUBTFUL_DISPERSION)
+    is_noisy = (dispersion > _NOISY_DISPERSION) | (dispersion * n > _HEAVY_TAIL * point.dof)
+    again = (large | is_noisy) & (dispersion <= DOUBTFUL_DISPERSION)
     return estimate(again, MOST_COLUMNS) if again.any() else change

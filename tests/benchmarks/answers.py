@@ -17,6 +17,7 @@ from harness import GAMMAS, published, report, timed
 import rmt_dask as rmt
 
 ACCURACY = 0.02
+MEANS = "test_mse_mean", "test_mse_stderr", "misclassification_mean", "misclassification_stderr"
 SETS = {
     "the hard cases": HALVES["tuning"] | HALVES["held out"],
     # These were first run once the rule was fixed.
@@ -31,19 +32,20 @@ SETS = {
 def cells(name, data, folder):
     for number, grid in enumerate(grids(name)):
         reference = simulated(data, grid, f"{folder}/{name}-{number}.zarr")
-        found = reference[["test_mse_mean", "test_mse_stderr"]]
+        found = reference.drop_vars(set(reference) - {*MEANS})
         for kind, accuracy in {"theory": None, "accurate": ACCURACY}.items():
             sweep = rmt.Sweep(data, **grid, seed=(), accuracy=accuracy)
             answers = sweep.run(progress=False)
             for part in ("", "_uncertainty", "_seeds"):
                 found[kind + part] = answers["test_mse" + part]
+                found[f"{kind}_rate{part}"] = answers.get("misclassification" + part, np.nan)
         yield found.to_dataframe()
 
 
-def within_two_deviations(frame, kind):
+def within_two_deviations(frame, kind, error="test_mse"):
     """The reference has an error of its own, so the deviation is that of the difference."""
-    deviation = np.hypot(frame[f"{kind}_uncertainty"], frame.test_mse_stderr)
-    return ((frame[kind] - frame.test_mse_mean).abs() <= 2 * deviation).mean()
+    deviation = np.hypot(frame[f"{kind}_uncertainty"], frame[f"{error}_stderr"])
+    return ((frame[kind] - frame[f"{error}_mean"]).abs() <= 2 * deviation).mean()
 
 
 def judge(title, frame):
@@ -55,6 +57,9 @@ def judge(title, frame):
     report("  share of those within two deviations", within_two_deviations(trusted, "theory"))
     report("  with an accuracy: share that has one", frame.accurate.notnull().mean(), least=1)
     report("  share within two deviations", within_two_deviations(frame, "accurate"), least=0.93)
+    rates = frame.dropna(subset="misclassification_mean")
+    within = within_two_deviations(rates, "accurate_rate", "misclassification")
+    report("  the same of the error rates", within, detail=f"of {len(rates)}")
     seeds = frame.accurate_seeds[frame.accurate_seeds > 0]
     detail = f"{seeds.median():.0f} seeds in the median, and {(seeds == 200).mean():.0%} have 200"
     report("  share that is simulated", len(seeds) / len(frame), detail=detail)

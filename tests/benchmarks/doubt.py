@@ -68,7 +68,8 @@ def grids(name):
 
 
 def simulated(data, grid, store):
-    sweep = rmt.Sweep(data, **grid, seed=range(SEEDS), variables="test_mse_empirical")
+    names = ["test_mse_empirical", *(["misclassification_empirical"] if data.classes else [])]
+    sweep = rmt.Sweep(data, **grid, seed=range(SEEDS), variables=names)
     return sweep.run(store, progress=False).rmt.summary()
 
 

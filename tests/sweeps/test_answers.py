@@ -274,3 +274,40 @@ def test_reprs_show_values_and_other_libraries_names_get_a_hint():
     assert "sigma='relu', n=5, p=3, T=3" in repr(rmt.Resolvent(np.eye(3), "relu", 5))
     with pytest.raises(ValueError, match="Did you mean 'gaussian'"):
         rmt.KernelSweep(DATA, "rbf", 1)
+
+
+def test_the_error_rate_of_a_narrow_network_on_ten_classes_is_simulated():
+    axes = DATA, "relu", 1, [16, 256]
+    ds = run(rmt.Sweep(*axes, T=100, seed=(), accuracy=0.02)).squeeze()
+    drawn = run(rmt.Sweep(*axes, T=100, seed=range(40), theory=False)).squeeze()
+    assert ds.misclassification_seeds.values.tolist() == [16, 0] and not ds.test_mse_seeds.any()
+    deviation = np.hypot(ds.misclassification_uncertainty, drawn.misclassification_uncertainty)
+    assert (abs(ds.misclassification - drawn.misclassification) < 3 * deviation).all()
+
+
+def test_rare_features_do_not_pass_for_trusted_theory():
+    """The theory gives 0.26, and a thousand networks 0.32."""
+    X = np.random.default_rng(0).standard_normal((300, 3))
+    data = rmt.datasets.from_arrays(X, np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2], test_size=100)
+    assert run(rmt.Sweep(data, "paired_fourier", 0.1, 300, T=100, seed=())).test_mse.isnull()
+
+
+def test_answers_that_are_out_of_date_are_renewed_and_masks_over_seeds_do_no_harm():
+    early, ds = run(sweep(seed=range(2))), run(sweep(seed=range(6)))
+    stale = ds.assign(early[ANSWERS].reset_coords(drop=True))
+    assert_allclose(stale.rmt.summary().test_mse, ds.test_mse)
+    assert_allclose(ds.where(ds.empirical_status == 1).rmt.summary().test_mse, ds.test_mse)
+
+
+def test_a_cell_that_lacks_its_diagnostics_is_not_said_to_be_in_doubt(tmp_path):
+    run(sweep([160, 200], 1, variables="test_mse_theory"), tmp_path)
+    run(sweep(**CALM), tmp_path)
+    assert xr.open_zarr(tmp_path).test_mse_seeds.sel(n=200).isnull()
+    assert "run the whole grid" in cli("info", tmp_path) and "trusted" not in cli("info", tmp_path)
+
+
+def test_reused_seeds_count_and_answers_alone_can_be_plotted(tmp_path):
+    accurate = run(sweep(accuracy=0.1, variables="test_mse"), tmp_path)
+    assert_allclose(run(sweep(), reuse=tmp_path).test_mse, accurate.test_mse)
+    one = accurate.sel(n=40)
+    assert_allclose(one.rmt.plot_errors().lines[0].get_ydata(), one.test_mse.squeeze())

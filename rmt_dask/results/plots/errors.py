@@ -35,6 +35,12 @@ def _has_theory(ds: xr.Dataset) -> bool:
     return any(row.summary == "predicted" for row in variables_of(ds))
 
 
+def _is_only_an_answer(ds: xr.Dataset, error: str) -> bool:
+    """Tell whether a dataset has an error's answer, but neither its theory nor its simulation."""
+    has_parts = any(error + end in ds for end in ("_theory", "_empirical", "_mean"))
+    return error in ds and not has_parts and _has_theory(ds)
+
+
 def _table(ds: xr.Dataset, metric: str | Sequence[str] | None) -> tuple[xr.Dataset, list[str]]:
     """Collect what is drawn, and return it with the metrics' names.
 
@@ -61,6 +67,9 @@ def _table(ds: xr.Dataset, metric: str | Sequence[str] | None) -> tuple[xr.Datas
         if name in errors:
             parts = (f"{name}_{part}" for part in ("theory", "mean", "stderr", "corrected"))
             found |= {part: summary[part] for part in parts if part in summary}
+            if _is_only_an_answer(ds, name):
+                found[f"{name}_theory"] = found[f"{name}_mean"] = summary[name]
+                found[f"{name}_stderr"] = summary.get(f"{name}_uncertainty", np.nan * summary[name])
         else:
             values = (ds if name in ds else summary)[name].astype(float)
             if "seed" in values.dims:
@@ -93,7 +102,7 @@ def _name_the_metrics(
     """Add each metric's line and marker to the legend, under the words that tell them ``apart``."""
     known = reductions.errors(ds)
     for said, (name, (linestyle, marker)) in zip(apart, looks.items(), strict=True):
-        is_compared = name in known and _has_theory(ds)
+        is_compared = name in known and _has_theory(ds) and not _is_only_an_answer(ds, name)
         kinds = ("theory", "simulation") if is_compared else ("", "")
         by_line, by_points = (", ".join(filter(None, [said, kind])) for kind in kinds)
         if f"{name}_theory" in table and by_line:

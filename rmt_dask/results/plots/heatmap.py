@@ -122,13 +122,19 @@ def _is_to_be_minimised(ds: xr.Dataset, name: str) -> bool:
 def draw(
     ds: xr.Dataset, x: str | None, y: str | None, name: str | None, options: PlotOptions
 ) -> Any:
-    ds = reductions.with_answers(ds)
+    if name is None or name.startswith(tuple(one.name for one in study_of(ds).answers)):
+        ds = reductions.with_answers(ds)
     values = _values(ds, name)
     name, flags = str(values.name), values.attrs.get("flag_meanings", "").split()
     table = _table(ds, values, [x, y, *options.across], options)
     x, y, dims = _layout(table, x, y, options)
     table = ascending(table, dims)
     if not np.isfinite(table.shown).any():
+        if f"{name}_seeds" in ds:
+            raise ValueError(
+                f"No cell has a {name}, since the theory cannot be trusted. Run the sweep with "
+                f"accuracy=0.02, or draw {name}_theory."
+            )
         raise ValueError(NOTHING)
     is_error = _is_to_be_minimised(ds, name)
     norm, usual_map = _range(table.shown, is_error)

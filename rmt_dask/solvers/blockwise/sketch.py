@@ -17,7 +17,7 @@ from ...readouts.gram import GRAM
 from ...theory import sketch, votes
 from ...theory.equations import BATCH_ENTRIES
 from ...theory.sketch import SketchedTheory
-from ..base import Answer, Job, Region, Request, Result, Solver, ridge_count
+from ..base import Job, Region, Request, Result, Solved, Solver, ridge_count
 from ..context import Context
 from ..cost import ACTIVATION_FLOPS, FLOPS, Cost, Layout, Size, fastest, layouts
 from ..dense import theory as dense_theory
@@ -166,7 +166,7 @@ class SketchTheory(Solver):
 
         return fastest(map(with_layout, layouts(budget, self.largest_tile)), budget)
 
-    def solve(self, context: Context, job: Job) -> Iterator[Answer]:
+    def solve(self, context: Context, job: Job) -> Iterator[Solved]:
         request, tile = job.request, job.cost.layout.tile
         tested = context.data_spec.source.test_size
         network = BlockNetwork(

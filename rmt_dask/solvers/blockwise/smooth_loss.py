@@ -20,7 +20,7 @@ from ...linalg.precision import DOUBLE, Precision
 from ...models.losses import Loss
 from ...models.problem import Targets, signs
 from ...readouts import margins
-from ..base import CONVERGED, Answer, Job, Request, Result, Solver, ridge_count
+from ..base import CONVERGED, Job, Request, Result, Solved, Solver, ridge_count
 from ..context import Context
 from ..cost import FLOPS, Cost, Size
 from ..dense.margins import path_flops, totals, uncentred
@@ -191,7 +191,7 @@ class TallSmoothLoss(TallSimulation):
             client_bytes=ENTRY * _CLIENT_MATRICES * int(axes["n"][-1]) ** 2,
         )
 
-    def solve(self, context: Context, job: Job) -> Iterator[Answer]:
+    def solve(self, context: Context, job: Job) -> Iterator[Solved]:
         [region], source, tile = job.regions, context.data_spec.source, job.cost.layout.tile
         network = BlockNetwork(features=region.model, seed=region.seed, tile=tile, precision=DOUBLE)
         passes, answers = _Passes(context, job, network), []

@@ -19,7 +19,7 @@ from ...models.features import FeatureMap, Scratch, rounded
 from ...models.metrics import Measure, scorer
 from ...models.problem import Targets
 from ...readouts.gram import Fit, Summary
-from ..base import Answer, Job, Region
+from ..base import Job, Region, Solved
 from ..context import Block, Context
 from ..cost import ACTIVATION_FLOPS, Size
 from . import common
@@ -130,7 +130,7 @@ class TallSimulation(BlockwiseSimulation):
         summing = self.summary.work * size.T * sum(n * n for n in widest)
         return features + summing + 2 * size.tested * float(widths.sum()) * solutions
 
-    def solve(self, context: Context, job: Job) -> Iterator[Answer]:
+    def solve(self, context: Context, job: Job) -> Iterator[Solved]:
         first, source = job.regions[0], context.data_spec.source
         precision = self.summary.precision
         network = BlockNetwork(

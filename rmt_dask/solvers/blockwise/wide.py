@@ -14,7 +14,7 @@ from ...models.features import Layer, Scratch
 from ...models.metrics import scorer
 from ...models.problem import Score, Targets
 from ...readouts.gram import Fit, Summary
-from ..base import Answer, Job, Request, Result
+from ..base import Job, Request, Result, Solved
 from ..context import Block, Context
 from ..cost import ACTIVATION_FLOPS, Size
 from . import common
@@ -110,7 +110,7 @@ class WideSimulation(BlockwiseSimulation):
     def _concluder(self, T: int, tested: int) -> Callable[..., list[Result]]:
         return partial(common.result, self.summary.precision, T, tested)
 
-    def solve(self, context: Context, job: Job) -> Iterator[Answer]:
+    def solve(self, context: Context, job: Job) -> Iterator[Solved]:
         [region], executor, tile = job.regions, context.executor, job.cost.layout.tile
         precision, widths = self.summary.precision, region.axes["n"]
         network = BlockNetwork(

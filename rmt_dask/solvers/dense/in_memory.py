@@ -11,7 +11,7 @@ from ...execution.graph import task
 from ...execution.resources import Budget
 from ...linalg.arrays import Array, Values
 from ...models.problem import Problem
-from ..base import Answer, Job, Region, Request, Result, Settings, Solver
+from ..base import Job, Region, Request, Result, Settings, Solved, Solver
 from ..context import Context
 from ..cost import Cost, Size, one_task
 
@@ -119,7 +119,7 @@ class InMemorySolver(Solver):
             for index, region in enumerate(regions)
         ]
 
-    def solve(self, context: Context, job: Job) -> Iterator[Answer]:
+    def solve(self, context: Context, job: Job) -> Iterator[Solved]:
         allowance = job.allowance
         arguments = context.problem(allowance), job.regions, job.request
         yield (job.regions, task(job.work, self.run, *arguments, allowance=allowance))

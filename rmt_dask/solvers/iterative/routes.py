@@ -19,7 +19,7 @@ from ...models.problem import Score
 from ...readouts import iterative, trend
 from ...readouts.iterative import KrylovSolution, System
 from ...theory import from_products
-from ..base import Answer, Job, Request, Result, Solver
+from ..base import Job, Request, Result, Solved, Solver
 from ..context import Context
 from ..cost import Cost, Size
 from ..dense import theory as dense_theory
@@ -39,7 +39,7 @@ class IterativeSolver(Solver):
     @abc.abstractmethod
     def _solution(self, context: Context, job: Job) -> KrylovSolution: ...
 
-    def solve(self, context: Context, job: Job) -> Iterator[Answer]:
+    def solve(self, context: Context, job: Job) -> Iterator[Solved]:
         solution, shape = self._solution(context, job), job.regions[0].wanted.shape
         values = {name: found.reshape(shape) for name, found in solution.values.items()}
         reason = self._reason(solution, job)

@@ -16,7 +16,7 @@ from ...solvers.cost import Size
 from ...store.buffer import Buffer
 from .. import schema as schemas
 from ..accuracy import FIRST_EXTRA_SEED, PILOT_SEEDS
-from ..answers import PILOT_SPREAD, Known
+from ..answers import Known
 from ..specification import Specification
 from . import limits, planner, routing
 
@@ -221,7 +221,7 @@ def with_further_seeds(
     if spec.accuracy is None:
         return plan
     sources = {name for answer in spec.accuracy.answers for name in answer.sources}
-    stored = {name: done.variable(name) for name in (*sources, PILOT_SPREAD) if done}
+    stored = {name: done.variable(name) for name in sources if done}
     variables = {name: xr.Variable(*one) for name, one in stored.items() if one}
     known = Known.over(spec.answer_dims, variables)
     room = spec.accuracy.room(known, spec.requested(spec.answer_dims))

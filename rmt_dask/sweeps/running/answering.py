@@ -88,13 +88,14 @@ def _tallies(
 def _keep(evidence: Evidence, tallies: Mapping[Answer, Tally], where: Array) -> None:
     """Add a round's seeds to the extra ones of some cells."""
     before = evidence.requested()
+    totals = {answer: answer.extra(before).joined(new) for answer, new in tallies.items()}
     # While its means are written a cell counts no seeds, so a crash can only cost their time.
     evidence.update(EXTRA_SEEDS, where, 0)
-    for answer, new in tallies.items():
-        total, (mean, variance) = answer.extra(before).joined(new), answer.extra_names
+    for answer, total in totals.items():
+        mean, variance = answer.extra_names
         evidence.update(mean, where, total.mean)
         evidence.update(variance, where, np.fmax(total.variance(), 0))
-    evidence.update(EXTRA_SEEDS, where, total.seeds)
+    evidence.update(EXTRA_SEEDS, where, next(iter(totals.values())).seeds)
 
 
 def refine(spec: Specification, evidence: Evidence, simulate: Simulate) -> list[str]:

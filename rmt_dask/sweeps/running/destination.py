@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...cautions import warn
@@ -17,6 +17,7 @@ from ...store.grid import Schema
 from ...store.layout import Group
 from ...store.writer import Writer
 from .. import estimates
+from ..answers import extra_fields
 from ..schema import RESERVED
 from ..study import Study
 from . import remarks
@@ -55,11 +56,16 @@ class Destination:
     overwrite: bool = False
     attrs: Mapping[str, Any] = field(default_factory=dict)
 
-    def stored(self, schema: Schema) -> Buffer | None:
+    def stored(self, study: Study, schema: Schema) -> Buffer | None:
         """Return the cells that are there already, without outdated ones. This only reads."""
         groups, joined = reuse.sources(self.reuse, schema)
         kept = reuse.valid_cells(self.store, joined) if self.store and not self.overwrite else None
-        buffers = [Buffer(schema, group) for group in (kept, *groups) if group]
+        stores = [group for group in (kept, *groups) if group]
+        # The seeds of an earlier accuracy count towards the answers, whether or not one is asked.
+        extra = extra_fields(study.answers, tuple(dim for dim in schema.axes if dim != "seed"))
+        extra = {name: f for name, f in extra.items() if any(name in g.members for g in stores)}
+        schema = replace(schema, fields={**schema.fields, **extra})
+        buffers = [Buffer(schema, group) for group in stores]
         for other in buffers[1:]:
             buffers[0].fill_holes_from(other)
             buffers[0].stored_attrs |= estimates.joined(
@@ -94,7 +100,7 @@ class Destination:
     ) -> Iterator[tuple[Buffer, Writer | None]]:
         """Lease the store, and create or extend it. All that was put is written on leaving."""
         if self.store is None:
-            yield self.stored(schema) or Buffer(schema), None
+            yield self.stored(study, schema) or Buffer(schema), None
             return
         sources, joined = reuse.sources(self.reuse, schema)
         for other in self.reuse:

@@ -59,8 +59,8 @@ def warn_of_inaccuracy(spec: Specification, ds: xr.Dataset) -> None:
         caution(
             f"{int(marks.sum()):,} of {marks.size:,} cells are less accurate than asked after "
             f"max_seeds={spec.accuracy.max_seeds}: {doubt.places(spec.study, marks)}.\n"
-            f"{name}_uncertainty says by how much. Near n = T the mean over W may not exist, and "
-            "a larger gamma helps more than further seeds."
+            f"{name}_uncertainty says by how much. Raise max_seeds or, near n = T, where the mean "
+            "over W may not exist, raise gamma."
         )
 
 

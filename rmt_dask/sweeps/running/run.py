@@ -109,7 +109,7 @@ class Run:
         try:
             planner.outline(self.spec, budgets)
         except MemoryRefusal:  # unless the store has those cells
-            if (stored := self.destination.stored(whole)) is None:
+            if (stored := self.destination.stored(self.spec.study, whole)) is None:
                 raise
             planner.outline(self.spec, budgets, stored)
         return whole, budgets

@@ -275,26 +275,22 @@ SIMULATION_OF_A_LOSS = replace(
     solvers=(MarginSimulation(), TallSmoothLoss(), WideSmoothLoss()),
     loss="other",
 )
-_JUDGED_BY = (
-    "test_mse_theory",
-    "test_mse_theory_stderr",
-    "test_mse_correction",
-    "test_variance_theory",
-    "dispersion",
-    "delta",
-)
+_JUDGED_BY = "test_mse_theory", "test_variance_theory", "dispersion", "delta"
+_IF_THERE = "test_mse_correction", "test_mse_theory_stderr"  # of exact cells, and of estimates
 TEST_MSE = Answer(
     name="test_mse",
     meaning=f"{SQUARED}, {TEST}",
     by_theory=trust.corrected_mse,
     needs=_JUDGED_BY,
+    takes=_IF_THERE,
     loss="squared",
 )
 MISCLASSIFICATION = Answer(
     name="misclassification",
     meaning=f"error rate, {TEST}",
     by_theory=trust.error_rate,
-    needs=("misclassification_theory", *_JUDGED_BY),
+    needs=("misclassification_theory", "dof", *_JUDGED_BY),
+    takes=_IF_THERE,
     for_classes=True,
     loss="squared",
 )
@@ -310,6 +306,7 @@ _ANSWERS_OF_A_LOSS = (
         MISCLASSIFICATION,
         by_theory=trust.error_rate_of_a_loss,
         needs=("misclassification_theory", "dispersion"),
+        takes=(),
         loss="other",
     ),
 )

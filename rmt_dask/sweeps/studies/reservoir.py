@@ -96,7 +96,6 @@ SIMULATION = replace(
 CONSTANT = replace(features.CONSTANT, solvers=(ReservoirConstant(),), inner=("T",))
 _JUDGED_BY = (
     "test_mse_theory",
-    "test_mse_correction",
     "test_variance_theory",
     "dispersion",
     "feedback_gain",
@@ -110,7 +109,7 @@ RESERVOIR = Study(
     works=(THEORY, SIMULATION, CONSTANT),
     answers=(
         replace(features.TEST_MSE, by_theory=trust.reservoir_mse, needs=_JUDGED_BY),
-        replace(features.MISCLASSIFICATION, needs=()),  # which has no theory here
+        features.MISCLASSIFICATION,  # whose theory a reservoir lacks
     ),
     main=("test_mse", "test_mse_theory", "test_mse_empirical"),
     samples="series",
