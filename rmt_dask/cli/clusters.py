@@ -2,6 +2,7 @@
 
 import json
 import math
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -74,10 +75,14 @@ class ClusterChoice:
 
 
 def _address_in(path: Path) -> str:
-    """Dask's own client would wait for ever for a file that does not parse."""
+    """Read a scheduler's file. Dask's own client would wait for ever for a bad one."""
+    deadline = time.monotonic() + _TIMEOUT
+    # A scheduler that was started just before this command is still on its way.
+    while not (path.exists() and path.stat().st_size) and time.monotonic() < deadline:
+        time.sleep(0.1)
     try:
         return str(json.loads(path.read_text("utf-8-sig"))["address"])
-    except (ValueError, KeyError, TypeError):
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
         raise ValueError(
             f"{path} is not a scheduler file. 'dask scheduler --scheduler-file PATH' writes one."
         ) from None
@@ -90,7 +95,7 @@ def cluster_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--scheduler", metavar="ADDRESS", help="Use a running Dask cluster.")
     @click.option(
         "--scheduler-file",
-        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        type=click.Path(dir_okay=False, path_type=Path),
         help="Use the cluster whose scheduler wrote this file.",
     )
     @wraps(command)

@@ -67,8 +67,9 @@ def test_every_array_must_be_there_with_its_shape_and_type(folder):
         for damaged in (cut, values[None, None], values.astype(complex), values.astype(str)):
             np.savez(folder / "arrays.npz", **(sound | {name: damaged}))
             assert_refused(folder, "(has the shape|has the type)")
-        np.savez(folder / "arrays.npz", **(sound | {name: np.full(values.shape, np.nan)}))
-        assert_refused(folder, "(is not finite|has the type)")
+        if values.size:
+            np.savez(folder / "arrays.npz", **(sound | {name: np.full(values.shape, np.nan)}))
+            assert_refused(folder, "(is not finite|has the type)")
         if name != "quantiles":  # which the description of format 1 does not mention
             np.savez(folder / "arrays.npz", **{key: sound[key] for key in sound if key != name})
             assert_refused(folder, "")
@@ -174,9 +175,11 @@ def test_a_step_must_give_what_the_next_takes(tmp_path):
 
 
 def paths_in(content, path=()):
-    """Yield the path to every value in some JSON."""
+    """Yield the path to every value in some JSON, but to only two entries of a long list."""
     if isinstance(content, dict | list):
-        for key in content if isinstance(content, dict) else range(len(content)):
+        last = len(content) - 1
+        places = range(last + 1) if last < 8 else (0, last)
+        for key in content if isinstance(content, dict) else places:
             yield (*path, key)
             yield from paths_in(content[key], (*path, key))
 

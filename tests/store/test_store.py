@@ -128,7 +128,8 @@ def test_any_sequence_of_sweeps_stores_the_right_cells(grids):
     for grid in grids:
         asked.loc[{dim: sorted(set(values)) for dim, values in grid.items()}] = 1
     xr.testing.assert_equal(stored.empirical_status, asked)
-    for name, values in stored.data_vars.items():
+    # A cell's answers depend on which of the seeds it has.
+    for name, values in stored.filter_by_attrs(derived=None).items():
         wanted = asked.any([dim for dim in asked.dims if dim not in values.dims])
         expected = EVERYTHING[name].sel({dim: values[dim].values for dim in values.dims})
         np.testing.assert_allclose(values.where(wanted), expected.where(wanted.variable), 1e-9)

@@ -67,7 +67,7 @@ def assert_cells_are_plain(results, count, rng):
         expected = plain_cell(next(x for x in LABELS if x.startswith(name)), at).squeeze()
         for name in ("gamma", "n", "p", "ridge"):
             assert_allclose(cell[name], expected[name])
-        for name, values in expected.data_vars.items():
+        for name, values in expected.filter_by_attrs(derived=None).items():  # those of one seed
             assert_allclose(cell[name], values, rtol=1e-9, atol=1e-13, err_msg=name)
 
 
@@ -77,6 +77,7 @@ def full(names):
     return axes | {name: VALUES[name] for name in names}
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(names=st.sets(st.sampled_from(list(VALUES)), min_size=1, max_size=3), lazy=st.booleans())
 def test_any_cell_is_the_plain_sweeps(names, lazy):

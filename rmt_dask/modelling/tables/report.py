@@ -127,7 +127,7 @@ class TableReport:
     @classmethod
     def _from_dict(cls, record: dict[str, Any]) -> "TableReport":
         """Check what ``to_dict`` gave, and raise a ``ValueError`` unless it makes a report."""
-        found = TypeAdapter(cls).validate_python(_with_nan(record) | {"by": record.get("by")})
+        found = _CHECKER.validate_python(_with_nan(record) | {"by": record.get("by")})
         repr(found)  # which reads what the types leave open
         return found
 
@@ -183,3 +183,6 @@ class TableReport:
             lines.append(f"Columns that matter: {', '.join(shares[:_SHOWN_COLUMNS])}{more}")
         columns = [f"  {line}" for line in self.columns]
         return "\n".join([*lines, *self.notes, self._design(), "The table:", *columns])
+
+
+_CHECKER = TypeAdapter(TableReport)  # which takes longer to make than a model to load
