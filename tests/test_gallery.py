@@ -44,6 +44,7 @@ def curve(shift=0.0, colour="C0", reference=True, label="test MSE"):
 
 
 @pytest.mark.parametrize("release", [matplotlib.__version__, "0.1"])
+@pytest.mark.slow
 def test_a_changed_figure_is_told_from_its_picture(release, tmp_path):
     path, is_this_release = tmp_path / "shown.png", release == matplotlib.__version__
     with plt.rc_context({} if is_this_release else {"font.family": "serif", "font.size": 11}):

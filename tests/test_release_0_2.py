@@ -70,7 +70,10 @@ def test_a_store_opens_resumes_and_extends(name, tmp_path):
     assert released.attrs["format_version"] == 2
     assert all(variable.notnull().all() for variable in released.values())
     outdated = OUTDATED.get(name, lambda ds: {})(released)
-    assert (sweep_of(name).plan(store=store).cells_left > 0) == (name in RECOMPUTED)
+    changed = dict(outdated) if name in RECOMPUTED else {}
+    if "test_mse_correction" in released:
+        outdated["test_mse_correction"] = changed["test_mse_correction"] = True
+    assert (sweep_of(name).plan(store=store).cells_left > 0) == bool(changed)
     for sweep in (sweep_of(name), sweep_of(name, grown=True)):
         with warnings.catch_warnings(record=True, action="always") as caught:
             fresh = run(sweep, store)
@@ -81,8 +84,7 @@ def test_a_store_opens_resumes_and_extends(name, tmp_path):
         xr.testing.assert_allclose(stored[shared], run(sweep)[shared], rtol=1e-6)
         for variable, then in released.items():
             now = stored.get(variable, stored.get(f"{variable}_outdated")).sel(then.indexes)
-            is_changed = outdated.get(variable, False) & (name in RECOMPUTED)
-            assert ((now == then) | is_changed).all(), variable
+            assert ((now == then) | changed.get(variable, False)).all(), variable
 
 
 @pytest.mark.parametrize("target", ["price", "town"])

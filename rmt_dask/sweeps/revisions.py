@@ -24,6 +24,8 @@ def outdated(spec: Specification, stored: Mapping[str, Any], axes: Axes) -> list
     """List what is outdated in a store of revision 1 with these attributes and axes."""
     theory = _stored_variables([work for work in spec.study.works if work.is_theory], stored)
     found = [*_left_out_errors(spec, theory, axes), *_other_weights(spec, theory, stored, axes)]
+    reason = "The correction now takes more columns where a few rare features decide it."
+    found.append(Outdated(reason, ["test_mse_correction"]))
     if spec.data_spec.source.has_copies:
         reason = "The copies of a row are now on one side of the split, and in one group."
         found.append(Outdated(reason, _stored_variables(spec.study.works, stored)))

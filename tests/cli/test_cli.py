@@ -71,6 +71,7 @@ def test_the_demo_runs_twice_and_overwrites_nothing():
 
 
 @pytest.mark.filterwarnings("default:The theory is in doubt")
+@pytest.mark.slow
 def test_from_a_csv_to_a_store_a_plot_and_an_export():
     assert "84 to compute" in cli("plan study/s.toml").stdout
     future = cli("plan study/s.toml --workers 64 --threads 16 --memory-limit 128GiB").stdout

@@ -22,6 +22,7 @@ def in_zarr(folder):
 
 
 @pytest.mark.parametrize("form", [lambda _: K, lambda _: da.from_array(K, chunks=70), in_zarr])
+@pytest.mark.slow
 def test_it_gives_what_the_inputs_give(form, tmp_path, client):
     given = from_kernel(form(tmp_path), y, test_size=60)
     plain = from_arrays(X, y, test_size=60, preprocess="none")

@@ -101,6 +101,7 @@ def test_two_jobs_that_are_the_same_task_both_get_its_result(client, rng):
 @pytest.mark.parametrize(
     "wrap", [np.asarray, lambda X: da.from_array(X, chunks=(9000, -1))], ids=["numpy", "dask"]
 )
+@pytest.mark.slow
 def test_a_users_array_is_sent_once(wrap, held, client, rng, monkeypatch):
     X, sent, send = rng.normal(size=(40_000, 100)), [], client._send_to_scheduler
 
@@ -165,6 +166,7 @@ def test_a_cancelled_blockwise_run_leaves_the_client_usable(client, tmp_path):
         ("blockwise-tall", [5, 20, 90], 40_000, 122),
     ],
 )
+@pytest.mark.slow
 def test_narrow_widths_are_stored_before_the_wide_one_ends(
     route, widths, T, passes, on_a_cluster, client, tmp_path
 ):

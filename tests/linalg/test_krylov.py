@@ -101,6 +101,7 @@ SPOILS = {
 
 
 @pytest.mark.parametrize("spoil", SPOILS)
+@pytest.mark.slow
 def test_rows_that_come_back_different_never_reach_the_result(spoil):
     healthy = Losing(lambda _: False, None)
     expected, _ = ridge_by_rows(healthy)
@@ -176,6 +177,7 @@ def test_rows_of_a_banded_matrixs_eigenvectors(seed):
     assert_allclose(found * signs, vectors[rows], atol=1e-9)
 
 
+@pytest.mark.slow
 def test_a_client_without_room_for_a_square_matrix_gives_the_same(monkeypatch):
     def sweeps():
         options = {"method": "iterative", "iterative": FEW_PROBES}
@@ -244,6 +246,7 @@ def kernel_fits(data, kernel, ridge, precision):
 
 
 @pytest.mark.parametrize("scale", [1, 1e-25, 1e25])
+@pytest.mark.slow
 def test_single_tiles_agree_and_leave_small_ridges_to_double(scale):
     X, y, *_ = DATA.load(p=15, T=360)
     data = rmt.datasets.from_arrays(scale * X, y, test_size=60, preprocess="none")

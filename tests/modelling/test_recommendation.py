@@ -190,6 +190,7 @@ def test_the_infinite_width_is_the_kernels_best(options, rng):
 
 @pytest.mark.filterwarnings("ignore:No network beats")
 @pytest.mark.parametrize(("sigma", "p"), [("relu", 5), ("linear", 150)])
+@pytest.mark.slow
 def test_left_out_errors_are_those_of_centring_again_without_an_intercept(sigma, p, rng):
     """An intercept would flatter the first, and plain leaving out the second."""
     (X, y), options = curved(rng, 80, p), {"fit_intercept": False, "center_targets": True}

@@ -97,6 +97,7 @@ def check_plain_functions(data, T, tolerances):
             assert_allclose(*pair, rtol=rtol)
 
 
+@pytest.mark.slow
 def test_plain_functions_reproduce_closed_forms_on_mnist(published):
     check_plain_functions(published, 1024, (1e-8, 1e-4))
 

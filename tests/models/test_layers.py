@@ -42,6 +42,7 @@ def test_a_layer_is_drawn_by_the_data_seed_unless_it_has_its_own(rng):
     ("route", "n"),
     [("dense", 30), ("blockwise-tall", 30), ("blockwise-wide", 300), ("iterative", 30)],
 )
+@pytest.mark.slow
 def test_every_route_sees_the_same_layers(route, n, client):
     def deep(data_seed):
         data = teacher(test_size=50, preprocess="standardize", data_seed=data_seed)

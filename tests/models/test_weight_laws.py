@@ -35,6 +35,7 @@ def one_hot(rng):
     return D.from_arrays(np.eye(8)[codes], codes % 2 + 0.1 * codes, preprocess="none")
 
 
+@pytest.mark.slow
 def test_every_theory_knows_what_its_weights_cannot_learn(one_hot):
     options = {"weights": "rademacher"}
     results = run(rmt.Sweep(one_hot, "abs", 0.01, 100, **options))

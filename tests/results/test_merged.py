@@ -55,6 +55,7 @@ def test_any_valid_metric_is_summarised(name):
         assert results.rmt.summary()[f"test_{name}_mean"] == values.mean()
 
 
+@pytest.mark.slow
 def test_a_summary_serves_as_results(parts):
     kernel = run(rmt.KernelSweep(DATA, "relu", [0.1, 10, 1e3], T=60, metrics="mae"))
     for results in (kernel, parts["sweep"]):

@@ -63,6 +63,7 @@ PLOTS = {
 
 
 @pytest.mark.parametrize("kind", PLOTS)
+@pytest.mark.slow
 def test_it_fits_one_panel_of_two_in_computer_modern(kind, results, caplog):
     with plt.rc_context(COMPUTER_MODERN):
         figure, (left, right) = plt.subplots(1, 2, figsize=PAGE, layout="constrained")
@@ -71,6 +72,7 @@ def test_it_fits_one_panel_of_two_in_computer_modern(kind, results, caplog):
         assert faults(figure) == [] and not caplog.records
 
 
+@pytest.mark.slow
 def test_panels_that_share_their_y_axis_both_keep_their_room(results):
     figure, axes = plt.subplots(1, 2, figsize=PAGE, layout="constrained", sharey=True)
     for ax, n in zip(axes, (400, 12), strict=True):
@@ -89,6 +91,7 @@ def test_a_users_names_stay_text(digits, caplog):
     assert not caplog.records
 
 
+@pytest.mark.slow
 def test_styles_pass_through_and_the_users_own_settings_stay(surface):
     ax = column()
     ax.set(title="Mine", ylim=(0.1, 7))
@@ -116,6 +119,7 @@ def test_a_second_plot_shares_the_legend_and_the_colours_of_names(results):
     assert ax.get_title() == "$p = 64$, $T = 100$"
 
 
+@pytest.mark.slow
 def test_many_curves_are_read_from_a_colour_bar(surface, results):
     ax = surface.rmt.plot_errors("gamma", "test_mse")
     bar = ax.figure.axes[1]._colorbar
@@ -124,6 +128,7 @@ def test_many_curves_are_read_from_a_colour_bar(surface, results):
     assert len(results.rmt.plot_errors("sigma", "test_mse").containers) == 9 * 9 * 2
 
 
+@pytest.mark.slow
 def test_any_variable_is_a_line_or_a_map(results):
     one = results.sel(sigma="relu", gamma=1e-4)
     for name in one.data_vars:
@@ -161,11 +166,13 @@ def test_the_best_ridge_is_that_of_a_fine_grid_in_any_coordinates(surface, digit
 
 def test_the_peak_does_not_take_the_colours(digits):
     ds = run(rmt.Sweep(digits, "relu", [0, *np.logspace(-9, 1, 9)], WIDTHS, T=100, seed=()))
-    errors, norm = ds.test_mse, ds.rmt.plot_heatmap().collections[0].norm
+    errors = ds.test_mse_theory
+    norm = ds.rmt.plot_heatmap(variable=errors.name).collections[0].norm
     assert np.isinf(errors).any() and errors.where(np.isfinite(errors)).max() > 100 * errors.min()
     assert norm(float(errors.median())) > 0.499 and norm.vmax > errors.min("gamma").max()
 
 
+@pytest.mark.slow
 def test_other_axes_become_panels(results):
     axes = results.rmt.plot_heatmap("n", "gamma", col="sigma", row="T")
     assert [ax.get_title() for ax in axes[1]] == ["$T = 100$, relu", "$T = 100$, erf"]
@@ -283,6 +290,7 @@ UNTYPESETTABLE = {
 
 
 @pytest.mark.parametrize("name", UNTYPESETTABLE.values(), ids=UNTYPESETTABLE)
+@pytest.mark.slow
 def test_what_cannot_be_typeset_is_text_wherever_it_stands(results, name):
     ds = results.sel(n=70, T=100).assign_coords(sigma=[name, "b"])
     ds["gamma"].attrs = {"long_name": name}

@@ -42,6 +42,7 @@ def test_blocks_agree_with_memory(data, route, tile):
 
 
 @both_routes
+@pytest.mark.slow
 def test_blocks_agree_on_a_cluster_and_lazily(route, client):
     sweep = rmt.Sweep(
         teacher(test_size=300), "fourier", GAMMAS, seed=1, theory=False, **SIZES[route]
@@ -54,6 +55,7 @@ def test_blocks_agree_on_a_cluster_and_lazily(route, client):
 
 @both_routes
 @pytest.mark.parametrize("fallback", ["dense", "qr"])
+@pytest.mark.slow
 def test_rank_deficient_features_without_a_ridge(route, fallback, monkeypatch):
     data = teacher(test_size=50)
     sweep = rmt.Sweep(data, "linear", [0, 1e-13, 1], seed=0, theory=False, **SIZES[route])

@@ -51,6 +51,7 @@ def test_auto_switches_and_a_dense_run_fills_in_the_rest(dense, tmp_path, client
 
 
 @pytest.mark.parametrize("tile", [1024, 256])
+@pytest.mark.slow
 def test_kernel_ridge_matches_the_dense_route(tile):
     axes = ["relu", "linear", "laplacian", "thin_plate"], [0, 0.1, 10], 40, 900
     exact = run(rmt.KernelSweep(DATA, *axes))
@@ -82,6 +83,7 @@ def test_unconverged_cells_are_marked_and_hold_no_number(tmp_path):
 
 
 @pytest.mark.parametrize("unspilled", [0.55, 0])
+@pytest.mark.slow
 def test_the_result_does_not_depend_on_the_tiles_or_on_their_being_kept(unspilled, monkeypatch):
     monkeypatch.setattr("rmt_dask.execution.resources._UNSPILLED", unspilled)
     sweep = rmt.Sweep(DATA, **THEORY | {"gamma": 1, "T": 700}, method="iterative")

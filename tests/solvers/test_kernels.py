@@ -91,6 +91,7 @@ def test_leave_one_out_is_exact_even_with_parallel_samples(kernel, ridge):
 
 @pytest.mark.parametrize("ridge", [0, 1e-9, 0.1])
 @pytest.mark.parametrize(("kernel", "p"), [("linear", 200), ("linear", 20), ("relu", 200)])
+@pytest.mark.slow
 def test_leave_one_out_after_centring(kernel, p, ridge):
     data = rmt.datasets.teacher(noise=0.5, preprocess="center")
     X, y = data.raw(p, 100)[:2]

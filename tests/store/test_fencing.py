@@ -87,6 +87,7 @@ def suspended_at(step, store, first, second, steps):
 
 @pytest.mark.parametrize("stride", [19, pytest.param(1, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_a_writer_suspended_at_each_step_changes_nothing(case, stride, tmp_path, monkeypatch):
     monkeypatch.setattr(lease, "HEARTBEAT", 1000)
     monkeypatch.setattr(lease, "EXPIRY", 0)

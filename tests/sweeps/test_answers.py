@@ -123,6 +123,7 @@ def test_a_store_resumes_extends_and_keeps_its_best_answers(tmp_path):
 
 
 @pytest.mark.parametrize("writes", range(2, 14, 2))
+@pytest.mark.slow
 def test_a_crash_within_a_round_changes_no_answer(writes, tmp_path, monkeypatch):
     peak, overwrite, left = sweep(**PEAK, accuracy=0.03, max_seeds=24), Writer.overwrite, [writes]
 

@@ -117,6 +117,7 @@ def test_any_sequence_of_extensions_stores_the_right_cells(data):
         ("iterative", [0.5]),
     ],
 )
+@pytest.mark.slow
 def test_every_route_takes_the_new_axes(route, ratios, client):
     axes = {"ridge": [0.1, 2], "n_over_T": ratios, "T": [60, 100], "p": 5, "seed": 0}
     options = {"over": {"noise": [0, 0.5], "length": [1, 2]}, "variables": "test_mse_empirical"}

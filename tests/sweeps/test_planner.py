@@ -103,6 +103,7 @@ def badness(sweep, memory, workers, threads):
     workers=st.integers(1, 40),
     threads=st.sampled_from([1, 2, 7]),
 )
+@pytest.mark.slow
 def test_more_memory_or_workers_never_make_a_plan_worse(
     widths, T, p, gammas, seeds, outputs, memory, more, workers, threads
 ):

@@ -64,6 +64,7 @@ def test_a_scenario_runs_it_and_info_describes_it(tmp_path):
 @pytest.mark.parametrize(
     "store", sorted((ROOT / "tests/data/release-0.2").glob("*.zarr")), ids=lambda path: path.stem
 )
+@pytest.mark.slow
 def test_results_are_summarised_alike_without_their_attributes(store):
     results = xr.open_zarr(store).load()
     xr.testing.assert_equal(results.drop_attrs(deep=False).rmt.summary(), results.rmt.summary())

@@ -63,6 +63,7 @@ def twice(rng):
 
 
 @pytest.mark.parametrize("container", [np.asarray, lambda X: da.from_array(X, chunks=(90, -1))])
+@pytest.mark.slow
 def test_the_copies_of_a_row_are_left_out_together(twice, container):
     X, y, X_test, y_test = twice
     data = D.from_arrays(container(X), y, X_test, y_test, preprocess="center")

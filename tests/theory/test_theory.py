@@ -23,6 +23,7 @@ def test_published_curves(published):
         assert_allclose(cell.test_mse_theory, row.test_mse, rtol=5e-4)
 
 
+@pytest.mark.slow
 def test_forty_seeds_follow_the_theory(published):
     gammas = np.logspace(-4, 2, 7)
     sweep = rmt.Sweep(published, ["linear", "erf", "relu"], gammas, 512, T=1024, seed=range(40))

@@ -38,7 +38,8 @@ def _has_theory(ds: xr.Dataset) -> bool:
 def _is_only_an_answer(ds: xr.Dataset, error: str) -> bool:
     """Tell whether a dataset has an error's answer, but neither its theory nor its simulation."""
     has_parts = any(error + end in ds for end in ("_theory", "_empirical", "_mean"))
-    return error in ds and not has_parts and _has_theory(ds)
+    answers = [answer.name for study in studies_of(ds) for answer in study.answers]
+    return error in answers and error in ds and not has_parts
 
 
 def _table(ds: xr.Dataset, metric: str | Sequence[str] | None) -> tuple[xr.Dataset, list[str]]:
