@@ -61,6 +61,7 @@ def test_importing_the_package_registers_the_accessor_and_loads_no_dask():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+@pytest.mark.slow
 def test_the_demo_runs_twice_and_overwrites_nothing():
     assert "xarray.open_zarr('demo.zarr')" in cli("demo").stdout
     first = Path("demo.png").read_bytes()

@@ -97,6 +97,7 @@ def test_the_resolvent_solves_its_equations(sigma, z):
         resolvent.delta(0)
 
 
+@pytest.mark.slow
 def test_gaps_shrink_as_the_sizes_grow():
     data, z, gaps = rmt.datasets.teacher("tanh", test_size=500), -0.05, []
     for T in (8, 32, 128):

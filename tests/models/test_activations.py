@@ -143,6 +143,7 @@ def test_new_activations_follow_their_theory_on_mnist(published):
     assert_allclose(mean.test_mse_empirical, mean.test_mse_theory, rtol=0.05)
 
 
+@pytest.mark.slow
 def test_the_fourth_moment_decides_whether_covariances_separate():
     """Figure 3 of Louart, Liao and Couillet."""
     data, errors = rmt.datasets.gaussian_mixture("covariance"), []

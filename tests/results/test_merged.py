@@ -22,6 +22,7 @@ def parts():
 
 
 @pytest.mark.parametrize("other", ["forecast", "logistic", "spectrum"])
+@pytest.mark.slow
 def test_a_summary_of_merged_results_has_both_parts_in_either_order(parts, other):
     pair = parts["sweep"], parts[other]
     own = [part.rmt.summary() for part in pair]

@@ -248,6 +248,7 @@ def test_a_tight_layout_keeps_the_colour_bar_off_the_data(surface):
         assert ax.get_position().x1 < figure.axes[1].get_position().x0
 
 
+@pytest.mark.slow
 def test_a_second_spectrum_cuts_off_neither(digits):
     ds = run(rmt.SpectrumSweep(digits, ["relu", "erf"], [32, 128], T=64, seed=0))
     both = ds.sel(n=32, sigma="erf", drop=True), ds.sel(n=128, sigma="relu").squeeze(drop=True)

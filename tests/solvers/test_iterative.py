@@ -62,6 +62,7 @@ def test_kernel_ridge_matches_the_dense_route(tile):
     assert (found.status == 3).all() and found.loo_mse.isnull().all()
 
 
+@pytest.mark.slow
 def test_simulation_matches_the_dense_route(digits):
     axes = {"sigma": "relu", "gamma": [1e-3, 1], "n": [300, 1500], "T": 1100, "seed": 2}
     exact = run(rmt.Sweep(digits, **axes, theory=False))

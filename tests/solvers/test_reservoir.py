@@ -158,6 +158,7 @@ def test_where_the_theory_does_not_apply_it_is_missing_with_the_reason(tmp_path)
     assert_allclose(leaky.test_mse_empirical.squeeze(), found.test_mse_empirical.sel(leak=0.5))
 
 
+@pytest.mark.slow
 def test_a_store_extends_and_knows_its_leak(tmp_path):
     def sweep(n, radius, T, **options):
         return rmt.ReservoirSweep(DATA, ["tanh", "erf"], 0.01, n, radius, T, 0, **options)

@@ -48,6 +48,7 @@ def test_a_sketch_as_wide_as_the_network_is_one_simulation(T, centred, rng):
 
 
 @pytest.mark.parametrize("classes", [(3, 8), None])
+@pytest.mark.slow
 def test_the_mean_of_sketches_is_the_dense_theory(classes):
     data = rmt.datasets.digits(classes, test_size=100)
     axes = "erf", GAMMAS, [12, 40], None, 240 if classes else 900
