@@ -42,8 +42,7 @@ def _warn_of_unanswered(
     study: Study, ds: xr.Dataset, score: xr.DataArray, dims: list[str], nowhere: xr.DataArray
 ) -> None:
     """Warn where a candidate without an answer might have won, by the papers' value."""
-    is_rival = reductions.is_unanswered(ds, str(score.name))
-    is_rival = is_rival.any(is_rival.sizes.keys() & SEEDS)
+    is_rival = reductions.is_unanswered_for_some_seed(ds, str(score.name))
     papers = ds.get(f"{score.name}_theory")
     if papers is not None:
         is_rival = is_rival & ~(over_seeds(papers) > score.min(dims))

@@ -90,6 +90,11 @@ def is_unanswered(ds: xr.Dataset, name: str) -> xr.DataArray:
     return ds[name].isnull() & ds.get(f"{name}_seeds", xr.DataArray()).notnull()
 
 
+def is_unanswered_for_some_seed(ds: xr.Dataset, name: str) -> xr.DataArray:
+    marks = is_unanswered(ds, name)
+    return marks.any(marks.sizes.keys() & SEEDS)
+
+
 def over_data_seeds(ds: xr.Dataset, values: xr.DataArray) -> xr.DataArray:
     """Return ``over_seeds``, but NaN for an answer that some draw of the data lacks.
 

@@ -70,13 +70,17 @@ class Writer:
         def write() -> None:
             self._fence.check()
             self._add({name: field})
-            for here, _ in self._group.by_chunk(name, self.axes):
-                if changed[np.ix_(*here)].any():
-                    self._group.put(name, here, values[np.ix_(*here)])
+            self._put_changed(name, self.axes, values, changed)
 
         if changed.any():
             with self._writing:
                 self._patiently(write)
+
+    def _put_changed(self, name: str, axes: Axes, values: Array, changed: Array) -> None:
+        """Write the chunks that have a changed cell. Both arrays lie on ``axes``."""
+        for here, there in self._group.by_chunk(name, axes):
+            if changed[np.ix_(*there)].any():
+                self._group.put(name, here, values[np.ix_(*there)])
 
     def _add(self, fields: Mapping[str, Field]) -> None:
         new = {name: field for name, field in fields.items() if name not in self._listed}
@@ -132,14 +136,12 @@ class Writer:
             time.sleep(PAUSE)
 
     def _write_changes(self) -> None:
-        buffer, group = self._buffer, self._group
+        buffer = self._buffer
         fields = {k: f for k, f in buffer.schema.fields.items() if buffer.changed[k].any()}
         self._fence.check()
         self._add(fields)
         # Statuses go last, so that one that says "done" always has its values.
         for name in sorted(fields, key=lambda name: (fields[name].is_status, fields[name].dtype)):
             changed = buffer.changed[name]
-            for here, there in group.by_chunk(name, buffer.schema.axes):
-                if changed[np.ix_(*there)].any():
-                    group.put(name, here, buffer.arrays[name][np.ix_(*there)])
+            self._put_changed(name, buffer.schema.axes, buffer.arrays[name], changed)
             changed[...] = False

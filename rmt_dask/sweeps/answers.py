@@ -23,6 +23,9 @@ _MISS = 0.05  # the share of an error by which seeds must contradict the theory
 _TAIL = special.ndtr(-3)  # and the chance, on either side, that they do so by luck
 _ROUNDING = 1e-12  # of the constant predictor's error, which is all that an exact fit leaves
 
+# This gives a variable's dimensions and values, or None if there is no such variable.
+Reader = Callable[[str], tuple[tuple[str, ...], Array] | None]
+
 
 class Known(dict[str, Array]):
     """These are variables whose arrays broadcast against each other. One that is absent is NaN.
@@ -43,6 +46,12 @@ class Known(dict[str, Array]):
             # A mask over seeds repeats the other variables along them, with gaps.
             found[name] = values if name.endswith("_empirical") else np.fmax.reduce(values, axis=-1)
         return found
+
+    @classmethod
+    def read(cls, dims: Sequence[str], names: Iterable[str], reader: Reader) -> Self:
+        """Return ``over`` of those named variables that a buffer or a store has."""
+        found = {name: reader(name) for name in names}
+        return cls.over(dims, {name: xr.Variable(*one) for name, one in found.items() if one})
 
     def or_zero(self, name: str) -> Array:
         return np.where(np.isnan(self[name]), 0, self[name])

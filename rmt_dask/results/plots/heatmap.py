@@ -71,8 +71,7 @@ def _table(
         else None
     )
     if options.doubt and f"{values.name}_seeds" in ds and values.name in ds:
-        doubts = reductions.is_unanswered(ds, str(values.name))
-        doubts = doubts.any(doubts.sizes.keys() & SEEDS)
+        doubts = reductions.is_unanswered_for_some_seed(ds, str(values.name))
     if doubts is not None and set(doubts.dims) <= set(values.dims):
         table["doubt"] = doubts
     table = options.spread(table)

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import xarray as xr
 from dask.utils import format_bytes, format_time
 
 from ...execution.resources import ENTRY, Budget
@@ -221,9 +220,7 @@ def with_further_seeds(
     if spec.accuracy is None:
         return plan
     sources = {name for answer in spec.accuracy.answers for name in answer.sources}
-    stored = {name: done.variable(name) for name in sources if done}
-    variables = {name: xr.Variable(*one) for name, one in stored.items() if one}
-    known = Known.over(spec.answer_dims, variables)
+    known = Known.read(spec.answer_dims, sources, done.variable) if done else Known()
     room = spec.accuracy.room(known, spec.requested(spec.answer_dims))
     if not room.any():
         return plan

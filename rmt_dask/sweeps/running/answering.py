@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
-import xarray as xr
 
 from ...linalg.arrays import spans
 from ...store.buffer import Buffer
@@ -24,18 +23,16 @@ class Evidence:
 
     def __init__(self, spec: Specification, buffer: Buffer, writer: Writer | None = None) -> None:
         self._spec, self._buffer, self._writer = spec, buffer, writer
-        self._dims, self._axes = spec.answer_dims, writer.axes if writer else spec.axes
-        self._shape = [len(self._axes[dim]) for dim in self._dims]
-        self._box = {dim: positions(self._axes[dim], spec.axes[dim]) for dim in self._dims}
-        self._fields = answers.extra_fields(spec.study.answers, self._dims)
-        sources = set(self._fields)
+        dims, axes = spec.answer_dims, writer.axes if writer else spec.axes
+        self._shape = [len(axes[dim]) for dim in dims]
+        self._box = {dim: positions(axes[dim], spec.axes[dim]) for dim in dims}
+        self._fields = answers.extra_fields(spec.study.answers, dims)
+        sources = set[str]()
         for answer in spec.study.answers:
-            self._fields |= answer.fields(self._dims)
+            self._fields |= answer.fields(dims)
             sources |= answer.sources
-        read = writer.whole if writer else buffer.variable
-        found = {name: read(name) for name in sources | self._fields.keys()}
-        variables = {name: xr.Variable(*one) for name, one in found.items() if one}
-        self._known = Known.over(self._dims, variables)
+        reader = writer.whole if writer else buffer.variable
+        self._known = Known.read(dims, sources | self._fields.keys(), reader)
 
     def requested(self) -> Known:
         """Return the values at this run's own cells, with all seeds."""
