@@ -60,7 +60,10 @@ class Accuracy:
 
     def room(self, known: Known, is_wanted: Array) -> Array:
         """Count the seeds that each cell may still get, which is 0 once it is finished."""
-        drawn, is_open = self.answers[0].drawn(known), self._falls_short(known)
+        return self._room(known, is_wanted, self._falls_short(known))
+
+    def _room(self, known: Known, is_wanted: Array, falls_short: Array) -> Array:
+        drawn, is_open = self.answers[0].drawn(known), falls_short
         for other in self.answers[1 : self.asked]:  # which need only have a value
             is_open = is_open | np.isnan(other.of(known)[0])
         is_open = is_open & is_wanted & (drawn.mean != np.inf)
@@ -71,10 +74,11 @@ class Accuracy:
 
         All cells take the same seeds in the same rounds, so that they share their factorisations.
         """
-        room = self.room(known, is_wanted)
+        falls_short = self._falls_short(known)
+        room = self._room(known, is_wanted, falls_short)
         if not room.any():
             return None
-        lacks_a_pilot = (room > 0) & self._falls_short(known) & np.isnan(known[PILOT_SPREAD])
+        lacks_a_pilot = (room > 0) & falls_short & np.isnan(known[PILOT_SPREAD])
         if lacks_a_pilot.any():
             return Round(FIRST_PILOT_SEED, PILOT_SEEDS * lacks_a_pilot)
         done = np.where(room > 0, self.answers[0].extra(known).seeds, np.inf)

@@ -31,7 +31,7 @@ def _deviation(known: Known) -> Array:
     variance = known["test_variance_theory"]
     odds = variance / np.maximum(theory - variance, variance / _MOST_ODDS + _TINY)
     terms = (
-        0.015 * dispersion**0.5,
+        0.025 * dispersion**0.5,
         0.28 * correction,
         0.1 * tail**2 * dispersion,
         0.07 * odds * dispersion**2,

@@ -20,11 +20,15 @@ ACCURACY = 0.02
 MEANS = "test_mse_mean", "test_mse_stderr", "misclassification_mean", "misclassification_stderr"
 SETS = {
     "the hard cases": HALVES["tuning"] | HALVES["held out"],
-    # These were first run once the rule was fixed.
-    "three other data sets": {
+    "three more that shaped the rule": {
         "bikeshare": lambda: table("bikeshare.csv.gz", "bikers"),
         "churn": lambda: table("churn.csv.gz", "churn"),
         "mixture": lambda: rmt.datasets.gaussian_mixture(test_size=TESTED),
+    },
+    "three that were first run once the rule was fixed": {
+        "hpc": lambda: table("hpc.csv.gz", "class"),
+        "gapminder": lambda: table("gapminder.csv", "lifeExp"),
+        "nyse": lambda: table("nyse.csv", "log_volume", index_col="date"),
     },
 }
 
