@@ -23,6 +23,7 @@ from .modelling.tables.report import TableReport as TableReport
 from .models.activations import Activation as Activation
 from .models.kernels import Kernel as Kernel
 from .models.metrics import Metric as Metric
+from .models.own_weights import Weights as Weights
 from .models.populations.population import Population as Population
 from .models.weights import random_weights as random_weights
 from .results.matrices import feature_matrix as feature_matrix

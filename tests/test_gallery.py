@@ -68,7 +68,7 @@ def test_figure(name, tmp_path, monkeypatch, request, caplog):
     shutil.copytree(ROOT / "scenarios", "scenarios")
     Path("tests/data").mkdir(parents=True)
     shutil.copy(ROOT / "tests/data/published-curves.csv", "tests/data")
-    command(run.code)
+    command(run.code) if run.language == "sh" else exec(PREAMBLE.code + run.code, {})
     committed = ROOT / "docs" / draw.figure
     if os.environ.get("RMT_DASK_REDRAW"):
         drawn(draw.code, SHOWN).savefig(committed)

@@ -269,16 +269,29 @@ def plot(
 @click.argument("store")
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="[default: standard output]")
 @click.option("--summary", is_flag=True, help="Means over seeds in place of each seed.")
+@click.option(
+    "--predictions", is_flag=True, help="Each test sample's predictions, in place of errors."
+)
 @_sel
 @force
 def export(
-    store: str, output: Path | None, summary: bool, sel: Sequence[str], overwrite: bool
+    store: str,
+    output: Path | None,
+    summary: bool,
+    predictions: bool,
+    sel: Sequence[str],
+    overwrite: bool,
 ) -> None:
     """Write STORE as tidy CSV, one row for each cell."""
     from . import results
 
     ds = results.select(results.open_store(store), sel)
-    ds = results.for_export(ds.rmt.summary() if summary else ds)
+    if predictions and summary:
+        raise ValueError("--summary is of the errors, and has no predictions. Give one of the two.")
+    if predictions:
+        ds = results.predictions(ds)
+    else:
+        ds = ds.rmt.summary() if summary else results.for_export(ds)
     if output is None:
         results.export(ds, utf8_stdout())
         return

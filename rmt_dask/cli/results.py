@@ -19,7 +19,7 @@ from ..results import reductions, selection
 from ..store import reading, requests
 from ..store.access import lease, live
 from ..store.access.location import Location
-from ..store.grid import Status, distinct, positions
+from ..store.grid import WITHIN_A_CELL, Status, distinct, positions
 from ..sweeps import doubt, estimates, revisions
 from ..sweeps.answers import extra_fields
 from ..sweeps.axes import SEEDS, TWINS, listing, table
@@ -59,7 +59,7 @@ def _label(dim: str, known: list[str], text: str) -> str:
     alike = [label for label in known if label.replace(" ", "") == text.replace(" ", "").lower()]
     if text not in known and alike:
         return alike[0]
-    if text not in known:
+    if text not in known and dim != "test":
         with suppress(ValueError):  # then the list of labels is the better message
             return str(_SPELLERS.get(dim, kernels.kernel)(text).label)
     return text
@@ -115,7 +115,10 @@ def _axis(values: Any) -> Any:
 
 
 def _order(ds: xr.Dataset) -> list[str]:
-    return [str(dim) for dim in max((v.dims for v in ds.data_vars.values()), key=len)]
+    """List all the axes in the grid's order, though no variable may have them all."""
+    widest_first = sorted((v.dims for v in ds.data_vars.values()), key=len, reverse=True)
+    order = list(dict.fromkeys(str(dim) for dims in widest_first for dim in dims))
+    return sorted(order, key=lambda dim: dim in WITHIN_A_CELL)
 
 
 def _runs(place: Location) -> Iterator[str]:
@@ -227,8 +230,17 @@ def describe(path: str) -> Iterator[str]:
     yield from _runs(Location(path, None))
 
 
+def predictions(ds: xr.Dataset) -> xr.Dataset:
+    """Keep only the variables that have a value for each test sample."""
+    names = [name for name in ds.data_vars if "sample" in ds[name].dims]
+    if not names:
+        raise ValueError("The store has no predictions. Name them among its sweep's variables.")
+    return ds[names]
+
+
 def for_export(ds: xr.Dataset) -> xr.Dataset:
-    """Add the answers and the doubt, and leave out what only a run needs."""
+    """Add the answers and the doubt. Leave out the predictions, and what only a run needs."""
+    ds = ds.drop_dims(WITHIN_A_CELL, errors="ignore")
     ds = reductions.with_answers(ds).drop_vars(_of_extra_seeds(ds))
     marks, lacking = reductions.judged(ds)
     if marks is not None and lacking:
@@ -248,6 +260,8 @@ def export(ds: xr.Dataset, file: TextIO) -> None:
         frame = ds.isel({dims[0]: [index]}).to_dataframe(dims).reset_index()
         # A selection along a derived coordinate has gaps, which are no cells.
         frame = frame.dropna(subset=[name for name in TWINS if name in frame])
+        if "sample" in frame:  # beyond the end of a shorter test set
+            frame = frame.dropna(subset=list(ds.data_vars), how="all")
         frame = frame.astype({name: int for name in ("n", "p", "T") if name in frame})
         for column in frame:
             if not pd.api.types.is_numeric_dtype(frame[column]):

@@ -15,6 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from .. import checks, datasets
 from ..linalg.krylov.lanczos import IterativeOptions
 from ..models.populations.population import Population
+from ..store.grid import WITHIN_A_CELL
 from ..sweeps import axes
 from ..sweeps.base import BaseSweep
 from ..sweeps.studies import sweep_classes
@@ -52,7 +53,11 @@ _POPULATIONS: dict[str, Callable[..., Population]] = {
     "power_law": Population.power_law,
     "isotropic": Population.isotropic,
 }
-_ARGUMENTS = {name: axis for name, axis in axes.AXES.items() if not axis.is_parameter}
+_ARGUMENTS = {
+    name: axis
+    for name, axis in axes.AXES.items()
+    if not axis.is_parameter and name not in ("test", *WITHIN_A_CELL)  # which the data decide
+}
 _NUMERIC = [name for name, axis in _ARGUMENTS.items() if axis.kind != "label"]
 MAX_BYTES = 2 * 10**6
 MAX_KEY_PARTS = 32  # tomllib needs memory in the square of their number
@@ -113,6 +118,7 @@ class _DataSection(_Section):
     source: str
     path: str | None = None
     test_path: str | None = None
+    tests: dict[str, str] | None = None
     target: str | list[str] | None = None
     features: str | list[str] | None = None
     exclude: str | list[str] | None = None
@@ -155,6 +161,8 @@ class _DataSection(_Section):
         )
         for name in options.keys() & {"path", "test_path"}:
             options[name] = folder / Path(options[name]).expanduser()
+        if self.tests:
+            options["tests"] = {k: folder / Path(x).expanduser() for k, x in self.tests.items()}
         if self.data_seed == "none":
             options["data_seed"] = None
         data = make(**_accepted(make, f"source={self.source!r}", options))

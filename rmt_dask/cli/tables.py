@@ -129,7 +129,7 @@ def _read(options: Mapping[str, Any]) -> Any:
     from ..datasets.tables import samples
 
     table = samples.without_identifiers(_typed(options))
-    data = samples.as_data(table, [], options["preprocess"], "random")
+    data = samples.as_data(table, {}, options["preprocess"], "random")
     _say("\n  ".join([repr(data), *data.report.splitlines()]), options)
     return data
 

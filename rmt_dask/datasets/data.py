@@ -9,6 +9,7 @@ from ..linalg.arrays import Array, Rows
 from ..models.activations import Activation, activation
 from ..models.features import FeatureMap
 from ..models.kernels import PRECOMPUTED
+from ..models.own_weights import Weights
 from ..models.weights import weight_law
 from .layers import InnerLayer
 from .specification import DataSpecification, flat_if_single
@@ -54,8 +55,13 @@ class Data:
 
     @property
     def test_size(self) -> int:
-        """The number of test samples."""
+        """The number of test samples, in all the test sets together."""
         return self._spec.source.test_size
+
+    @property
+    def tests(self) -> dict[str, int]:
+        """The size of each named test set. It is empty unless they were given as ``tests``."""
+        return dict(self._spec.source.tests)
 
     @property
     def classes(self) -> tuple[Any, ...] | None:
@@ -67,14 +73,12 @@ class Data:
         """What was done to each column of a user's table. It is empty for other data."""
         return str(self._spec.report or "")
 
-    def _rows(self, p: int, T: int | None) -> list[Rows]:
+    def _rows(self, p: int, T: int | None, test: str | None = None) -> list[Rows]:
         data_spec = self._spec
-        return [
-            data_spec.source.ordered(*s, p, data_spec.seed)
-            for s in data_spec.spans(data_spec.size("T", T))
-        ]
+        spans = data_spec.spans_with_one_test(data_spec.size("T", T), test)
+        return [data_spec.source.ordered(*span, p, data_spec.seed) for span in spans]
 
-    def load(self, p: int | None = None, T: int | None = None) -> Arrays:
+    def load(self, p: int | None = None, T: int | None = None, test: str | None = None) -> Arrays:
         """Load the samples into memory, with the values that a sweep sees.
 
         Parameters
@@ -83,6 +87,8 @@ class Data:
             The input dimension. By default the data's own.
         T : int, optional
             The number of training samples, which are the first T. By default all.
+        test : str, optional
+            The name of the test set, if they have names. By default the first.
 
         Returns
         -------
@@ -102,7 +108,7 @@ class Data:
         ((100, 16), (100, 10), (449, 16))
         """
         p = self._spec.size("p", p)
-        X, Y, X_test, Y_test, *_ = self._spec.preparation(p)(*self._rows(p, T))
+        X, Y, X_test, Y_test, *_ = self._spec.preparation(p)(*self._rows(p, T, test))
         return self._shown(
             Arrays(X, flat_if_single(Y), X_test, flat_if_single(Y_test)), centred=True
         )
@@ -117,7 +123,7 @@ class Data:
         X, X_test = (PRECOMPUTED.matrix(A, arrays.X) for A in (arrays.X, arrays.X_test))
         return arrays._replace(X=X, X_test=X_test)
 
-    def raw(self, p: int | None = None, T: int | None = None) -> Arrays:
+    def raw(self, p: int | None = None, T: int | None = None, test: str | None = None) -> Arrays:
         """Load the same samples as ``load``, before preprocessing and projection.
 
         Parameters
@@ -126,6 +132,8 @@ class Data:
             The input dimension, for data without one of their own. Others keep all their columns.
         T : int, optional
             The number of training samples, which are the first T. By default all.
+        test : str, optional
+            The name of the test set, if they have names. By default the first.
 
         Returns
         -------
@@ -143,7 +151,8 @@ class Data:
         array([7, 9, 7, 9])
         """
         data_spec = self._spec
-        p, spans = data_spec.size("p", p), data_spec.spans(data_spec.size("T", T))
+        p, T = data_spec.size("p", p), data_spec.size("T", T)
+        spans = data_spec.spans_with_one_test(T, test)
         return self._shown(Arrays(*data_spec.raw(*spans[0], p), *data_spec.raw(*spans[1], p)))
 
     def through(
@@ -152,7 +161,7 @@ class Data:
         width: int,
         layer_seed: int | None = None,
         *,
-        weights: str = "gaussian",
+        weights: str | Weights = "gaussian",
     ) -> "Data":
         """Append a random layer, so that a sweep studies a deeper network.
 
@@ -168,7 +177,7 @@ class Data:
         layer_seed : int, optional
             Draws W, apart from every other layer and from a sweep's own. By default it follows
             ``data_seed``, or is 0 where that is None.
-        weights : str, default "gaussian"
+        weights : str or Weights, default "gaussian"
             The law of the entries of W.
 
         Returns
@@ -182,7 +191,7 @@ class Data:
         >>> rmt.datasets.digits().through("relu", 256).load(T=100).X.shape
         (100, 256)
         """
-        data_spec = data_spec_of(self, also=["layers"])
+        data_spec = data_spec_of(self, also=["layers", "tests"])
         layer = InnerLayer(
             features=FeatureMap(activation(sigma), weight_law(weights)),
             width=checks.size("width", width),
@@ -196,7 +205,10 @@ class Data:
 
 
 def data_spec_of(data: object, *, also: Collection[str] = ()) -> DataSpecification:
-    """Return the private side of a data set. ``also`` admits "layers", "kernel" or "series"."""
+    """Return the private side of a data set.
+
+    ``also`` admits data with "layers" or named "tests", a "kernel" or a "series".
+    """
     if not isinstance(data, Data):
         raise TypeError(
             f"data is a {type(data).__name__}, not a data set. Make one with rmt.datasets, "
@@ -213,4 +225,9 @@ def data_spec_of(data: object, *, also: Collection[str] = ()) -> DataSpecificati
         )
     if data._spec.layers and "layers" not in also:
         raise ValueError("A model of one layer is chosen here. Give the data without through().")
+    if data._spec.source.tests and "tests" not in also:
+        raise ValueError(
+            "These data have named test sets, and this takes only one. Give it as X_test and "
+            "y_test, or as test_path."
+        )
     return data._spec

@@ -201,6 +201,7 @@ class Preparation:
     layers: tuple[InnerLayer, ...] = ()
     may_repeat: bool = False  # whether copies of a row are looked for, to stand in for groups
     is_kernel: bool = False
+    tests: tuple[int, ...] = ()  # as in ``Targets``
 
     def fit(self, run: Summarise) -> tuple[Transform, Transform]:
         train, test = fit(
@@ -214,7 +215,8 @@ class Preparation:
         return train._replace(layers=self.layers), test._replace(layers=self.layers)
 
     def targets(self, outputs: int, train: Transform) -> Targets:
-        return Targets(np.zeros(outputs) + train.offset, self.classes, self.preprocess != "none")
+        offset = np.zeros(outputs) + train.offset
+        return Targets(offset, self.classes, self.preprocess != "none", self.tests)
 
     def __call__(self, train: Rows, test: Rows) -> Problem:
         """Preprocess samples that are in memory."""

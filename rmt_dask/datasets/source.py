@@ -38,6 +38,7 @@ class Source(abc.ABC):
     dimension: int | None = None
     size: int | None = None
     test_size: int
+    tests: Mapping[str, int] = {}  # the sizes of any named test sets, which follow each other
     outputs: int
     classes: tuple[Any, ...] | None = None
     is_encoded = False  # whether it is a table whose 0/1 columns keep their scale
@@ -58,6 +59,15 @@ class Source(abc.ABC):
     def ordered(self, split: Split, span: slice, p: int, seed: int | None) -> Rows:
         """Return the samples of ``rows`` in the seed's order."""
         return self.rows(split, span, p, seed)
+
+    @property
+    def longest_test(self) -> int:
+        """Count the samples of the longest named test set, or else of the only one."""
+        return max(self.tests.values(), default=self.test_size)
+
+    def test_order(self, seed: int | None) -> Array:
+        """Return the position in ``rows`` of each of the ``ordered`` test samples."""
+        return np.arange(self.test_size)
 
     def raw_inputs(self, split: Split, span: slice, p: int, seed: int | None) -> Any:
         """Return the inputs of ``ordered`` as a frame, or None unless they had to be encoded."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import checks
-from ..linalg.arrays import Array
+from ..linalg.arrays import Array, consecutive
 from ..models.problem import Problem, class_codes
 from . import preprocessing
 from .dependence import ENTRIES_TO_SEARCH, groups_of_copies
@@ -37,6 +37,11 @@ class DataSpecification:
     def __post_init__(self) -> None:
         checks.choice("preprocess", self.preprocess, preprocessing.PREPROCESS)
         checks.choice("reduce", self.reduce, preprocessing.REDUCE)
+        if self.source.tests and self.preprocess == "separate":
+            raise ValueError(
+                "Named test sets share the training set's preprocessing, and preprocess='separate' "
+                "would hide their shift. Use 'center'."
+            )
         if self.seed is not None:
             object.__setattr__(self, "seed", checks.whole("data_seed", self.seed, 0))
 
@@ -67,7 +72,10 @@ class DataSpecification:
     def probes(self, p: int) -> dict[str, list[float]]:
         """Return values that identify the user's functions behind the samples."""
         own = {f"data.layer{x.depth + 1}": x.features.sigma.probe() for x in self.layers}
-        return self.source.probes(p) | {key: values for key, values in own.items() if values}
+        found = self.source.probes(p) | {key: values for key, values in own.items() if values}
+        for layer, inputs in zip(self.layers, [p, *(x.width for x in self.layers)], strict=False):
+            found |= layer.features.law.probes(inputs)
+        return found
 
     def nests(self, p: int) -> bool:
         """Tell whether a smaller T gives the same samples after preprocessing too."""
@@ -80,7 +88,9 @@ class DataSpecification:
             "data_seed": self.seed,
         }
         options |= {f"layer{x.depth + 1}": x.identity() for x in self.layers}
-        return self.source.identity(digests) | options | {"test_size": self.source.test_size}
+        if not self.source.tests:  # of which a store may gain more
+            options["test_size"] = self.source.test_size
+        return self.source.identity(digests) | options
 
     def has_rounding_columns(self, sizes: Sequence[int]) -> bool:
         """Tell whether, at one of these ascending T, a column to scale varies by rounding alone."""
@@ -99,6 +109,16 @@ class DataSpecification:
     def spans(self, T: int) -> list[tuple[Split, slice]]:
         return [("train", self.source.training_span(T)), ("test", slice(0, self.source.test_size))]
 
+    def spans_with_one_test(self, T: int, test: str | None) -> list[tuple[Split, slice]]:
+        """Return ``spans`` with just one of the named test sets, by default the first."""
+        sizes = self.source.tests
+        if not sizes:
+            if test is not None:
+                raise ValueError(f"{test=}, but {self.name} has no named test sets. Leave it out.")
+            return self.spans(T)
+        index = 0 if test is None else list(sizes).index(checks.choice("test", test, sizes))
+        return [self.spans(T)[0], ("test", consecutive(sizes.values())[index])]
+
     def preparation(self, p: int, T: int | None = None) -> Preparation:
         """Return the preprocessing to dimension p. Given T, it has the training groups too."""
         groups = None if T is None else self.source.groups(slice(0, T), self.seed)
@@ -113,6 +133,7 @@ class DataSpecification:
             tuple(replace(x, seed=self.seed) if x.seed is None else x for x in self.layers),
             may_repeat=T is not None and self.source.may_repeat,
             is_kernel=self.source.is_kernel,
+            tests=tuple(self.source.tests.values()),
         )
 
     def count_copies(self, T: int) -> tuple[int, float]:
@@ -150,7 +171,10 @@ class DataSpecification:
         source = self.source
         task = f"{len(source.classes)} classes" if source.classes else "regression"
         shown = {"p": source.dimension or "any", "T": source.size or "any"}
-        arguments = {"test_size": source.test_size, "preprocess": self.preprocess}
+        arguments: dict[str, Any] = (
+            {"tests": dict(source.tests)} if source.tests else {"test_size": source.test_size}
+        )
+        arguments["preprocess"] = self.preprocess
         arguments |= source.described() | ({"data_seed": self.seed} if self.seed else {})
         arguments |= {"reduce": self.reduce} if self.reduce != preprocessing.REDUCE[0] else {}
         shown |= {key: repr(value) for key, value in arguments.items() if key not in without}

@@ -1,5 +1,7 @@
 """Define the types of our arrays, and the small operations that every layer uses."""
 
+import itertools
+from collections.abc import Iterable, Sequence
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -57,6 +59,13 @@ def added(a: dict[_Name, Array], b: dict[_Name, Array]) -> dict[_Name, Array]:
     return {**a, **b, **{name: a[name] + b[name] for name in a.keys() & b.keys()}}
 
 
+def concatenated(each: Sequence[dict[_Name, Array]]) -> dict[_Name, Array]:
+    """Join the values of the same name along their first axis."""
+    if len(each) == 1:
+        return each[0]
+    return {name: np.concatenate([one[name] for one in each]) for name in each[0]}
+
+
 def joined(*rows: Rows) -> Rows:
     """Return consecutive samples in one piece."""
     if len(rows) == 1:
@@ -68,6 +77,11 @@ def spans(start: int, stop: int, size: int) -> list[slice]:
     """Return consecutive slices of at most ``size`` that cover [start, stop)."""
     size = max(size, 1)
     return [slice(low, min(low + size, stop)) for low in range(start, stop, size)]
+
+
+def consecutive(sizes: Iterable[int]) -> list[slice]:
+    """Return slices of these sizes that follow each other from 0."""
+    return [slice(*ends) for ends in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
 
 
 def filtered(basis: Array, gains: Array, coordinates: Array) -> Array:

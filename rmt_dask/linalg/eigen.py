@@ -3,7 +3,7 @@
 import numpy as np
 
 from . import routines, shifted
-from .arrays import EPS, Array, KernelFunction
+from .arrays import EPS, Array, KernelFunction, filtered
 
 _THIN = 0.7  # columns of a root for each sample, up to which that is the faster way
 _OWN_SIDES = range(256, routines.PANEL)  # at which our own steps are faster than NumPy, and safe
@@ -49,6 +49,15 @@ class Eigen:
         some = slice(self._zeros) if of_null else slice(self._zeros, None)
         return np.asarray(rows @ self._basis[:, some])
 
+    def filtered(self, gains: Array, coordinates: Array) -> Array:
+        """Return ``arrays.filtered`` of the vectors."""
+        found = filtered(self._basis[:, self._zeros :], gains, coordinates)
+        if not self._reduction or not found.size:
+            return found
+        columns = np.asfortranarray(found.reshape(len(found), -1))
+        self._reduction.rotate_many(columns, back=True)
+        return np.ascontiguousarray(columns).reshape(found.shape)
+
 
 def null_count(values: Array, size: int, label: str, scale: float = 0.0) -> int:
     """Count the ascending eigenvalues that are zero to rounding. Refuse clearly negative ones.
@@ -66,10 +75,23 @@ def null_count(values: Array, size: int, label: str, scale: float = 0.0) -> int:
     return int(np.searchsorted(values, noise, side="right"))
 
 
+def _decomposed(A: Array) -> tuple[Array, Array, shifted.Tridiagonal | None]:
+    """Return the arguments of an ``Eigen``, but for its zeros, from the upper triangle of A."""
+    if len(A) not in _OWN_SIDES:
+        return *routines.eigh(A, "U"), None
+    reduction = shifted.Tridiagonal(A.T.copy(order="F"))
+    return *reduction.eigen(), reduction
+
+
+def of_gram(gram: Array) -> Eigen:
+    """Decompose a Gram matrix from its upper triangle. No eigenvalue is set apart as zero."""
+    values, basis, reduction = _decomposed(gram)
+    return Eigen(values.clip(0), basis, 0, reduction)
+
+
 def decompose(K: Array, label: str, *, defer_vectors: bool = False) -> Eigen:
     """Decompose a positive semi-definite matrix. ``label`` names its kernel in messages."""
-    reduction = shifted.Tridiagonal(K.T.copy(order="F")) if len(K) in _OWN_SIDES else None
-    values, basis = reduction.eigen() if reduction else routines.eigh(K)
+    values, basis, reduction = _decomposed(K)
     found = Eigen(values, basis, null_count(values, len(K), label), reduction)
     return found if defer_vectors else found.with_vectors()
 

@@ -71,7 +71,7 @@ class _Definition:
     formula: Callable[..., Array] | None = None  # Φ from a·b, ‖a‖² and ‖b‖², for Gaussian weights
     kernel: Callable[..., Array] | None = None  # Φ from the ``Pairs`` and the weights' law
     defaults: Mapping[str, float] = field(default_factory=dict)  # of the label's own parameters
-    any_law: bool = False  # whether ``kernel`` is also exact for weights that are not Gaussian
+    any_law: bool = False  # whether ``kernel`` is also exact for the other built-in laws
     degree: int | None = None  # if σ is a polynomial, which bounds the rank of Φ
     in_place: bool = False  # whether the function takes ``out``, as a ufunc does, and so is faster
     draws: bool = False  # whether it has random parts; it then takes the arguments of ``_fourier``
@@ -230,7 +230,7 @@ class Sigma:
         return bool(self._definition.kernel or self._definition.formula)
 
     def is_exact_for(self, law: WeightLaw) -> bool:
-        return law.label == GAUSSIAN.label or self._definition.any_law
+        return law.label == GAUSSIAN.label or (self._definition.any_law and not law.own)
 
     def __call__(self, t: Array) -> Array:
         """Return σ(scale·t), for an elementwise activation."""

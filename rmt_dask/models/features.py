@@ -177,18 +177,29 @@ class FeatureMap:
         return self._token  # once, since it pickles a user's function and thousands of tasks ask
 
 
+@dataclass(frozen=True)
 class GivenKernel:
-    """This stands for features of which only Φ is known, from ``datasets.from_kernel``."""
+    """This stands for features of which only Φ is known. The theory takes them to be Gaussian."""
 
-    label, users_own = kernels.PRECOMPUTED.label, None
+    kernel: Covariance
+
+    @property
+    def label(self) -> str:
+        return self.kernel.label
+
+    @property
+    def users_own(self) -> object:
+        return self.kernel.own
 
     def expected_kernel(self) -> Covariance:
-        return kernels.PRECOMPUTED
+        return self.kernel
 
     def __dask_tokenize__(self) -> str:
-        return self.label
+        return self.kernel.__dask_tokenize__()
 
 
 def feature_map(sigma: object, law: WeightLaw) -> FeatureMap | GivenKernel:
-    """Return the feature map that a label or an ``Activation`` stands for."""
-    return GivenKernel() if kernels.is_precomputed(sigma) else FeatureMap(activation(sigma), law)
+    """Return the feature map that a label, an ``Activation`` or a ``Kernel`` stands for."""
+    if kernels.has_no_features(sigma):
+        return GivenKernel(kernels.kernel(sigma))
+    return FeatureMap(activation(sigma), law)

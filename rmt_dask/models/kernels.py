@@ -13,7 +13,7 @@ from ..linalg.arrays import Array, spans
 from ..linalg.pairs import Pairs
 from . import activations, labels, sampled
 from .activations import Activation, Sigma
-from .expected import closed_forms
+from .expected import closed_forms, deep
 from .weights import GAUSSIAN, WeightLaw
 
 
@@ -54,11 +54,16 @@ def _thin_plate(pairs: Pairs, law: WeightLaw) -> Array:
     return pairs.radial(lambda squares: special.xlogy(squares, squares) / 2)
 
 
+_LAYERS = {"depth": 1.0, **activations.PLAIN}
 _FAMILIES: dict[str, tuple[Callable[..., Array], Mapping[str, float]]] = {
     "gaussian": (closed_forms.gaussian, {"length": 1.0}),
     "laplacian": (closed_forms.laplacian, {"length": 1.0}),
     "polynomial": (_polynomial, {"alpha": 1.0, "c": 1.0, "degree": 3.0}),
     "thin_plate": (_thin_plate, {}),
+    "nngp": (partial(deep.kernel, deep.RELU, is_tangent=False), _LAYERS),
+    "ntk": (partial(deep.kernel, deep.RELU, is_tangent=True), _LAYERS),
+    "erf_nngp": (partial(deep.kernel, deep.ERF, is_tangent=False), _LAYERS),
+    "erf_ntk": (partial(deep.kernel, deep.ERF, is_tangent=True), _LAYERS),
 }
 DEFAULTS = {name: defaults for name, (_, defaults) in _FAMILIES.items()} | activations.DEFAULTS
 
@@ -115,7 +120,7 @@ class Covariance:
 
     def root(self, A: Array) -> Array | None:
         """Return the few columns R with Φ = RRᵀ for the linear activation, or else None."""
-        if self.sigma is None or self.sigma.own or labels.family(self.label) != "linear":
+        if self.sigma is None or self.neurons or labels.family(self.label) != "linear":
             return None
         return np.column_stack([self.sigma.scale * A, np.full(len(A), self.sigma.bias)])
 
@@ -172,6 +177,26 @@ def is_precomputed(given: object) -> bool:
     return isinstance(given, str) and given.strip().lower() == PRECOMPUTED.label
 
 
+def has_no_features(given: object) -> bool:
+    """Tell whether a label or a user's function names a kernel, and no activation."""
+    is_a_family = isinstance(given, str) and labels.family(given) in _FAMILIES
+    return is_a_family or is_precomputed(given) or isinstance(given, Kernel)
+
+
+def _built_in(given: object, name: str, parameters: dict[str, float]) -> Covariance:
+    for key, value in parameters.items():
+        said = f"kernel={given!r}: {key}"
+        checks.real(said, value, 0, strict=key in ("length", "degree", "scale"))
+        if key in ("degree", "depth"):
+            parameters[key] = checks.whole(said, value)
+    if parameters.get("depth", 1) > deep.MAX_DEPTH:
+        raise ValueError(
+            f"kernel={given!r}: depth is past the limit of {deep.MAX_DEPTH}. Lower it."
+        )
+    shown = {key: value for key, value in parameters.items() if activations.PLAIN.get(key) != value}
+    return Covariance(labels.spell(name, shown), partial(_FAMILIES[name][0], **parameters))
+
+
 def kernel(given: object, law: WeightLaw = GAUSSIAN) -> Covariance:
     """Return the kernel that a label, a ``Kernel`` or an ``Activation`` stands for."""
     if is_precomputed(given):
@@ -181,11 +206,5 @@ def kernel(given: object, law: WeightLaw = GAUSSIAN) -> Covariance:
     if not isinstance(given, Activation):
         name, parameters = labels.parse("kernel", given, DEFAULTS)
         if name in _FAMILIES:
-            for key, value in parameters.items():
-                said = f"kernel={given!r}: {key}"
-                checks.real(said, value, 0, strict=key in ("length", "degree"))
-                if key == "degree":
-                    parameters[key] = checks.whole(said, value)
-            evaluate = partial(_FAMILIES[name][0], **parameters)
-            return Covariance(labels.spell(name, parameters), evaluate)
+            return _built_in(given, name, parameters)
     return expected_kernel(activations.activation(given, "kernel"), law)

@@ -13,8 +13,8 @@ import numpy as np
 
 from .. import checks
 from ..linalg import streams
-from ..linalg.arrays import Array, Values, squared_error
-from .problem import Score, Targets
+from ..linalg.arrays import Array, squared_error
+from .problem import Targets
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,59}")
 # Names, and endings of names, that would pass for one of the package's own variables.
@@ -158,12 +158,3 @@ def measures(given: object) -> tuple[Measure, ...]:
         Measure(name=f"test_{one.name}", total=partial(_own_totals, one), own=one)
         for one in found.values()
     )
-
-
-def _totals(each: tuple[Measure, ...], targets: Targets, predictions: Array, Y: Array) -> Values:
-    return {measure.name: measure.total(predictions, Y, targets) for measure in each}
-
-
-def scorer(each: tuple[Measure, ...], targets: Targets) -> Score:
-    """Return the measures as one function, which is how the numerics take them."""
-    return partial(_totals, each, targets)

@@ -1,14 +1,10 @@
 """Every solver starts from these arrays, and scores its predictions on them."""
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
-from ..linalg.arrays import Array, Values
-
-# From (rows, models, d) predictions and (rows, d) targets to each model's summed losses.
-Score: TypeAlias = Callable[[Array, Array], Values]
+from ..linalg.arrays import Array
 
 
 class Targets(NamedTuple):
@@ -17,6 +13,7 @@ class Targets(NamedTuple):
     offset: Array  # (d,), subtracted from Y
     classes: bool
     centred: bool  # whether the training samples were made to sum to zero
+    tests: tuple[int, ...] = ()  # the sizes of named test sets, whose samples follow each other
 
     def decide(self, outputs: Array) -> Array:
         """Return the index of the class that (..., d) outputs vote for. Ties go to the first."""
@@ -34,6 +31,11 @@ class Problem(NamedTuple):
     Y_test: Array
     targets: Targets
     groups: Array | None = None  # of the training samples, which are left out together
+
+    def tested_on(self, rows: slice) -> "Problem":
+        """Return the same training set, with only some of the test samples as its one test set."""
+        targets = self.targets._replace(tests=())
+        return self._replace(X_test=self.X_test[rows], Y_test=self.Y_test[rows], targets=targets)
 
 
 def class_codes(outputs: Array) -> Array:

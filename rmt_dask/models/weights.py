@@ -11,17 +11,30 @@ from .. import checks
 from ..linalg import streams
 from ..linalg.arrays import Array
 from ..linalg.streams import Stream
-from . import labels
+from . import labels, own_weights
+from .own_weights import Weights
 
 
 @dataclass(frozen=True)
 class WeightLaw:
-    """A law has mean 0, variance 1, and the third and fourth moments ``m3`` and ``m4``."""
+    """A law has mean 0, variance 1, and the third and fourth moments ``m3`` and ``m4``.
+
+    Of a user's ``own`` law nothing is known, and it is drawn in another way.
+    """
 
     label: str
     sample: streams.Law
     m3: float
     m4: float
+    own: Weights | None = None
+
+    def probes(self, p: int) -> dict[str, list[float]]:
+        """Return values in dimension p that identify a user's law, under a fingerprint's key."""
+        return (
+            {f"weights {self.label} in dimension {p}": own_weights.probe(self.own, p)}
+            if self.own
+            else {}
+        )
 
 
 def _uniform(state: np.random.RandomState, shape: tuple[int, int]) -> Array:
@@ -52,6 +65,10 @@ DEFAULTS: dict[str, dict[str, float]] = {**{name: {} for name in _FIXED}, "stude
 
 
 def weight_law(label: object) -> WeightLaw:
+    if isinstance(label, Weights):
+        return WeightLaw(label.name, label.draw, math.nan, math.nan, own=label)
+    if callable(label):
+        raise ValueError("weights is a bare function. Give it a name: rmt.Weights(name, draw).")
     name, parameters = labels.parse("weights", label, DEFAULTS)
     if name in _FIXED:
         return _FIXED[name]
@@ -73,7 +90,10 @@ class Network:
     purpose: int = 0  # other values give networks that no user's seed can reach
 
     def weights(self, neurons: slice, p: int) -> Array:
-        return streams.draw(self.seed, (Stream.WEIGHTS, self.purpose), neurons, p, self.law.sample)
+        key = Stream.WEIGHTS, self.purpose
+        if self.law.own:
+            return own_weights.rows(self.law.own, self.seed, key, neurons, p)
+        return streams.draw(self.seed, key, neurons, p, self.law.sample)
 
     def per_neuron(
         self, stream: Stream, neurons: slice, law: streams.Law = streams.normal
@@ -104,8 +124,10 @@ class PairedNetwork(Network):
         return self._doubled(partial(super().per_neuron, stream, law=law), neurons)
 
 
-def random_weights(n: int, p: int, seed: int, weights: str = "gaussian") -> Array:
-    """Draw the matrix W that a sweep uses for ``seed``. A smaller n or p gives its corner.
+def random_weights(n: int, p: int, seed: int, weights: str | Weights = "gaussian") -> Array:
+    """Draw the matrix W that a sweep uses for ``seed``.
+
+    A smaller n gives its first rows. Under a built-in law, a smaller p gives its first columns.
 
     Parameters
     ----------
@@ -115,7 +137,7 @@ def random_weights(n: int, p: int, seed: int, weights: str = "gaussian") -> Arra
         The input dimension.
     seed : int
         The seed of the network, 0 or more.
-    weights : str, default "gaussian"
+    weights : str or Weights, default "gaussian"
         The law of the entries: ``"gaussian"``, ``"uniform"``, ``"rademacher"``,
         ``"student_t(df=...)"`` with df above 2, or ``"skewed"``, which is 2 with probability 1/5
         and otherwise −1/2.
@@ -123,7 +145,7 @@ def random_weights(n: int, p: int, seed: int, weights: str = "gaussian") -> Arra
     Returns
     -------
     ndarray of shape (n, p)
-        Independent entries of mean 0 and variance 1.
+        Under a built-in law, independent entries of mean 0 and variance 1.
 
     Examples
     --------

@@ -8,7 +8,8 @@ and the summaries of two stretches of rows merge into the summary of both. There
 - ``ROOT`` is R of a QR factorisation. It costs several times as much, but does not square the
   condition number, so it stays right down to γ = 0.
 
-Wide features (n > T) are summarised as Fᵀ, and tall ones as [F, Y]. A penalty is γT.
+Wide features (n > T) are summarised as Fᵀ, and tall ones as [F, Y]. A penalty is γT, and
+any ``durations`` are those of ``flow.py``.
 """
 
 from collections.abc import Callable, Iterable
@@ -21,7 +22,7 @@ import numpy as np
 from ..linalg import arrays, routines
 from ..linalg.arrays import Array, predict
 from ..linalg.precision import DOUBLE, SINGLE, Precision
-from . import ridge
+from . import flow, ridge
 
 
 class Fit(NamedTuple):
@@ -35,10 +36,6 @@ class Fit(NamedTuple):
 
 def _squares(values: Array) -> Array:
     return np.asarray(np.einsum("ikd,ikd->k", values, values))
-
-
-def _quadratic_forms(gram: Array, duals: Array) -> Array:
-    return np.asarray(np.einsum("ikd,ikd->k", duals, predict(gram, duals)))
 
 
 def _gram(blocks: Iterable[Array]) -> Array:
@@ -56,22 +53,34 @@ def _add(a: Array, b: Array) -> Array:
         return np.asarray(a + b)
 
 
-def _wide_gram_fit(precision: Precision, packed: Array, Y: Array, penalties: Array, n: int) -> Fit:
+def _wide_gram_fit(
+    precision: Precision, packed: Array, Y: Array, penalties: Array, n: int, durations: Array | None
+) -> Fit:
     gram = routines.unpack(packed)
-    duals, safe = ridge.solve_gram(gram, Y, penalties, precision)
-    norms = _quadratic_forms(gram, duals) if safe.any() else np.zeros(len(penalties))
-    return Fit(duals, np.where(safe, penalties**2 * _squares(duals), np.nan), (Y**2).sum(), norms)
+    duals, safe = ridge.solve_gram(gram, Y, penalties, precision, durations)
+    fitted = predict(gram, duals) if safe.any() else duals
+    residuals = penalties**2 * _squares(duals)  # which is exact, once the fit has converged
+    if durations is not None:
+        residuals = np.where(durations < np.inf, _squares(Y[:, None] - fitted), residuals)
+    norms = np.einsum("ikd,ikd->k", duals, fitted)
+    return Fit(duals, np.where(safe, residuals, np.nan), (Y**2).sum(), norms)
 
 
 def _tall_gram_fit(
-    precision: Precision, packed: Array, penalties: Array, n: int, d: int, T: int
+    precision: Precision,
+    packed: Array,
+    penalties: Array,
+    n: int,
+    d: int,
+    T: int,
+    durations: Array | None,
 ) -> Fit:
     whole = routines.unpack(packed)
     gram, moment, energy = whole[:n, :n], whole[:n, -d:], whole.diagonal()[-d:].sum()
     if not (precision.holds(energy) and precision.holds(gram.diagonal().mean())):
         unknown = np.full(len(penalties), np.nan)
         return Fit(np.zeros((n, len(penalties), d)), unknown, energy, unknown)
-    beta, safe = ridge.solve_gram(gram, moment, penalties, precision)
+    beta, safe = ridge.solve_gram(gram, moment, penalties, precision, durations)
     explained = np.einsum("ikd,ikd->k", beta, 2 * moment[:, None] - predict(gram, beta))
     residuals = (energy - explained).clip(0)
     # Here the terms are squared before they cancel, so the floor is that of their roots.
@@ -104,16 +113,18 @@ def _merge_roots(a: Array, b: Array) -> Array:
     return _root([np.vstack([a, b])])
 
 
-def _wide_root_fit(R: Array, Y: Array, penalties: Array, n: int) -> Fit:
+def _wide_root_fit(R: Array, Y: Array, penalties: Array, n: int, durations: Array | None) -> Fit:
     _, s, U = ridge.truncated_svd(R, n)
-    r = 1 / (s[:, None] ** 2 + penalties)
+    r = flow.gains(s**2, penalties, durations)
     fitted = arrays.filtered(U, s[:, None] ** 2 * r, U.T @ Y)
     norms = np.sum((U.T @ Y) ** 2, axis=1) @ (s[:, None] * r) ** 2
     return Fit(arrays.filtered(U, r, U.T @ Y), _squares(Y[:, None] - fitted), (Y**2).sum(), norms)
 
 
-def _tall_root_fit(R: Array, penalties: Array, n: int, d: int, T: int) -> Fit:
-    beta = ridge.solve_svd(R[:n, :n], R[:n, -d:], penalties, T)
+def _tall_root_fit(
+    R: Array, penalties: Array, n: int, d: int, T: int, durations: Array | None
+) -> Fit:
+    beta = ridge.solve_svd(R[:n, :n], R[:n, -d:], penalties, T, durations)
     return Fit(
         solutions=beta,
         residuals=_squares(R[:, None, -d:] - predict(R[:, :n], beta)),
@@ -131,8 +142,8 @@ class Summary:
     of: Callable[[Iterable[Array]], Array]  # from blocks of rows, which may share one buffer
     merge: Callable[[Array, Array], Array]
     shifted: Callable[[Array, Array], Array]  # from that of [F, Y, 1] to that of [F, Y − shift]
-    wide_fit: Callable[[Array, Array, Array, int], Fit] = field(compare=False)
-    tall_fit: Callable[[Array, Array, int, int, int], Fit] = field(compare=False)
+    wide_fit: Callable[[Array, Array, Array, int, Array | None], Fit] = field(compare=False)
+    tall_fit: Callable[[Array, Array, int, int, int, Array | None], Fit] = field(compare=False)
     rows: int  # in a block that is large enough to be efficient
     held: float  # the size of one summary
     making: float  # the size of the arrays that make one, or merge two

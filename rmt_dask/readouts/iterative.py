@@ -3,20 +3,20 @@
 Traces are estimated with random ±1 probes that ride in the same Krylov block as the targets.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from ..linalg import streams
-from ..linalg.arrays import Array, Values, added, spans
+from ..linalg.arrays import Array, Values, added, concatenated, spans
 from ..linalg.krylov import partition
 from ..linalg.krylov.lanczos import IterativeOptions, Lanczos, Operator, converge
 from ..linalg.krylov.partition import Product, Split
 from ..linalg.krylov.ritz import Ritz
 from ..linalg.pairs import squared_norms
-from ..models.problem import Score
+from ..models.scoring import Score, Totals
 
 COLUMNS = 256  # the most that go into one product with the test matrix
 _ATTEMPTS = 3  # to build a basis, if lost workers spoil it
@@ -39,10 +39,13 @@ class System(NamedTuple):
     train: SplitTargets
     test: SplitTargets
 
-    def probes(self, side: SplitTargets, count: int, seed: int) -> Split:
-        """Return random ±1 columns. Those for the test samples are scaled to length 1."""
-        stream, scale = (1, 1.0) if side is self.train else (2, side.shape[0] ** -0.5)
-        return self.K.workers.each("probes", _probes, side.rows, count, seed, stream, scale)
+    def probes(self, count: int, seed: int) -> Split:
+        """Return random ±1 columns for the training samples."""
+        return self.K.workers.each("probes", _probes, self.train.rows, count, seed, 1)
+
+    def test_probes(self, count: int, seed: int, sets: Sequence[slice]) -> Split:
+        """Return so many such columns for each set of test rows, of length 1 and zero elsewhere."""
+        return self.K.workers.each("probes", _test_probes, self.test.rows, count, seed, sets)
 
     def test_errors(self, lanczos: Lanczos, ritz: Ritz, shifts: Array, score: Score) -> Values:
         """Return the means of ``score`` for each shift."""
@@ -51,20 +54,29 @@ class System(NamedTuple):
         for some in spans(0, len(shifts), COLUMNS // d):
             weights = ritz.solutions(slice(0, d), shifts[some])
             predictions = self.predict(lanczos.basis.times(weights.reshape(len(weights), -1)))
-            total = workers.total("score", _scored, predictions, self.test.Y, score, merge=_added)
-            batches += workers.fetch(total)
-        return {name: np.concatenate([one[name] for one in batches]) / rows for name in batches[0]}
+            parts = predictions, self.test.Y, self.test.rows, score
+            [totals] = workers.fetch(workers.total("score", _scored, *parts, merge=_added))
+            batches.append(score.means(totals, rows))
+        return concatenated(batches)
 
 
-def _probes(rows: slice, count: int, seed: int, stream: int, scale: float) -> Array:
-    return scale * streams.draw(seed, (streams.Stream.PROBES, stream), rows, count, streams.signs)
+def _probes(rows: slice, count: int, seed: int, stream: int) -> Array:
+    return streams.draw(seed, (streams.Stream.PROBES, stream), rows, count, streams.signs)
 
 
-def _scored(predictions: Array, Y: Array, score: Score) -> Values:
-    return score(predictions.reshape(len(Y), -1, Y.shape[1]), Y)
+def _test_probes(rows: slice, count: int, seed: int, sets: Sequence[slice]) -> Array:
+    signs, own = _probes(rows, count, seed, 2), np.arange(rows.start, rows.stop)[:, None]
+    scales = (
+        ((one.start <= own) & (own < one.stop)) * (one.stop - one.start) ** -0.5 for one in sets
+    )
+    return np.hstack([scale * signs for scale in scales])
 
 
-def _added(*totals: Values) -> Values:
+def _scored(predictions: Array, Y: Array, rows: slice, score: Score) -> Totals:
+    return score.totals(predictions.reshape(len(Y), -1, Y.shape[1]), Y, rows.start)
+
+
+def _added(*totals: Totals) -> Totals:
     return reduce(added, totals)
 
 
@@ -114,7 +126,10 @@ def stands_clear(system: System, errors: Values, name: str, ritz: Ritz) -> Array
     """Tell where a test error is not lost in the rounding of the products."""
     T, d = system.train.shape
     mean_square = (np.sum(ritz.coordinates[:, :d] ** 2) + ritz.null_energy[:d].sum()) / T
-    return system.K.precision.resolves(errors.get(name, np.inf), mean_square)
+    if name not in errors:
+        return np.array(True)
+    least = errors[name].reshape(len(errors[name]), -1).min(axis=1)  # of any named test sets
+    return system.K.precision.resolves(least, mean_square)
 
 
 def kernel_ridge(
@@ -137,5 +152,5 @@ def kernel_ridge(
         }
         return errors, converged & stands_clear(system, errors, "test_mse", ritz)
 
-    probes = system.probes(system.train, count, options.seed)
+    probes = system.probes(count, options.seed)
     return from_an_intact_basis(system, [probes], options, solve)

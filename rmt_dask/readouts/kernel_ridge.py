@@ -7,8 +7,9 @@ import numpy as np
 from ..linalg import arrays, routines, shifted
 from ..linalg.arrays import Array, KernelFunction, Values, added, predict, spans
 from ..linalg.eigen import Eigen, decompose, null_count
-from ..models.problem import Problem, Score
-from . import ridge
+from ..models.problem import Problem
+from ..models.scoring import Score, Totals
+from . import flow, ridge
 from .leave_one_out import leaving_out, mean_square
 
 TEST_ROWS = 2048  # samples predicted at a time
@@ -45,7 +46,8 @@ class KernelFit:
     """This fits several ridges. With ``spectral`` it also has ``dof`` and ``leave_one_out``.
 
     With ``weights``, it solves the plain problem whose samples are scaled by their roots. Then
-    ``duals`` and ``inert`` are those of the samples themselves.
+    ``duals`` and ``inert`` are those of the samples themselves. With ``durations``, one for each
+    ridge, the fits are those of gradient flow, which has no affine term and no ``leave_one_out``.
     """
 
     duals: Array  # (T, ridges, d)
@@ -62,8 +64,10 @@ class KernelFit:
         spectral: bool,
         intercept: bool = False,
         weights: Array | None = None,
+        durations: Array | None = None,
     ) -> None:
-        self._kernel, self._X, self._Y, self._ridges = kernel, X, Y, ridges
+        self._kernel, self._X, self._Y = kernel, X, Y
+        self._ridges, self._durations = ridges, durations
         K = kernel.matrix(X)
         roots = 1.0 if weights is None else np.sqrt(weights)[:, None]
         if weights is not None:
@@ -73,7 +77,7 @@ class KernelFit:
         self.inert = np.zeros_like(Y)  # Y's part in K's null space, which ``duals`` leaves out
         if self.affine:
             self._solve_beside(K, self.affine)
-        elif spectral or not self._solve_reduced(K):
+        elif spectral or durations is not None or not self._solve_reduced(K):
             self._eigen = decompose(K, kernel.label)
             self._solve_spectral()
         if weights is not None:
@@ -93,10 +97,11 @@ class KernelFit:
 
     def _solve_spectral(self) -> None:
         values, U, null = self._eigen.values, self._eigen.vectors, self._eigen.null
-        u, r = U.T @ self._Y, 1 / (values[:, None] + self._ridges)
+        u, r = U.T @ self._Y, flow.gains(values, self._ridges, self._durations)
         self.duals = arrays.filtered(U, r, u)  # K's null space changes no prediction
         self.inert = null @ (null.T @ self._Y)
-        missed = (self._ridges * r).T ** 2 @ u**2 + np.sum(self.inert**2, axis=0)
+        unfitted = flow.unfitted(values, self._ridges, self._durations)
+        missed = unfitted.T**2 @ u**2 + np.sum(self.inert**2, axis=0)
         self.train_mse = missed / len(U)
         self.squared_norm = (values[:, None] * r * r).T @ u**2
 
@@ -112,9 +117,9 @@ class KernelFit:
         self.trend = affine.coefficients(self._Y, K @ affine.basis, self.duals)
 
     def dof(self) -> Array:
-        values = self._eigen.values[:, None]
+        values = self._eigen.values
         terms = self.affine.basis.shape[1] if self.affine else 0
-        return np.asarray((values / (values + self._ridges)).sum(axis=0) + terms)
+        return np.asarray(values @ flow.gains(values, self._ridges, self._durations) + terms)
 
     def leave_one_out(
         self, centred: bool, groups: Array | None = None, outputs: slice = slice(None)
@@ -139,24 +144,27 @@ def kernel_errors(
     ridges: Array,
     *,
     spectral: bool,
+    durations: Array | None = None,
 ) -> list[Values]:
     """Fit problems with the same inputs as the outputs of one model, and return their errors.
 
     Each ridge gets ``train_mse``, ``squared_norm`` and the means of the problem's score. With
-    ``spectral`` it also gets ``dof`` and ``loo_mse``.
+    ``spectral`` it also gets ``dof`` and, without ``durations``, ``loo_mse``.
     """
     first, Y = problems[0], np.hstack([problem.Y for problem in problems])
-    fit = KernelFit(kernel, first.X, Y, ridges, spectral=spectral)
-    outputs, totals = spans(0, Y.shape[1], first.Y.shape[1]), [Values() for _ in problems]
+    fit = KernelFit(kernel, first.X, Y, ridges, spectral=spectral, durations=durations)
+    outputs, totals = spans(0, Y.shape[1], first.Y.shape[1]), [Totals() for _ in problems]
     for rows in spans(0, len(first.X_test), TEST_ROWS):
         predictions = fit.predict(first.X_test[rows])
         for i, (problem, score) in enumerate(zip(problems, scores, strict=True)):
-            totals[i] = added(totals[i], score(predictions[..., outputs[i]], problem.Y_test[rows]))
-    each = [{name: total / len(first.X_test) for name, total in one.items()} for one in totals]
+            part = score.totals(predictions[..., outputs[i]], problem.Y_test[rows], rows.start)
+            totals[i] = added(totals[i], part)
+    each = [score.means(one, len(first.X_test)) for score, one in zip(scores, totals, strict=True)]
     for errors, own in zip(each, outputs, strict=True):
         errors["train_mse"] = fit.train_mse[:, own].sum(axis=1)
         errors["squared_norm"] = fit.squared_norm[:, own].sum(axis=1)
         if spectral:
             errors["dof"] = fit.dof()
+        if spectral and durations is None:
             errors["loo_mse"] = fit.leave_one_out(first.targets.centred, first.groups, own)
     return each

@@ -1,6 +1,7 @@
 """Fit ridge regression for many penalties and widths at once.
 
 A penalty is γT, scikit-learn's ``alpha``. Coefficients have shape (width, penalties, outputs).
+With ``durations``, one for each penalty, the fits are those of gradient flow, as in ``flow.py``.
 """
 
 from collections.abc import Iterator
@@ -8,9 +9,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from .. import checks
-from ..linalg import routines, shifted
+from ..linalg import eigen, routines, shifted
 from ..linalg.arrays import EPS, Array, filtered, predict
 from ..linalg.precision import DOUBLE, Precision, precision_of
+from . import flow
 
 _FEW = 4  # up to this many Cholesky factorisations cost less than one reduction
 _TINY = 40  # up to this side, calls cost more than arithmetic, and eigenvectors take just one
@@ -39,7 +41,11 @@ def _shifted_factor(gram: Array, penalty: float) -> Array:
 
 
 def solve_gram(
-    gram: Array, B: Array, penalties: Array, precision: Precision = DOUBLE
+    gram: Array,
+    B: Array,
+    penalties: Array,
+    precision: Precision = DOUBLE,
+    durations: Array | None = None,
 ) -> tuple[Array, Array]:
     """Return (gram + penalty·I)⁻¹B, and which penalties are safe. The others' solutions are left 0.
 
@@ -50,11 +56,11 @@ def solve_gram(
     solutions = np.zeros((len(gram), len(penalties), B.shape[1]))
     if floor == np.inf:
         return solutions, safe
-    if len(gram) <= _TINY:
-        values, vectors = routines.eigh(gram, "U")
-        safe |= values[0] + penalties > floor
-        gains = 1 / np.add.outer(values, penalties[safe])
-        solutions[:, safe] = filtered(vectors, gains, vectors.T @ B)
+    if len(gram) <= _TINY or durations is not None:
+        spectrum = eigen.of_gram(gram)
+        safe = spectrum.values[0] + flow.like_a_ridge(penalties, durations) > floor
+        gains = flow.gains(spectrum.values, penalties[safe], flow.chosen(durations, safe))
+        solutions[:, safe] = spectrum.filtered(gains, spectrum.coordinates(B.T).T)
         return solutions, safe
     if safe.all() and len(penalties) <= _FEW:
         for index, penalty in enumerate(penalties):
@@ -77,7 +83,9 @@ def truncated_svd(F: Array, size: int) -> tuple[Array, Array, Array]:
     return U[:, :rank], s[:rank], Vt[:rank].T
 
 
-def solve_svd(F: Array, Y: Array, penalties: Array, size: int = 0) -> Array:
+def solve_svd(
+    F: Array, Y: Array, penalties: Array, size: int = 0, durations: Array | None = None
+) -> Array:
     """Fit down to penalty 0, where the norm is least. F stands for ``size`` rows."""
     size, n = max(size, *F.shape), F.shape[1]
     if n and len(F) > _LONG * (n + Y.shape[1]):  # its triangle has the same fits, and no long U
@@ -85,7 +93,7 @@ def solve_svd(F: Array, Y: Array, penalties: Array, size: int = 0) -> Array:
         both[:, :n], both[:, n:] = F, Y
         F, Y = np.split(routines.triangle(both)[:n], [n], axis=1)
     U, s, V = truncated_svd(F, size)
-    return filtered(V, s[:, None] / (s[:, None] ** 2 + penalties), U.T @ Y)
+    return filtered(V, s[:, None] * flow.gains(s**2, penalties, durations), U.T @ Y)
 
 
 def _upper_gram(A: Array) -> Array:
@@ -97,7 +105,9 @@ def _moment(F: Array, Y: Array) -> Array:
     return predict(F.T, Y[:, None])[:, 0]
 
 
-def ridge_path(F: Array, Y: Array, penalties: Array, gram: Array | None = None) -> Array:
+def ridge_path(
+    F: Array, Y: Array, penalties: Array, gram: Array | None = None, durations: Array | None = None
+) -> Array:
     """Return coefficients for one width, through ``gram``: FᵀF if F is tall or square, else FFᵀ.
 
     Where a penalty is too small for that, F itself is factored. If F is float32, that would not
@@ -105,12 +115,14 @@ def ridge_path(F: Array, Y: Array, penalties: Array, gram: Array | None = None) 
     """
     precision, is_tall = precision_of(F), F.shape[1] <= len(F)
     gram = _upper_gram(F.T if is_tall else F) if gram is None else gram
-    solutions, safe = solve_gram(gram, _moment(F, Y) if is_tall else Y, penalties, precision)
+    right = _moment(F, Y) if is_tall else Y
+    solutions, safe = solve_gram(gram, right, penalties, precision, durations)
     coefficients = solutions if is_tall else predict(F.T, solutions)
-    if not safe.all():
-        coefficients[:, ~safe] = (
-            solve_svd(F, Y, penalties[~safe]) if precision.is_double else np.nan
-        )
+    if not safe.all() and precision.is_double:
+        late = flow.chosen(durations, ~safe)
+        coefficients[:, ~safe] = solve_svd(F, Y, penalties[~safe], durations=late)
+    elif not safe.all():
+        coefficients[:, ~safe] = np.nan
     return coefficients
 
 
@@ -138,17 +150,21 @@ def _cheapest_split(T: int, widths: Array, penalties: int) -> tuple[int, float]:
     return count, float((shared + rest)[count])
 
 
-def path_flops(T: int, widths: Array, penalties: int) -> float:
+def path_flops(T: int, widths: Array, penalties: int, *, in_time: bool = False) -> float:
     """Return the rough cost of ``ridge_paths``.
 
     A factorisation runs at half the rate of a product.
     """
     n = float(widths[-1])
-    return 2 * _cheapest_split(T, widths, penalties)[1] + n * T * min(n, T)
+    if in_time:
+        factoring = flow.DECOMPOSITION_FLOPS * float(np.sum(np.minimum(widths, T) ** 3.0))
+    else:
+        factoring = 2 * _cheapest_split(T, widths, penalties)[1]
+    return factoring + n * T * min(n, T)
 
 
 def ridge_paths(
-    F: Array, Y: Array, penalties: Array, widths: Array
+    F: Array, Y: Array, penalties: Array, widths: Array, durations: Array | None = None
 ) -> Iterator[tuple[Array, Array, Array]]:
     """Fit each column of ``penalties`` at its own ascending width, by the cheapest safe routes.
 
@@ -156,10 +172,11 @@ def ridge_paths(
     """
     if len(widths) == 1:
         rows = np.arange(len(penalties))
-        yield rows, np.zeros_like(rows), ridge_path(F[:, : widths[0]], Y, penalties[:, 0])
+        path = ridge_path(F[:, : widths[0]], Y, penalties[:, 0], durations=durations)
+        yield rows, np.zeros_like(rows), path
         return
-    T, is_common = len(F), (penalties == penalties[:, :1]).all()
-    count = _cheapest_split(T, widths, len(penalties))[0] if is_common else 0
+    T, can_nest = len(F), durations is None and (penalties == penalties[:, :1]).all()
+    count = _cheapest_split(T, widths, len(penalties))[0] if can_nest else 0
     narrow = F[:, : max([0, *widths[:count], *widths[widths <= T]])]
     primal = _upper_gram(narrow.T)
     todo = np.ones((len(penalties), len(widths)), bool)
@@ -177,5 +194,5 @@ def ridge_paths(
             dual.add(F[:, summed:n])
             summed = n
         gram = dual.lower().T if n > T else primal[:n, :n]
-        path = ridge_path(F[:, :n], Y, penalties[rows, column], gram)
+        path = ridge_path(F[:, :n], Y, penalties[rows, column], gram, flow.chosen(durations, rows))
         yield rows, np.full(len(rows), column), path

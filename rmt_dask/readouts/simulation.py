@@ -1,14 +1,14 @@
 """Compute one drawn network's errors, with all its features in memory."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
-from ..linalg.arrays import Array, Values, predict, spans, squared_error
+from ..linalg.arrays import Array, Values, concatenated, predict, spans, squared_error
 from ..linalg.precision import SINGLE, precision_of
-from ..models.problem import Problem, Score
-from . import ridge
+from ..models.problem import Problem
+from ..models.scoring import Score
+from . import flow, ridge
 
 PREDICTION_ENTRIES = 2**19  # of one batch of predictions
 _LEAST_ROUNDED_RIDGE = 1e-8  # as a share of the trace of FᵀF/T, for four digits from float32
@@ -22,14 +22,12 @@ def _batches(models: int, Y: Array) -> list[slice]:
 def _errors(problem: Problem, score: Score, beta: Array, F: Array, F_test: Array) -> Values:
     """Return the errors of each model in the (n, models, d) coefficients ``beta``."""
     (n, models, _), Y, Y_test = beta.shape, problem.Y, problem.Y_test
-    errors: Values = defaultdict(lambda: np.empty(models))
-    errors["squared_norm"] = np.einsum("ikd,ikd->k", beta, beta)
-    for some in _batches(models, Y):
-        errors["train_mse"][some] = squared_error(predict(F[:, :n], beta[:, some]), Y) / len(Y)
-    for some in _batches(models, Y_test):
-        for name, total in score(predict(F_test[:, :n], beta[:, some]), Y_test).items():
-            errors[name][some] = total / len(Y_test)
-    return errors
+    each = [score(predict(F_test[:, :n], beta[:, s]), Y_test) for s in _batches(models, Y_test)]
+    residuals = [squared_error(predict(F[:, :n], beta[:, s]), Y) for s in _batches(models, Y)]
+    return concatenated(each) | {
+        "train_mse": np.concatenate(residuals) / len(Y),
+        "squared_norm": np.einsum("ikd,ikd->k", beta, beta),
+    }
 
 
 def _blank_unresolved(errors: Values, Y: Array, beta: Array, mean_squares: Array) -> None:
@@ -38,7 +36,7 @@ def _blank_unresolved(errors: Values, Y: Array, beta: Array, mean_squares: Array
     cancelled += np.einsum("i,ikd,ikd->k", mean_squares[: len(beta)], beta, beta)
     is_resolved = np.ones(len(cancelled), bool)
     for name in errors.keys() & {"train_mse", "test_mse"}:
-        is_resolved &= SINGLE.resolves(errors[name], cancelled)
+        is_resolved &= SINGLE.resolves(errors[name].reshape(len(cancelled), -1).min(1), cancelled)
     for values in errors.values():
         values[~is_resolved] = np.nan
 
@@ -59,23 +57,30 @@ def simulate(
     F_test: Array,
     gammas: Array,
     widths: Array,
+    durations: Array | None = None,
 ) -> list[Values]:
     """Fit problems with the same inputs as the outputs of one model, and return their errors.
 
     Each gets ``train_mse``, ``squared_norm`` and the means of its score on the test set. Those
-    have the shape of ``gammas``, which has a column for each width.
+    begin with the axes of ``gammas``, which has a column for each width, and a row for each of any
+    ``durations``.
     """
     precision, Y = precision_of(F), np.hstack([problem.Y for problem in problems])
-    results: list[Values] = [defaultdict(lambda: np.full(gammas.shape, np.nan)) for _ in problems]
+    results: list[Values] = [{} for _ in problems]
     squares = None if precision.is_double else np.einsum("ij,ij->j", F, F, dtype=float) / len(F)
     outputs = spans(0, Y.shape[1], problems[0].Y.shape[1])
-    fitted = F if squares is None else _fine_enough(F, squares.sum(), gammas.min())
-    for i, j, coefficients in ridge.ridge_paths(fitted, Y, gammas * len(F), widths):
+    fitted, penalties = F, gammas * len(F)
+    if squares is not None:
+        least = flow.like_a_ridge(penalties.min(axis=1), durations).min()
+        fitted = _fine_enough(F, squares.sum(), least / len(F))
+    for i, j, coefficients in ridge.ridge_paths(fitted, Y, penalties, widths, durations):
         for problem, score, own, result in zip(problems, scores, outputs, results, strict=True):
             beta = coefficients[:, :, own]
             errors = _errors(problem, score, beta, F, F_test)
             if squares is not None:
                 _blank_unresolved(errors, problem.Y, beta, squares)
             for name, values in errors.items():
+                if name not in result:
+                    result[name] = np.full((*gammas.shape, *values.shape[1:]), np.nan)
                 result[name][i, j] = values
-    return [dict(result) for result in results]
+    return results

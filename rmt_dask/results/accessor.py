@@ -111,8 +111,8 @@ class Accessor(Plots):
         Parameters
         ----------
         over : str or iterable of str, optional
-            The axes to search. By default the ridge: ``gamma`` or ``ridge``. A derived coordinate
-            stands for its axis.
+            The axes to search. By default the ridge, which is ``gamma`` or ``ridge``, and any
+            ``time``. A derived coordinate stands for its axis.
         by : str, optional
             The variable to minimise, after averaging over seeds. By default the first that has
             values of ``test_mse``, ``test_mse_theory``, ``test_mse_empirical``,
@@ -201,6 +201,9 @@ class Accessor(Plots):
         The bias is the theory's, with its correction, and the variance is the rest of ``test_mse``.
         So one network gives ``test_mse``, and a cell where that is NaN gives NaN. A dataset without
         the variables ``test_bias_correction`` or ``test_mse`` gets the papers' values for those.
+
+        Of a ``PopulationSweep``, the networks share one training set. So ``variance_weights`` and
+        ``variance_interaction`` are divided by k, and the rest stays.
 
         Parameters
         ----------

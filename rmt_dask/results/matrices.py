@@ -14,6 +14,7 @@ from ..models import activations, kernels
 from ..models.activations import Activation
 from ..models.features import FeatureMap
 from ..models.kernels import Covariance, Kernel
+from ..models.own_weights import Weights
 from ..models.weights import weight_law
 
 
@@ -39,7 +40,7 @@ def feature_matrix(
     sigma: str | Activation,
     n: int,
     seed: int,
-    weights: str = "gaussian",
+    weights: str | Weights = "gaussian",
     *,
     chunks: tuple[int, int] | None = None,
 ) -> da.Array:
@@ -55,7 +56,7 @@ def feature_matrix(
         The width: the rows of W.
     seed : int
         Draws the network that a sweep draws for this seed.
-    weights : str, default "gaussian"
+    weights : str or Weights, default "gaussian"
         The law of the entries of W.
     chunks : (int, int), optional
         A block's samples and features. The values do not depend on it. By default 2048 of each,
@@ -90,7 +91,7 @@ def feature_matrix(
 
 
 def kernel_matrix(
-    kernel: str | Activation | Kernel, A: Any, B: Any = None, weights: str = "gaussian"
+    kernel: str | Activation | Kernel, A: Any, B: Any = None, weights: str | Weights = "gaussian"
 ) -> Any:
     """Evaluate Φ for an activation, or K for a kernel, between the rows of A and of B.
 
@@ -103,7 +104,7 @@ def kernel_matrix(
         The samples of the result's rows.
     B : array-like or dask.array.Array of shape (columns, p), optional
         The samples of its columns. By default A.
-    weights : str, default "gaussian"
+    weights : str or Weights, default "gaussian"
         The law of w behind an activation's expected kernel. Under any other law than the Gaussian,
         Φ is the mean over 65,536 fixed neurons, unless σ is linear or quadratic.
 

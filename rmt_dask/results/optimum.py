@@ -30,8 +30,11 @@ def _on_edge(study: Study, axis: xr.DataArray, chosen: xr.DataArray) -> xr.DataA
     at_an_end: xr.DataArray = (chosen == axis.min().item()) | (chosen == axis.max().item())
     cannot_be_negative = axis.name in AXES and AXES[str(axis.name)].kind == "real"
     at_zero = at_an_end & (chosen == 0) & cannot_be_negative
+    at_infinity = chosen == np.inf  # where training has ended, and nothing lies beyond
     what = f"lie on the edge of the grid in {axis.name}"
-    _warn(study, at_an_end & ~at_zero, what, "A better one may lie beyond: extend it.")
+    _warn(
+        study, at_an_end & ~at_zero & ~at_infinity, what, "A better one may lie beyond: extend it."
+    )
     _warn(
         study, at_zero, f"{what}, at zero", "A better one may lie between zero and the next value."
     )
@@ -55,13 +58,19 @@ def _warn_of_unanswered(
     )
 
 
+def _usual_axes(ds: xr.Dataset) -> list[str]:
+    """Name the ridge and any time, but not a single ridge beside several times."""
+    ridge = "ridge" if "ridge" in ds.dims or "gamma" not in ds.coords else "gamma"
+    if ds.sizes.get("time", 1) == 1:
+        return [ridge]
+    return [ridge, "time"] if ds.sizes.get(ridge, 1) > 1 else ["time"]
+
+
 def best(ds: xr.Dataset, over: str | Iterable[str] | None, by: str | None) -> xr.Dataset:
     ds, study = reductions.with_answers(ds.compute()), study_of(ds)
     values = reductions.main_values(ds, "by", by)
     score = reductions.over_data_seeds(ds, values)
-    if over is None:
-        over = "ridge" if "ridge" in ds.dims or "gamma" not in ds.coords else "gamma"
-    names = [over] if isinstance(over, str) else over
+    names = _usual_axes(ds) if over is None else [over] if isinstance(over, str) else over
     dims = list(dict.fromkeys(selection.axis(score, "over", name) for name in names))
     there = score.notnull().any(dims)
     index: Any = score.clip(max=np.finfo(float).max).fillna(np.inf).argmin(dims)

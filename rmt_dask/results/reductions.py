@@ -238,20 +238,43 @@ def is_by_theory(study: Study, values: xr.DataArray) -> bool:
     return values.name in judged or str(values.name).endswith(("_theory", "_corrected"))
 
 
-def ensemble(ds: xr.Dataset, k: Any) -> xr.DataArray:
-    if ds.attrs.get("loss") in LOSSES:
-        raise ValueError("Only the squared loss splits into a bias and a variance.")
+def _floor_of_a_population(ds: xr.Dataset) -> xr.DataArray:
+    """Return the test MSE without the variances that W causes."""
+    floor: xr.DataArray = ds.test_mse - ds.variance_weights - ds.variance_interaction
+    if "bias" not in ds or "variance_data" not in ds:
+        return floor
+    # At the peak that difference is lost, but the noise in it is the same in every cell.
+    known = ds.bias + ds.variance_data
+    noise = (floor - known).where(np.isfinite(ds.test_mse))
+    noise = noise.mean(noise.sizes.keys() & {"gamma", "ridge", "n", "n_over_T", "T"})
+    return floor.where(np.isfinite(ds.test_mse), known + noise)
+
+
+def _one_and_endless(ds: xr.Dataset) -> tuple[xr.DataArray, xr.DataArray]:
+    """Return the test MSE of one network, and that of the average of endlessly many."""
+    if "population" in ds.coords:
+        if not {"test_mse", "variance_weights", "variance_interaction"} <= ds.keys():
+            raise ValueError(
+                "An ensemble needs test_mse, variance_weights and variance_interaction. Run them."
+            )
+        return ds.test_mse, _floor_of_a_population(ds)
     ds = ds if ds.chunks and "test_mse" in ds else with_answers(ds)  # A lazy one stays lazy.
     if "test_bias_theory" not in ds or not {"test_mse", "test_variance_theory"} & ds.keys():
         raise ValueError("An ensemble needs test_bias_theory and test_mse. Run them.")
-    sizes = [one if one == np.inf else checks.whole("k", one) for one in listed("k", k)]
-    is_axis = np.ndim(k) > 0 if hasattr(k, "__array__") else isinstance(k, Iterable)
-    count = xr.DataArray(sizes, {"k": sizes}) if is_axis else xr.DataArray(sizes[0])
     one = ds.test_mse if "test_mse" in ds else ds.test_bias_theory + ds.test_variance_theory
     bias = ds.test_bias_theory + ds.get("test_bias_correction", xr.DataArray()).fillna(0)
-    bias = bias.clip(0, one)
+    return one, bias.clip(0, one)
+
+
+def ensemble(ds: xr.Dataset, k: Any) -> xr.DataArray:
+    if ds.attrs.get("loss") in LOSSES:
+        raise ValueError("Only the squared loss splits into a bias and a variance.")
     with np.errstate(invalid="ignore"):  # Endless networks average even an infinite variance away.
-        error: xr.DataArray = bias + ((one - bias) / count).where(count < np.inf, 0)
-    error = error.where(one.notnull())
+        one, endless = _one_and_endless(ds)
+        sizes = [size if size == np.inf else checks.whole("k", size) for size in listed("k", k)]
+        is_axis = np.ndim(k) > 0 if hasattr(k, "__array__") else isinstance(k, Iterable)
+        count = xr.DataArray(sizes, {"k": sizes}) if is_axis else xr.DataArray(sizes[0])
+        error: xr.DataArray = endless + ((one - endless) / count).where(count < np.inf, 0)
+    error = error.where(np.isfinite(one) | ((one == np.inf) & (count == np.inf)), one)
     error.attrs = {"long_name": "predicted test MSE of the average of k independent networks"}
     return error.rename("test_mse_ensemble")

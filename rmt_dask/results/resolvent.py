@@ -14,6 +14,7 @@ from ..linalg.arrays import Array
 from ..models import activations
 from ..models.activations import Activation
 from ..models.features import FeatureMap
+from ..models.own_weights import Weights, has_independent_neurons
 from ..models.weights import weight_law
 from ..theory import spectrum
 
@@ -52,7 +53,7 @@ class Resolvent:
         The input dimension, for a data set only. By default its own.
     T : int, optional
         The number of training samples, for a data set only. By default all.
-    weights : str, default "gaussian"
+    weights : str or Weights, default "gaussian"
         The law of the entries of W.
 
     Warns
@@ -79,17 +80,23 @@ class Resolvent:
         p: int | None = None,
         T: int | None = None,
         *,
-        weights: str = "gaussian",
+        weights: str | Weights = "gaussian",
     ) -> None:
         self._features = FeatureMap(activations.activation(sigma), weight_law(weights))
         self._n = checks.whole("n", n)
         if not isinstance(data, Data) and (p, T) != (None, None):
             raise ValueError(f"p={p} and T={T} apply to a data set. Slice the array instead.")
         self._X = (
-            Data(data_spec_of(data, also=["layers"])).load(p, T).X
+            Data(data_spec_of(data, also=["layers", "tests"])).load(p, T).X
             if isinstance(data, Data)
             else _matrix("data", data).copy()
         )
+        own = self._features.law.own
+        if own and not has_independent_neurons(own, self._X.shape[1]):
+            raise ValueError(
+                f"The neurons of weights={own.name!r} are not drawn independently, as the "
+                "deterministic equivalent needs. Use rmt.feature_matrix to draw networks."
+            )
         kernel = self._features.expected_kernel().for_samples(len(self._X))
         self._phi = kernel.matrix(self._X)
         self._eigen = eigen.decompose(self._phi, kernel.label)

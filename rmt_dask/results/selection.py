@@ -1,5 +1,6 @@
 """Selecting along axes and along derived coordinates, such as n/T on a grid over n and T."""
 
+import math
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -40,6 +41,8 @@ def axis(ds: Labelled, argument: str, name: object) -> str:
 
 def _gaps(name: str, values: Array, wanted: Any) -> Array:
     """Measure how far each value is: in the logarithm, unless a parameter reaches zero."""
+    if name == "time" and wanted == np.inf:
+        return np.asarray(-np.argsort(np.argsort(values)))  # the latest is the nearest
     if (name in AXES and AXES[name].is_parameter and values.min() <= 0) or not values.any():
         return np.asarray(np.abs(values - checks.real(name, wanted)))
     wanted = checks.real(name, wanted, 0)
@@ -139,7 +142,8 @@ def select(ds: xr.Dataset, wanted: Mapping[str, Any], *, tolerance: float | None
         places = [nearest_index(name, values, one) for one in np.ravel(given).tolist()]
         if tolerance is not None and values.dtype.kind in "iuf":
             for one, found in zip(np.ravel(given), values[places], strict=True):
-                if abs(found - float(one)) > tolerance * abs(found) * (values.dtype.kind == "f"):
+                share = tolerance if values.dtype.kind == "f" else 0
+                if not math.isclose(found, float(one), rel_tol=share):
                     raise ValueError(f"No cell has {name}={one:g}. The nearest has {found:.6g}.")
         if name in ds.dims:  # or else other selections have left it a single value
             ds = ds.isel({name: places if np.ndim(given) else places[0]})

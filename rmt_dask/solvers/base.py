@@ -1,7 +1,7 @@
 """What every solver is given, what it answers, and how it states its cost."""
 
 import abc
-from collections import defaultdict
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, TypeAlias
@@ -20,6 +20,8 @@ from ..models import ratios
 from ..models.kernels import Covariance
 from ..models.losses import Loss
 from ..models.metrics import Measure
+from ..models.problem import Targets
+from ..models.scoring import PREDICTION, Score
 from .context import Context
 from .cost import Cost, Size
 
@@ -33,7 +35,8 @@ Settings = tuple[tuple[str, float], ...]  # the parameters of a data set that ar
 class Region:
     """A region is a box of cells: one model, seed and T, over some values of the inner axes.
 
-    Only a small job in memory has several seeds, which all want the same cells.
+    Only a small job in memory has several seeds, which all want the same cells. Every region has
+    all the named test sets, if there are any.
     """
 
     model: Any  # such as a feature map or a kernel, or None for work that needs none
@@ -61,8 +64,8 @@ class Region:
     def cells(self) -> Array:
         """Return ``wanted`` with one dimension for each of the ``positions``."""
         shape = {dim: len(index) for dim, index in self.positions.items()}
-        of_one_seed = [1 if dim == "seed" else size for dim, size in shape.items()]
-        return np.broadcast_to(self.wanted.reshape(of_one_seed), list(shape.values()))
+        of_the_box = [size if dim in self.dims else 1 for dim, size in shape.items()]
+        return np.broadcast_to(self.wanted.reshape(of_the_box), list(shape.values()))
 
     def grid(self) -> tuple[Array, Array, Array]:
         """Return γ, n and T, each of which broadcasts against the box."""
@@ -80,8 +83,34 @@ class Region:
 
     @property
     def gammas(self) -> Array:
-        """Return the γ of each cell. With a kernel ridge in its place, each width has its own."""
-        return np.broadcast_to(self.grid()[0], self.wanted.shape)
+        """Return γ as (fits, widths). With a kernel ridge in its place, each width has its own.
+
+        A fit is one γ, or one γ at one time.
+        """
+        return np.broadcast_to(self.grid()[0], self.wanted.shape).reshape(-1, self.wanted.shape[-1])
+
+    @property
+    def times(self) -> Array | None:
+        """Return the time of each fit, or None if they are all ridge fits."""
+        ridges = next(iter(self.axes.values()))
+        return np.tile(self.axes["time"], len(ridges)) if "time" in self.axes else None
+
+    @property
+    def durations(self) -> Array | None:
+        """Return ``times`` in the units of ``readouts.flow``."""
+        return None if self.times is None else self.times / self.T
+
+    def boxed(self, values: Values, *, leading: int = 1) -> Values:
+        """Give the box's shape to the ``leading`` axes of some arrays, which run over its cells."""
+        shape = self.wanted.shape
+        return {name: one.reshape(*shape, *one.shape[leading:]) for name, one in values.items()}
+
+    def is_finite(self, values: Values) -> Array:
+        """Mark the cells of the box where all these arrays are finite, on any further axes too."""
+        marks = (
+            np.isfinite(one).reshape(*self.wanted.shape, -1).all(-1) for one in values.values()
+        )
+        return np.asarray(np.all(list(marks), axis=0))
 
     def part(self, wanted: Array, within: Array | None = None) -> "Region":
         """Return the ``wanted`` cells, in the smallest box around them or around ``within``."""
@@ -107,9 +136,9 @@ class Region:
         return tokenize(self.model, self.seeds, self.T, self.data, *self.axes.items())
 
 
-def ridge_count(axes: Mapping[str, Array]) -> int:
-    """Return the length of the first inner axis: γ, or the kernel ridge in its place."""
-    return len(next(iter(axes.values())))
+def fit_count(axes: Mapping[str, Array]) -> int:
+    """Count the fits at one width: each γ, or the kernel ridge in its place, at each time."""
+    return math.prod(len(axes[dim]) for dim in axes.keys() & {"gamma", "ridge", "time"})
 
 
 def hull(wanted: Array) -> list[Array]:
@@ -124,13 +153,22 @@ class Request:
 
     quantities: frozenset[str]
     measures: tuple[Measure, ...]  # those among the quantities
+    of_training: frozenset[str] = frozenset()  # and those that no test set affects
     options: IterativeOptions
     sketch_width: int
     loss: Loss | None = None  # if not the squared error
 
+    def score(self, targets: Targets) -> Score:
+        """Return what makes the requested quantities from predictions for the test samples."""
+        return Score(self.measures, targets, keeps_predictions=PREDICTION in self.quantities)
+
 
 class Result(NamedTuple):
-    """A result has at least the requested quantities, over the box of one ``Region``."""
+    """A result has at least the requested quantities, over the box of one ``Region``.
+
+    After the box, those of the test samples have an axis for any named test sets. Predictions have
+    two axes in its place: all the test samples, in the order of the source's rows, and the outputs.
+    """
 
     values: Values
     solved: Array | bool = True
@@ -148,13 +186,15 @@ class Result(NamedTuple):
         if len(each) == 1:
             return each[0]
         solved = np.empty((*shape, len(each)), bool)
-        values: Values = defaultdict(lambda: np.full(solved.shape, np.nan))
+        values = Values()
         for index, one in enumerate(each):
             solved[..., index] = one.solved
             for name, found in one.values.items():
+                if name not in values:
+                    values[name] = np.full((*shape, *found.shape[len(shape) :], len(each)), np.nan)
                 values[name][..., index] = found
         is_solved = solved.reshape(-1, len(each)).all(axis=0)
-        return cls(dict(values), solved, each[int(is_solved.argmin())].reason)
+        return cls(values, solved, each[int(is_solved.argmin())].reason)
 
     @classmethod
     def failure(cls, error: BaseException) -> "Result":
@@ -215,6 +255,7 @@ class Solver(abc.ABC):
     # The only quantities that it gives, if it cannot give all those of its work.
     quantities: ClassVar[frozenset[str] | None] = None
     in_memory: ClassVar[bool] = False  # a job is one task, which serves all functions of a seed
+    follows_time: ClassVar[bool] = False  # or else it has only the ridge fit, where training ends
     nests_samples: ClassVar[bool] = False  # a job serves several T, if their samples are nested
     runs_alone: ClassVar[bool] = False  # the caller computes between graphs, so jobs cannot overlap
 

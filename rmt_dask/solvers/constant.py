@@ -8,7 +8,9 @@ import numpy as np
 
 from ..execution.resources import Budget
 from ..linalg.arrays import Array, Values
+from ..models.metrics import SQUARED_ERROR
 from ..models.problem import Problem
+from ..models.scoring import Score
 from .base import Job, Region, Request, Result, Solved, Solver
 from .context import Context
 from .cost import FLOPS, Cost, Size, fastest, layouts, one_task
@@ -20,6 +22,8 @@ _LATENCY = 0.25  # seconds for the two passes to start and end
 
 
 class DenseConstant(InMemorySolver):
+    follows_time = True  # on which it does not depend
+
     def cost(
         self, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget
     ) -> Cost | None:
@@ -27,8 +31,10 @@ class DenseConstant(InMemorySolver):
         return None if size.problem > _LARGE else one_task(size.problem, 0, budget)
 
     def evaluate(self, factored: Problem, region: Region, request: Request) -> Values:
-        gaps = factored.Y_test - factored.Y.mean(axis=0)
-        return {"test_mse": np.sum(gaps**2) / len(gaps)}
+        Y = factored.Y_test
+        predictions = np.broadcast_to(factored.Y.mean(axis=0), (len(Y), 1, Y.shape[1]))
+        errors = Score((SQUARED_ERROR,), factored.targets)(predictions, Y)
+        return {"test_mse": errors[SQUARED_ERROR.name][0]}
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,7 @@ class StreamedConstant(Solver):
     """This solver needs only the targets' moments, so it serves data that no worker holds."""
 
     name = "blockwise"
+    follows_time = True
     largest_tile: int = 8192
 
     def cost(self, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget) -> Cost:
@@ -55,6 +62,10 @@ class StreamedConstant(Solver):
 
     def solve(self, context: Context, job: Job) -> Iterator[Solved]:
         tile, allowance = job.cost.layout.tile, job.allowance
-        train, test = (context.target_moments(x, tile, allowance) for x in ("train", "test"))
-        gap = test.target_mean - train.target_mean
-        yield (job.regions, [Result({"test_mse": test.target_scatter / test.rows + gap @ gap})])
+        train, errors = context.target_moments("train", tile, allowance), []
+        for rows in context.test_sets:
+            test = context.target_moments("test", tile, allowance, rows)
+            gap = test.target_mean - train.target_mean
+            errors.append(test.target_scatter / test.rows + gap @ gap)
+        found = np.array(errors if context.data_spec.source.tests else errors[0])
+        yield (job.regions, [Result({"test_mse": found})])

@@ -16,7 +16,7 @@ from ..execution.allowance import Allowance
 from ..execution.executor import Executor
 from ..execution.graph import Step, task
 from ..execution.resources import Budget
-from ..linalg.arrays import Array, Rows, joined
+from ..linalg.arrays import Array, Rows, consecutive, joined
 from ..models.problem import Targets
 
 
@@ -47,6 +47,12 @@ def _as_argument(transform: Transform) -> Step:
 
 def _preprocessed(transform: Transform, rows: Rows) -> Rows:
     return transform.for_reading(rows)
+
+
+def numbered(blocks: Sequence[Block]) -> list[tuple[int, Block]]:
+    """Pair consecutive blocks with the numbers of their first rows."""
+    places = consecutive(block.size for block in blocks)
+    return [(rows.start, block) for rows, block in zip(places, blocks, strict=True)]
 
 
 def packed(parts: Sequence[_Samples], size: int) -> Iterator[list[_Samples]]:
@@ -81,6 +87,12 @@ class Context:
     def is_large(self) -> bool:
         """Tell whether the chunks are too many for the workers to hold."""
         return self.data_spec.source.stored_bytes() > self.budget.for_samples * self.budget.workers
+
+    @property
+    def test_sets(self) -> list[slice]:
+        """Return the rows of each named test set, or else those of the only one."""
+        source = self.data_spec.source
+        return consecutive(source.tests.values()) or [slice(0, source.test_size)]
 
     def map_reduce(
         self,
@@ -147,19 +159,24 @@ class Context:
     ) -> Moments:
         """Make one pass over the samples, and wait for it. See ``preprocessing.moments``."""
         transform = after and _as_argument(after)
-        return self._merged(split, size, allowance, preprocessing.moments, full, transform)
+        blocks = self.raw_blocks(split, size)
+        return self._merged(blocks, allowance, preprocessing.moments, full, transform)
 
-    def target_moments(self, split: Split, size: int, allowance: Allowance) -> Moments:
+    def target_moments(
+        self, split: Split, size: int, allowance: Allowance, span: slice | None = None
+    ) -> Moments:
         """Return the moments of the targets alone, from an earlier pass if there was one."""
         if split == "train" and self.train_targets is not None and self._targets:
             with suppress(Exception):  # that pass may have failed for a reason of its own
                 seen: Moments = self.executor.compute([self.train_targets])[0]
                 offset = self._targets.offset
                 return seen._replace(target_mean=seen.target_mean + offset)
-        return self._merged(split, size, allowance, preprocessing.target_moments)
+        return self._merged(
+            self.raw_blocks(split, size, span), allowance, preprocessing.target_moments
+        )
 
-    def _merged(self, split: Split, size: int, allowance: Allowance, *call: Any) -> Moments:
-        steps = [Step(*call, block.rows) for block in self.raw_blocks(split, size)]
+    def _merged(self, blocks: Sequence[Block], allowance: Allowance, *call: Any) -> Moments:
+        steps = [Step(*call, block.rows) for block in blocks]
         total = self.map_reduce("moments", steps, preprocessing.merge, allowance)
         merged: Moments = self.executor.compute([total])[0]
         return merged

@@ -46,6 +46,8 @@ class Size:
     largest_group: int = 0  # of the training samples, if they are in groups
     width: int = 0  # of a reservoir, whose n is no inner axis
     targets: int = 1  # sets of them for the same inputs, which one task in memory serves together
+    test_sets: int = 1
+    models: int = 1  # that one task in memory serves, one after another
     precomputed: bool = False  # whether each sample holds its row of the kernel matrix
 
     @classmethod
@@ -67,6 +69,7 @@ class Size:
             is_sampled=is_sampled,
             affine=bool(kernel and kernel.affine),
             largest_group=min(source.largest_group or data_spec.most_copies, T),
+            test_sets=len(source.tests) or 1,
             precomputed=source.is_kernel,
         )
 

@@ -15,13 +15,13 @@ from ..datasets.source import Split
 from ..datasets.time_series import Series
 from ..execution.graph import task
 from ..execution.resources import Budget
-from ..linalg.arrays import Array, Rows, Values, added, predict
-from ..models.metrics import scorer
+from ..linalg.arrays import Array, Rows, Values, added, concatenated, predict
 from ..models.problem import Problem, Targets
 from ..models.reservoir import STRIP_ENTRIES, Reservoir
+from ..models.scoring import Totals
 from ..readouts import simulation
 from ..readouts.gram import GRAM, ROOT, Fit, Summary
-from .base import Job, Region, Request, Result, Solved, Solver, ridge_count
+from .base import Job, Region, Request, Result, Solved, Solver, fit_count
 from .blockwise import common
 from .context import Context
 from .cost import FLOPS, TASK_SECONDS, Cost, Layout, Size, one_task
@@ -67,7 +67,7 @@ class DenseReservoir(InMemorySolver):
         if sizes[-1] * n > _LARGE and n <= sizes[-1]:
             return None
         each = [  # the states are held in strips, and then stacked
-            dense_simulation.needs(size.with_T(T), ridge_count(axes), np.array([n]), copies=2)
+            dense_simulation.needs(size.with_T(T), fit_count(axes), np.array([n]), copies=2)
             for T in sizes
         ]
         entries = size.problem + _running_entries(size) + each[-1][0]
@@ -86,7 +86,7 @@ class DenseReservoir(InMemorySolver):
         each, widths = [], np.array([reservoir.n])
         for T in sizes:
             problem = last_steps(factored, T)
-            score, ridges = scorer(request.measures, problem.targets), region.axes["gamma"][:, None]
+            score, ridges = request.score(problem.targets), region.axes["gamma"][:, None]
             [errors] = simulation.simulate([problem], [score], F[-T:], F_test, ridges, widths)
             each.append({name: values[:, 0] for name, values in errors.items()})
         return stacked(each)
@@ -123,14 +123,14 @@ def _summarise(
 
 def _score(
     strips: _Strips, request: Request, means: Array, fits: Sequence[Fit], state: Array, rows: Rows
-) -> tuple[Array, Values]:
-    totals = Values()
+) -> tuple[Array, Totals]:
+    totals = Totals()
     for F, Y in strips(state, rows):
         each = []
         for mean, fit in zip(means, fits, strict=True):
-            score = scorer(request.measures, Targets(mean, classes=False, centred=False))
-            each.append(score(predict(F, fit.solutions), Y - mean))
-        totals = added(totals, {name: np.hstack([x[name] for x in each]) for name in each[0]})
+            score = request.score(Targets(mean, classes=False, centred=False))
+            each.append(score.totals(predict(F, fit.solutions), Y - mean))
+        totals = added(totals, concatenated(each))
         state = F[-1].copy()
     return state, totals
 
@@ -144,7 +144,7 @@ def _strips(reservoir: Reservoir, seed: int, state: Array | None, rows: Rows) ->
 
 
 def _fit(summary: Summary, shift: Array, penalties: Array, n: int, T: int, total: Array) -> Fit:
-    return summary.tall_fit(summary.shifted(total, shift), penalties, n, len(shift), T)
+    return summary.tall_fit(summary.shifted(total, shift), penalties, n, len(shift), T, None)
 
 
 def _listed(*fits: Fit) -> tuple[Fit, ...]:
@@ -152,9 +152,10 @@ def _listed(*fits: Fit) -> tuple[Fit, ...]:
 
 
 def _result(
-    summary: Summary, sizes: Array, tested: int, totals: Values, fits: Sequence[Fit]
+    summary: Summary, region: Region, tested: int, totals: Values, fits: Sequence[Fit]
 ) -> list[Result]:
-    return common.result(summary.precision, sizes, tested, totals, *fits)
+    means = {name: total / tested for name, total in totals.items()}
+    return common.result(summary.precision, region, region.axes["T"], means, *fits)
 
 
 @dataclass
@@ -211,7 +212,7 @@ class StreamedReservoir(Solver):
         if n > sizes[-1]:
             return None
         tile, side = min(max(_BLOCK_ENTRIES // n, 1), self.largest_tile), n + size.outputs + 1
-        columns = len(sizes) * ridge_count(axes) * size.outputs
+        columns = len(sizes) * fit_count(axes) * size.outputs
         strip = (1 + summary.block_copies) * max(STRIP_ENTRIES, n) * (side + 3 * columns) / n
         summary_or_factors = max(summary.making, summary.solving + 2) * side**2
         # Each T keeps a summary of its further steps until the last is there.
@@ -252,5 +253,5 @@ class StreamedReservoir(Solver):
             fits.append(task("solve-ridge", _fit, *arguments, totals[0], allowance=job.allowance))
         fitted, score = task("fits", _listed, *fits), partial(_score, strips, job.request, means)
         parts = chain.extend("predict", score, "test", slice(0, source.test_size), fitted)
-        arguments = summary, region.axes["T"], source.test_size, chain.total(added, parts), fitted
+        arguments = summary, region, source.test_size, chain.total(added, parts), fitted
         yield (job.regions, task("errors", _result, *arguments))

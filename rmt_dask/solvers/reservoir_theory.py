@@ -16,7 +16,7 @@ from ..models.kernels import PRECOMPUTED
 from ..models.problem import Problem
 from ..models.reservoir import Reservoir
 from ..theory import correction, equations
-from .base import Region, Request, ridge_count
+from .base import Region, Request, fit_count
 from .cost import Cost, Size, one_task
 from .dense.fresh_columns import FRESH, FreshColumns
 from .dense.in_memory import InMemorySolver
@@ -101,7 +101,7 @@ def _predicted(problem: Problem, T: int, box: Region, request: Request) -> Value
     found = {name: predictions.get(name) for name in names}
     shift = _feedback_shift(factored, predictions, pairs(box)[1], gain)
     found |= {"feedback_shift": shift, "feedback_gain": np.full(len(shift), gain)}
-    return {name: values.reshape(ridge_count(box.axes), -1) for name, values in found.items()}
+    return {name: values.reshape(fit_count(box.axes), -1) for name, values in found.items()}
 
 
 class ReservoirTheory(InMemorySolver):

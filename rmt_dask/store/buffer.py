@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .grid import IS_EXACT, OUTDATED, Array, Field, Schema, Status, is_done
+from .grid import IS_EXACT, OUTDATED, WITHIN_A_CELL, Array, Field, Schema, Status, is_done
 from .layout import Group
 
 
@@ -21,6 +21,11 @@ class Patch:
     accuracies: Mapping[str, str] = field(default_factory=dict)  # standard errors, and of what
 
 
+def _lacking(one: Field, box: Mapping[str, Array]) -> tuple[int, ...]:
+    """Return the axes of a box that a variable lacks. It is the same all along those."""
+    return tuple(axis for axis, dim in enumerate(box) if dim not in one.dims)
+
+
 class Buffer:
     """A buffer holds a schema's fields, starting from those of ``group``, and notes changes."""
 
@@ -33,12 +38,18 @@ class Buffer:
             self._load(name, one)
         for name in schema.fields:
             if group and name + IS_EXACT in group.members:
-                self._marks(name, schema.fields[name].dims)
+                self._marks(name, schema.fields[name].cell_dims)
 
     def _read(self, name: str, one: Field) -> Array:
         if self._group:
             return self._group.read(name, one, self.schema.axes)
         return np.full(one.shape(self.schema.axes), one.fill, one.dtype)
+
+    def _read_first(self, name: str, one: Field) -> Array:
+        """Read a stored variable, but of an array within each cell only the first entry."""
+        assert self._group is not None
+        first = {dim: np.zeros(1, int) for dim in WITHIN_A_CELL}
+        return self._group.read(name, one, {**self.schema.axes, **first})
 
     def stored(self, name: str) -> Array | None:
         """Return a stored variable at the requested cells, even one that was not requested."""
@@ -80,7 +91,7 @@ class Buffer:
             np.copyto(array, other.arrays[name], where=holes)
 
     def _set(self, name: str, box: Mapping[str, Array], where: Array, values: Array | int) -> None:
-        index = np.ix_(*(box[dim] for dim in self.schema.fields[name].dims))
+        index = np.ix_(*(box[dim] for dim in self.schema.fields[name].cell_dims))
         self.arrays[name][index] = np.where(where, values, self.arrays[name][index])
         self.changed[name][index] |= where
 
@@ -93,14 +104,16 @@ class Buffer:
         joined = estimated & (self.arrays[name][index] == Status.EXACT)
         if not joined.any():
             return False
-        dims, group = self.schema.fields[name].dims, self._group
+        status, group = self.schema.fields[name], self._group
         stored = {key: group.field(key) for key in group.members} if group else {}
         for key, one in {**stored, **self.schema.fields}.items():
-            if one.dims == dims and one.has_status and not key.endswith(OUTDATED):
-                values = self.arrays[key] if key in self.arrays else self._read(key, one)
-                exact = joined & ~np.isnan(values[index])
+            if one.has_status and one.has_the_cells_of(status) and not key.endswith(OUTDATED):
+                values = self.arrays[key] if key in self.arrays else self._read_first(key, one)
+                own = np.ix_(*(patch.box[dim] for dim in one.cell_dims))
+                is_there = ~np.isnan(one.first_in_each_cell(values)[own])
+                exact = joined.any(_lacking(one, patch.box)) & is_there
                 if exact.any():
-                    self._set(self._marks(key, dims), patch.box, exact, 1)
+                    self._set(self._marks(key, one.cell_dims), patch.box, exact, 1)
         self._set(name, patch.box, joined, Status.ITERATIVE)
         return True
 
@@ -120,21 +133,23 @@ class Buffer:
         # These cells hold estimates, and now gain exact values beside them.
         gains_exact = (old == Status.ITERATIVE) & (patch.status == Status.EXACT)
         for name, values in patch.values.items():
-            dims = self.schema.fields[name].dims
-            # A variable may lack some axes of the box, and is then the same all along those.
-            lacking = tuple(axis for axis, dim in enumerate(box) if dim not in dims)
-            new = np.fmax.reduce(np.broadcast_to(values, good.shape), lacking)
-            have = self.arrays[name][np.ix_(*(box[dim] for dim in dims))]
+            one = self.schema.fields[name]
+            lacking = _lacking(one, box)
+            shape = good.shape + np.shape(values)[good.ndim :]
+            new = np.fmax.reduce(np.broadcast_to(values, shape), lacking)
+            have = self.arrays[name][np.ix_(*(box[dim] for dim in one.cell_dims))]
             if name in patch.accuracies:
                 new = np.where(self._is_marked_exact(patch.accuracies[name], index), 0.0, new)
             # A crash can leave values without their status, perhaps from a rougher method.
-            stale = ~finished.any(lacking) & ~np.isclose(have, new, rtol=1e-7, atol=0)
+            is_open = one.for_each_value(~finished.any(lacking))
+            stale = is_open & ~np.isclose(have, new, rtol=1e-7, atol=0)
             # An exact result's accuracy would misdescribe the estimates that its cell holds.
             fresh = (good & ~gains_exact if name in patch.accuracies else good).any(lacking)
-            taken = fresh & (np.isnan(have) | stale)
+            taken = one.for_each_value(fresh) & (np.isnan(have) | stale)
             self._set(name, box, taken, new)
-            if not lacking and (taken & gains_exact).any():
-                self._set(self._marks(name, dims), box, taken & gains_exact, 1)
+            beside_estimates = one.first_in_each_cell(taken) & gains_exact.any(lacking)
+            if beside_estimates.any():
+                self._set(self._marks(name, one.cell_dims), box, beside_estimates, 1)
         if patch.status_name:
             news = (patch.status > 0) & ~finished & (patch.status != old)
             self._set(patch.status_name, box, news, patch.status)

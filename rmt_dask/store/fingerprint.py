@@ -22,11 +22,19 @@ _USUAL = {
 }
 
 
-def encode(settings: Mapping[str, Any], probes: Mapping[str, list[float]]) -> str:
-    """Return canonical JSON. Probes are text, since JSON has no infinity."""
+def encode(
+    settings: Mapping[str, Any],
+    probes: Mapping[str, list[float]],
+    tests: Mapping[str, Any] | None = None,
+) -> str:
+    """Return canonical JSON. Probes are text, since JSON has no infinity.
+
+    Like the probed functions, the named ``tests`` may be more or fewer from run to run.
+    """
     settings = {key: value for key, value in settings.items() if (key, value) not in _USUAL.items()}
     spelled = {name: [repr(value) for value in values] for name, values in probes.items()}
-    return json.dumps({"settings": settings, "probes": spelled}, sort_keys=True)
+    sections = {"settings": settings, "probes": spelled} | ({"tests": tests} if tests else {})
+    return json.dumps(sections, sort_keys=True)
 
 
 def is_ours(attrs: Mapping[str, Any]) -> bool:
@@ -95,6 +103,11 @@ def merged(name: str, stored: Mapping[str, Any], schema: Schema, *, same_axes: b
         for key, values in new["probes"].items()
         if key in old["probes"] and not _agree(old["probes"][key], values)
     ]
+    faults += [
+        f"the test set {test!r} has other samples than the one behind the stored cells"
+        for test, hashes in new.get("tests", {}).items()
+        if old.get("tests", {}).get(test, hashes) != hashes
+    ]
     if stored["numerics_revision"] > wanted["numerics_revision"]:  # outdated.py mends a lower one
         faults.append(
             f"numerics_revision is {stored['numerics_revision']} in the store, from a newer "
@@ -110,4 +123,5 @@ def merged(name: str, stored: Mapping[str, Any], schema: Schema, *, same_axes: b
             f"{name} holds a different sweep: {'; '.join(faults)}. Use another store, or pass "
             f"{checks.argument('overwrite', True)} to replace this one."
         )
-    return json.dumps(old | {"probes": new["probes"] | old["probes"]}, sort_keys=True)
+    joined = {key: new[key] | old.get(key, {}) for key in new.keys() - {"settings"}}
+    return json.dumps(old | joined, sort_keys=True)

@@ -17,6 +17,8 @@ IS_EXACT = "_is_exact"
 OUTDATED = "_outdated"  # NAME_outdated keeps outdated values that no run has asked to replace
 # An array with this attribute belongs to no status, and a run may write it anew.
 DERIVED = "derived"
+# A cell may hold an array over both of these, which are then a field's last dimensions.
+WITHIN_A_CELL = ("sample", "output")
 
 
 class Status(enum.IntEnum):
@@ -52,6 +54,22 @@ class Field:
         return self.dtype == "float64" and DERIVED not in self.attrs
 
     @property
+    def cell_dims(self) -> tuple[str, ...]:
+        return tuple(dim for dim in self.dims if dim not in WITHIN_A_CELL)
+
+    def has_the_cells_of(self, status: "Field") -> bool:
+        """Tell whether it lies over a status's cells. A value of training serves all test sets."""
+        return {*self.cell_dims, "test"} == {*status.dims, "test"}
+
+    def first_in_each_cell(self, values: Array) -> Array:
+        """Return one value for each cell, which is NaN if the cell has none."""
+        return values if self.dims == self.cell_dims else values[..., 0, 0]
+
+    def for_each_value(self, marks: Array | np.bool_) -> Array:
+        """Make marks on its cells broadcast against its values."""
+        return np.expand_dims(marks, () if self.dims == self.cell_dims else (-2, -1))
+
+    @property
     def fill(self) -> float:
         return np.nan if np.dtype(self.dtype).kind == "f" else 0
 
@@ -84,10 +102,14 @@ class Schema:
     # Given a store's attributes: the fix that has changed these cells since it was made, if any.
     changed_by: Callable[[Mapping[str, Any], bool], str | None] = lambda attrs, differs: None
     # For each status variable, the cells that are asked for, if not all. Each broadcasts against
-    # all the axes.
+    # all the ``cell_axes``.
     masks: Mapping[str, Array | None] = field(default_factory=dict)
     # Given the attributes and the axes of a store of a lower numerics_revision: what is outdated.
     outdated: Callable[[Mapping[str, Any], Axes], Sequence[Outdated]] = lambda attrs, axes: ()
+
+    @property
+    def cell_axes(self) -> Axes:
+        return {dim: values for dim, values in self.axes.items() if dim not in WITHIN_A_CELL}
 
 
 def distinct(values: Array) -> Array:
@@ -100,10 +122,17 @@ def distinct(values: Array) -> Array:
     return values[np.minimum.reduceat(order, starts)] if len(values) else values
 
 
+def _gaps(a: Array, b: Array) -> Array:
+    """Return the distances. An infinite time has none from itself."""
+    with np.errstate(invalid="ignore"):
+        return np.where(a == b, 0, np.abs(a - b))
+
+
 def _same(a: Array, b: Array) -> Array:
     if a.dtype.kind != "f":
         return np.asarray(a == b)
-    return np.asarray(np.abs(a - b) <= SAME * np.maximum(np.abs(a), np.abs(b)))
+    gaps = _gaps(a, b)
+    return np.asarray((gaps <= SAME * np.maximum(np.abs(a), np.abs(b))) & (gaps < np.inf))
 
 
 def positions(axis: Array, values: Array) -> Array:
@@ -113,7 +142,7 @@ def positions(axis: Array, values: Array) -> Array:
         return np.array([places.get(label, -1) for label in values.tolist()], int)
     above = np.searchsorted(axis, values).clip(max=len(axis) - 1)
     below = (above - 1).clip(min=0)
-    nearest = np.where(np.abs(axis[below] - values) < np.abs(axis[above] - values), below, above)
+    nearest = np.where(_gaps(axis[below], values) < _gaps(axis[above], values), below, above)
     return np.where(_same(axis[nearest], values), nearest, -1)
 
 

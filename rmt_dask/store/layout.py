@@ -156,11 +156,13 @@ class Group:
         """
         labels = [self.axes[dim].tolist() for dim in field.dims]
         meaning = [name, labels, self.attrs["fingerprint"], self.attrs["numerics_revision"]]
-        shape = chunks.padded_shape(
-            field.shape(self.axes), seed=json.dumps(meaning), taken=self._retired.get(name, ())
-        )
+        # The array within a cell is written at once, and so goes into as few chunks as possible.
+        within = len(field.dims) - len(field.cell_dims)
+        turned = tuple(np.roll(field.shape(self.axes), within).tolist())
+        taken = self._retired.get(name, ())
+        shape = np.roll(chunks.padded_shape(turned, seed=json.dumps(meaning), taken=taken), -within)
         is_dotted = replacing and "chunk_grid" in replacing and chunks.separator(replacing) == "."
-        self.members[name] = _metadata(field, self.axes, shape, "/" if is_dotted else ".")
+        self.members[name] = _metadata(field, self.axes, shape.tolist(), "/" if is_dotted else ".")
 
     def add_fields(self, schema: Schema, fields: Mapping[str, Field]) -> None:
         """Add arrays without values. Readers of the root see them after ``commit``."""

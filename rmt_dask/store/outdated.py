@@ -29,11 +29,13 @@ def _requested(group: Group, name: str, schema: Schema) -> Array:
         return requested
     inside = np.full(schema.fields[name].shape(schema.axes), True)
     # Its own status is the one with the fewest dimensions beyond the variable's.
-    statuses = [key for key in schema.masks if set(dims) <= set(schema.fields[key].dims)]
+    own = schema.fields[name]
+    statuses = [key for key in schema.masks if set(own.cell_dims) <= set(schema.fields[key].dims)]
     status = min(statuses, key=lambda key: len(schema.fields[key].dims), default="")
     mask = schema.masks.get(status)
     if mask is not None:
-        inside &= mask.any(tuple(axis for axis, dim in enumerate(schema.axes) if dim not in dims))
+        others = tuple(axis for axis, dim in enumerate(schema.cell_axes) if dim not in dims)
+        inside &= own.for_each_value(mask.any(others))
     places = [positions(group.axes[dim], schema.axes[dim]) for dim in dims]
     stored = np.ix_(*(place >= 0 for place in places))
     requested[np.ix_(*(place[place >= 0] for place in places))] = inside[stored]

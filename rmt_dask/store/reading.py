@@ -11,11 +11,12 @@ from . import chunks, fingerprint, generations
 from .access.errors import StoreError
 from .access.location import WORK, Location, encoded
 from .chunks import Metadata
-from .grid import Schema, distinct, is_done
+from .grid import WITHIN_A_CELL, Schema, distinct, is_done
 from .layout import NO_LABEL, ROOT, SPARE_ATTRS, Group
 
 _ATTEMPTS = 10  # at a snapshot
 _REQUESTS_AT_ONCE = 8
+_OPTIONAL = {"seed", *WITHIN_A_CELL}  # axes that a store may gain or lack
 
 
 def own_metadata(place: Location) -> dict[str, Metadata]:
@@ -118,8 +119,8 @@ def snapshot(place: Location) -> Group | None:
 
 
 def _named(axes: set[str]) -> str:
-    """Name axes in a message. A store may gain or lack seeds, so those make no difference."""
-    names = sorted(axes - {"seed"})
+    """Name those axes in a message that make a difference."""
+    names = sorted(axes - _OPTIONAL)
     return f"the axes {names}" if names else "none"
 
 
@@ -132,7 +133,7 @@ def check_match(name: str, group: Group, schema: Schema) -> None:
             f"{_named(asked - stored)}. A store keeps the axes that it began with. To extend it, "
             "give the sweep the store's axes, whose values 'rmt-dask info' lists. Or use another."
         )
-    same_axes = schema.axes.keys() - {"seed"} <= group.members.keys()
+    same_axes = schema.axes.keys() - _OPTIONAL <= group.members.keys()
     group.attrs["fingerprint"] = fingerprint.merged(name, group.attrs, schema, same_axes=same_axes)
     # Our attributes survive a trip through xarray, which may have rearranged the arrays.
     wanted = {key: f for key, (f, _) in schema.coordinates(schema.axes).items()} | {**schema.fields}
@@ -142,9 +143,9 @@ def check_match(name: str, group: Group, schema: Schema) -> None:
         if (group.field(key).dims, group.field(key).dtype) != (wanted[key].dims, wanted[key].dtype)
         or {"scale_factor", "add_offset"} & group.field(key).attrs.keys()
     ]
-    odd += [dim for dim in schema.axes if dim not in group.members and dim != "seed"]
+    odd += [dim for dim in schema.axes if dim not in group.members and dim not in _OPTIONAL]
     if not odd:
-        ours = {dim: v for dim, v in group.axes.items() if dim in schema.axes or dim == "seed"}
+        ours = {dim: v for dim, v in group.axes.items() if dim in schema.axes or dim in _OPTIONAL}
         odd += [dim for dim, v in ours.items() if v.tolist() != distinct(v).tolist()]
     if odd:
         raise StoreError(

@@ -26,7 +26,9 @@ def encode(axes: Axes, masks: Mapping[str, Array | None]) -> Note:
         if mask is not None:
             bits = base64.b64encode(zlib.compress(np.packbits(mask).tobytes())).decode()
             packed[name] = {"dims": list(axes), "shape": list(mask.shape), "bits": bits}
-    return {"axes": {dim: values.tolist() for dim, values in axes.items()}, "masks": packed}
+    # JSON has no number for an infinite time.
+    labels = {dim: ["inf" if x == np.inf else x for x in axes[dim].tolist()] for dim in axes}
+    return {"axes": labels, "masks": packed}
 
 
 def _has_mask(request: Note) -> bool:

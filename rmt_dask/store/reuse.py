@@ -8,8 +8,10 @@ import numpy as np
 from . import outdated, reading
 from .access.errors import StoreError
 from .access.location import Location
-from .grid import OUTDATED, Schema, Status, is_done, union
-from .layout import Group
+from .grid import OUTDATED, Array, Field, Schema, Status, union
+from .layout import Group, Index
+
+_FINISHED = Status.EXACT, Status.ITERATIVE
 
 
 def valid_cells(place: Location, schema: Schema) -> Group | None:
@@ -50,20 +52,29 @@ def sources(places: Sequence[Location], schema: Schema) -> tuple[list[Group], Sc
     return groups, schema
 
 
+def _has_status(group: Group, key: str, one: Field, index: Index, among: Sequence[Status]) -> Array:
+    """Mark a field's values at ``index`` if a cell that they belong to has such a status."""
+    dims, places = group.field(key).dims, dict(zip(one.dims, index, strict=True))
+    status = group.get(key, tuple(places.get(dim, np.arange(len(group.axes[dim]))) for dim in dims))
+    lacking = tuple(axis for axis, dim in enumerate(dims) if dim not in one.dims)
+    return one.for_each_value(np.asarray(np.isin(status, among).any(lacking)))
+
+
 def copy(old: Group, new: Group) -> None:
     """Fill the new store's holes from the old one, statuses last."""
     new.is_empty = False
     shared = (old.members.keys() & new.members.keys()) - old.axes.keys()
     statuses = {name for name in shared if new.field(name).is_status}
     for name in sorted(shared, key=lambda name: name in statuses):
-        is_value = np.isnan(new.field(name).fill)
+        one = new.field(name)
+        is_value = np.isnan(one.fill)
         for here, there in new.by_chunk(name, old.axes):
             have = new.get(name, here)
             holes = np.isnan(have) if is_value else have == new.array(name).fill_value
             for key in statuses - {name}:
-                if new.field(key).dims == new.field(name).dims:
+                if one.has_the_cells_of(new.field(key)):
                     # An estimate must not join a finished cell, nor a mark one that keeps its own.
-                    rough = old.get(key, there) != Status.EXACT
-                    holes &= ~(rough & is_done(new.get(key, here)))
+                    is_exact = _has_status(old, key, one, there, [Status.EXACT])
+                    holes &= is_exact | ~_has_status(new, key, one, here, _FINISHED)
             if holes.any():
                 new.put(name, here, np.where(holes, old.get(name, there), have))

@@ -1,6 +1,6 @@
 """From a sweep's arguments to its specification. What is wrong is refused here, before any work."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,11 +11,12 @@ from ..datasets.data import Data, data_spec_of
 from ..datasets.specification import DataSpecification
 from ..linalg.krylov.lanczos import IterativeOptions
 from ..linalg.precision import DOUBLE, PRECISIONS
-from ..models import kernels, ratios
+from ..models import own_weights, ratios
+from ..models.own_weights import Weights
 from ..models.weights import GAUSSIAN, weight_law
 from ..store.grid import Array, Axes, distinct
 from . import axes as axis_table
-from . import choosing, leaving_out, parameters
+from . import choosing, leaving_out, parameters, refusals
 from .accuracy import DEFAULT_MAX_SEEDS, FIRST_PILOT_SEED, Accuracy
 from .accuracy import checked as checked_accuracy
 from .axes import AXES, SEEDS, TWINS
@@ -36,7 +37,9 @@ def for_data_seeds(data_spec: DataSpecification, given: object) -> DataSpecifica
     return replace(data_spec, source=data_spec.source.for_seeds(seeds.tolist()))
 
 
-def _given_axes(study: Study, arguments: Mapping[str, Any]) -> dict[str, Any]:
+def _given_axes(
+    study: Study, arguments: Mapping[str, Any], tests: Collection[str]
+) -> dict[str, Any]:
     """Put the study's axes in order, each under the name by which the user gave it."""
     given: dict[str, Any] = {}
     for dim in study.axes:
@@ -45,6 +48,10 @@ def _given_axes(study: Study, arguments: Mapping[str, Any]) -> dict[str, Any]:
             given |= axis_table.one_of(dim, arguments[dim], stand_in, arguments[stand_in])
         else:
             given[dim] = arguments[dim]
+        if dim in ("gamma", "ridge") and arguments.get("time") is not None:
+            given["time"] = arguments["time"]
+    if tests and "test" in study.on_request:
+        given["test"] = list(tests)
     return given | {"data_seed": arguments.get("data_seed")}
 
 
@@ -64,6 +71,8 @@ def _lists(given: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, list[
 
 
 def _axis(data_spec: DataSpecification, dim: str, values: list[Any], *, reads_T: bool) -> Array:
+    if dim == "test":
+        return np.array(values, object)
     if dim == "weights":
         return distinct(np.array([weight_law(label).label for label in values], object))
     if dim == "p" or (dim == "T" and reads_T):
@@ -130,24 +139,27 @@ def _with_labels(spec: Specification) -> Specification:
     return replace(spec, axes=axes, templates=tuple(template for template, _ in found.values()))
 
 
-def _check_precomputed(spec: Specification) -> None:
-    first, labels = next(iter(spec.axes.items()))
-    is_used = kernels.PRECOMPUTED.label in labels.tolist() and any(
-        kernels.is_precomputed(template.given) for template in spec.templates
-    )
-    if not spec.data_spec.source.is_kernel:
-        if is_used:
-            raise ValueError(f"{first}='precomputed' needs the data of rmt.datasets.from_kernel.")
-    elif not is_used or len(labels) > 1:
-        raise ValueError(
-            f"These data are a kernel matrix, without inputs. Use {first}='precomputed'."
-        )
-    elif "seed" in spec.axes:
-        raise ValueError("A precomputed kernel has no features to simulate. Add seed=().")
-    elif spec.accuracy:
-        raise ValueError("A precomputed kernel has no features to simulate. Leave out accuracy.")
-    elif spec.method == "sketch":
-        raise ValueError("A precomputed kernel has no features to sketch. Use another method.")
+def _own_laws(given: Sequence[Any]) -> dict[str, Weights]:
+    """Return a user's laws among the values of an axis, under their names."""
+    found: dict[str, Weights] = {}
+    for law in given:
+        if isinstance(law, Weights) and found.setdefault(law.name, law) != law:
+            raise ValueError(f"weights has two different laws named {law.name!r}. Rename one.")
+    return found
+
+
+def _with_laws_tried(spec: Specification) -> Specification:
+    """Draw from each of a user's laws, which refuses a faulty one, and find the dependent ones."""
+    widths = [spec.data_spec.output_width(p) for p in spec.dimensions]
+    has_a_theory = "n" in spec.study.axes and any(work.is_theory for work in spec.works)
+    dependent = []
+    for own in (law.own for law in spec.laws() if law.own):
+        for p in widths:
+            own_weights.probe(own, p)
+        ends = {widths[0], widths[-1]}
+        if has_a_theory and not all(own_weights.has_independent_neurons(own, p) for p in ends):
+            dependent.append(own.name)
+    return replace(spec, dependent_laws=tuple(dependent))
 
 
 def _possible_works(
@@ -169,9 +181,16 @@ def _possible_works(
     return works
 
 
-def _with_solvers(work: Work, method: str, precision: str) -> Work:
-    """Keep the solvers that the method allows, and set their precision."""
+def _with_solvers(work: Work, method: str, precision: str, grid: Axes) -> Work:
+    """Keep the solvers that the method and any times allow, and set their precision."""
     work = work.by_method(method)
+    if "time" in grid:
+        work = work.in_time()
+        if not work.solvers:
+            raise ValueError(
+                f"The {work.declined[0]} route has only the ridge fit, and cannot follow time=. "
+                "Leave out either time or method."
+            )
     return replace(work, solvers=tuple(s.in_precision(PRECISIONS[precision]) for s in work.solvers))
 
 
@@ -184,7 +203,8 @@ def _with_accuracy(spec: Specification, share: float, max_seeds: int) -> Specifi
             f"An accuracy takes the seeds from {FIRST_PILOT_SEED} on. Give lower ones."
         )
     [work] = (work for work in spec.study.works if work.is_seeded)
-    work = _with_solvers(work.only([one.simulated for one in answers]), spec.method, spec.precision)
+    work = work.only([one.simulated for one in answers])
+    work = _with_solvers(work, spec.method, spec.precision, spec.axes)
     accuracy = Accuracy(
         share=share, max_seeds=max_seeds, answers=answers, asked=len(spec.answers), simulation=work
     )
@@ -225,12 +245,11 @@ def specify(
     places, and for ``data_seed``. The other arguments are those of ``Sweep``, or fields of the
     ``Specification``.
     """
-    data_spec = data_spec_of(
-        data, also=["series"] if study.samples == "series" else ["layers", "kernel"]
-    )
+    admitted = ["series"] if study.samples == "series" else ["layers", "kernel", "tests"]
+    data_spec = data_spec_of(data, also=admitted)
     if study.samples in ("tested", "series") and not data_spec.source.test_size:
         raise ValueError("A sweep needs a test set, and these data have test_size=0. Raise it.")
-    axes, constants = _given_axes(study, axes), constants or {}
+    axes, constants = _given_axes(study, axes, data_spec.source.tests), constants or {}
     data_spec, varied = for_data_seeds(data_spec, axes["data_seed"]), parameters.checked(over, axes)
     (first, labels), *others = _lists(axes, varied).items()
     templates = tuple(Template.of(first, label, varied) for label in labels)
@@ -244,18 +263,21 @@ def specify(
     _check_options(study, method, precision, iterative)
     asked = checked_accuracy(accuracy, max_seeds)
     possible = _possible_works(study, theory, has_seeds="seed" in grid, has_accuracy=bool(asked))
-    works = [_with_solvers(work, method, precision) for work in possible]
-    chosen = choosing.variables(study, works, data_spec, variables, has_accuracy=bool(asked))
+    works = [_with_solvers(work, method, precision, grid) for work in possible]
+    chosen = choosing.variables(
+        study, works, data_spec, variables, has_accuracy=bool(asked), has_time="time" in grid
+    )
     spec = Specification(
         study=study,
         works=chosen.works,
         answers=chosen.answers,
         named=chosen.named,
         data_spec=data_spec,
-        about=data_spec.described(without=varied) if has_samples else "no samples",
+        about=data_spec.described(without=[*varied, "tests"]) if has_samples else "no samples",
         axes={first: np.empty(0, object), **grid},
         templates=templates,
         law=law,
+        own_laws=_own_laws(dict(others).get("weights", ())),
         constants=constants,
         method=method,
         options=iterative or IterativeOptions(),
@@ -263,6 +285,6 @@ def specify(
         sketch_width=_sketch_width(sketch_width, method, grid),
         samples_read=samples_read,
     )
-    spec = _with_labels(_with_accuracy(spec, *asked) if asked else spec)
-    _check_precomputed(spec)
+    spec = _with_laws_tried(_with_labels(_with_accuracy(spec, *asked) if asked else spec))
+    refusals.check(spec)
     return leaving_out.prepared(spec)

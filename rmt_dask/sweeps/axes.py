@@ -26,13 +26,14 @@ class Axis:
     """Labels name functions. Reals are 0 or more, ratios above 0, sizes 1 or more, seeds 0 or more.
 
     ``changes`` says what differs along it, unless a family names it itself: the function, W, the
-    samples, or only their targets. That decides which work is shared along it.
+    samples, only their targets, or only the test samples. That decides which work is shared along
+    it.
     """
 
     long_name: str
-    kind: Literal["label", "number", "real", "ratio", "size", "seed"]
+    kind: Literal["label", "number", "real", "ratio", "size", "seed", "position"]
     symbol: str | None = None  # on a plot, if not its name
-    changes: Literal["function", "weights", "samples", "targets"] | None = None
+    changes: Literal["function", "weights", "samples", "targets", "tests"] | None = None
     stands_for: str | None = None  # the axis whose place it may take
     is_parameter: bool = False  # whether ``over`` makes it, and no argument of its own
 
@@ -42,7 +43,7 @@ class Axis:
 
     @property
     def of_the_data(self) -> bool:
-        return self.changes in ("samples", "targets")
+        return self.changes in ("samples", "targets", "tests")
 
 
 _OF_FUNCTIONS = {name: name for label in kernels.DEFAULTS.values() for name in label} | {
@@ -57,6 +58,7 @@ AXES = {
     "population": Axis(long_name="population", kind="label"),
     "gamma": Axis(long_name="ridge γ", kind="real", symbol="γ"),
     "ridge": Axis(long_name="kernel ridge", kind="real", stands_for="gamma"),
+    "time": Axis(long_name="training time t", kind="real", symbol="t"),
     "eigenvalue": Axis(long_name="eigenvalue of FFᵀ/T", kind="real"),
     "n": Axis(long_name="width n", kind="size"),
     "n_over_T": Axis(long_name="n/T", kind="ratio", symbol="n/T", stands_for="n"),
@@ -66,8 +68,11 @@ AXES = {
         long_name="p/T", kind="ratio", symbol="p/T", changes="samples", stands_for="p"
     ),
     "T": Axis(long_name="training samples T", kind="size", changes="samples"),
+    "test": Axis(long_name="test set", kind="label", changes="tests"),
     "seed": Axis(long_name="seed of the network", kind="seed"),
     "data_seed": Axis(long_name="seed of the data", kind="seed", changes="samples"),
+    "sample": Axis(long_name="test sample", kind="position"),
+    "output": Axis(long_name="output", kind="position"),
     **{key: _parameter(long_name=said, changes="function") for key, said in _OF_FUNCTIONS.items()},
     "weights": _parameter(long_name="law of the weights", kind="label", changes="weights"),
     "leak": _parameter(long_name="leak", changes="weights"),
@@ -163,6 +168,15 @@ def listed(name: str, given: Any) -> list[Any]:
     return sorted(values, key=str) if isinstance(given, set | frozenset) else values
 
 
+def _time(given: object) -> float:
+    """Check a time, which alone among the axes may be infinite."""
+    if not isinstance(given, float | np.floating) or math.isfinite(given):
+        return checks.real("time", given, 0)
+    if given != math.inf:
+        raise ValueError(f"time={given} is no time. Give 0 or more, or inf for the ridge fit.")
+    return math.inf
+
+
 def numbers(name: str, values: list[Any]) -> Array:
     """Make a numeric axis, with each value once and in ascending order."""
     axis = AXES[name]
@@ -171,6 +185,8 @@ def numbers(name: str, values: list[Any]) -> Array:
             f"{name}=inf is kernel ridge regression. Use rmt.KernelSweep(data, sigma, ridge), "
             "whose ridge is gamma·T/n."
         )
+    if name == "time":
+        return distinct(np.array([_time(value) for value in values], np.float64))
     if not axis.is_whole:
         bound = -math.inf if axis.kind == "number" else 0
         reals = [checks.real(name, x, bound, strict=axis.kind == "ratio") for x in values]

@@ -61,7 +61,7 @@ class BaseSweep:
     @property
     def grid(self) -> xr.Dataset:
         """The coordinates, as a Dataset without variables."""
-        return schema.dataset(schema.of(self._spec), {}, {})
+        return schema.dataset(replace(schema.of(self._spec), axes=self._spec.axes), {}, {})
 
     def where(self, mask: xr.DataArray) -> Self:
         """Restrict the sweep to some of its cells. The others stay NaN.

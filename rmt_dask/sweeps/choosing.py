@@ -38,6 +38,17 @@ def _check(names: list[Any], rows: Sequence[Variable]) -> None:
             )
 
 
+def _in_time(rows: Sequence[Variable], asked: Iterable[object]) -> list[Variable]:
+    """Drop what only the ridge fit has. Refuse any of that which the user has named."""
+    for row in rows:
+        if row.in_time == "absent" and row.name in asked:
+            raise ValueError(
+                f"variables has {row.name!r}, whose formula holds only once training has ended. "
+                "Leave out either it or time."
+            )
+    return [row for row in rows if row.in_time != "absent"]
+
+
 def _named(rows: Sequence[Variable], names: Sequence[str]) -> tuple[Variable, ...]:
     """Return the rows that a user has named, each of which is then owed at every cell.
 
@@ -73,6 +84,7 @@ def variables(
     given: object,
     *,
     has_accuracy: bool,
+    has_time: bool,
 ) -> Chosen:
     """Keep the variables that the user has named, or by default all that apply."""
     answers = [one for one in study.answers if data_spec.classes or not one.for_classes]
@@ -81,6 +93,8 @@ def variables(
     names = None if given is None else _names(given, works, rows)
     if data_spec.source.dependence == "order":
         rows = leaving_out.without_its_variables(rows, names or ())
+    if has_time:
+        rows = _in_time(rows, names or ())
     if names is None:
         usual = {row.name for row in rows if row.by_default != "never"}
         kept = [work.only(usual) for work in works]

@@ -17,7 +17,9 @@ _NAMED = 3  # labels in a warning
 _RANGED_AXES = [  # whose ranges a warning gives
     name
     for name, axis in AXES.items()
-    if axis.kind != "label" and not axis.stands_for and name not in ("seed", "eigenvalue")
+    if axis.kind not in ("label", "position")
+    and not axis.stands_for
+    and name not in ("seed", "eigenvalue")
 ]
 
 Values = Mapping[Hashable, xr.Variable]  # far faster to compute with than data arrays
@@ -91,9 +93,9 @@ def _checks(work: Work, ds: xr.Dataset, *, leaves_out: bool) -> list[Variable]:
 def _judged_variable(work: Work, checks: Sequence[Variable], ds: xr.Dataset) -> str | None:
     """Name the variable whose cells get the marks: if possible, the error that is corrected."""
     corrected = [row.share_of for row in checks if row.share_of]
-    predictions = [row.name for row in work.variables if row.needs_diagnostics]
-    names = [*corrected, *predictions, *(row.name for row in checks)]
-    return next((name for name in names if name in ds), None)
+    errors = [v.name for v in work.variables if v.needs_diagnostics and not v.of_each_sample]
+    names = [name for name in (*corrected, *errors, *(row.name for row in checks)) if name in ds]
+    return max(names, key=lambda name: "test" in ds[name].dims, default=None)
 
 
 def judge(

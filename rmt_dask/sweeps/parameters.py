@@ -31,7 +31,9 @@ class Template:
 
     @classmethod
     def of(cls, argument: str, given: Any, over: Collection[str]) -> "Template":
-        if callable(given):
+        if argument == "sigma" and kernels.has_no_features(given):
+            argument = "kernel"
+        if callable(given) and argument != "weights":
             labels.given(argument, given, {"relu": {}})  # refuses a bare function, with the cure
         if isinstance(given, Activation):
             name, defaults = given.name, activations.PLAIN

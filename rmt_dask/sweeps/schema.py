@@ -24,7 +24,7 @@ RESERVED = frozenset(
     {"sweep", "data", "weights", "method", "precision", "loss", "failures"}
     | {"fingerprint", "format_version", "numerics_revision", "rmt_dask_version"}
 )
-_COMMON_P = 3  # a dimension at which a user's kernel is probed in every sweep that it allows
+_COMMON_P = 3  # a dimension at which a user's kernel or law is probed in every sweep that it allows
 
 
 def _format_version(spec: Specification) -> int:
@@ -74,7 +74,7 @@ def of(spec: Specification) -> Schema:
         fields |= extra_fields(spec.accuracy.answers, spec.answer_dims)
     masks = {work.status: spec.mask_of(work) for work in spec.works if work.status}
     return Schema(
-        axes=spec.axes,
+        axes={**spec.axes, **spec.axes_within_cells},
         fields=fields,
         coordinates=axes.coordinates,
         attrs=attrs,
@@ -121,6 +121,8 @@ def _probes(spec: Specification) -> dict[str, list[float]]:
     for p in spec.dimensions:
         probes |= spec.data_spec.probes(p)
         p = spec.data_spec.output_width(p)
+        for law in spec.laws():
+            probes |= law.probes(p)
         for label, kernel in kernels:
             key = f"{label} at p={p}" if kernel.own else label
             values = None if key in probes else kernel.probe(p)
@@ -130,6 +132,9 @@ def _probes(spec: Specification) -> dict[str, list[float]]:
         values = attempt(kernel.probe, _COMMON_P) if kernel.own else None
         if isinstance(values, list):  # or else the kernel does not take that dimension
             probes[f"{label} at p={_COMMON_P}"] = values
+    for law in spec.laws():
+        values = attempt(law.probes, _COMMON_P)
+        probes |= values if isinstance(values, dict) else {}
     return probes
 
 
@@ -138,6 +143,7 @@ def fingerprinted(spec: Specification, executor: Executor) -> Schema:
     tasks = spec.data_spec.source.digests()
     digests = dict(zip(tasks, executor.compute(list(tasks.values())), strict=True)) if tasks else {}
     data = spec.data_spec.identity(digests)
+    tests = data.pop("tests", None)
     if "data_seed" in spec.axes:
         data["data_seed"] = "an axis"
     settings: dict[str, Any] = {
@@ -150,10 +156,8 @@ def fingerprinted(spec: Specification, executor: Executor) -> Schema:
     }
     if spec.special_axes:
         settings["axes"] = ", ".join(spec.special_axes)
-    schema = of(spec)
-    return replace(
-        schema, attrs={**schema.attrs, "fingerprint": fingerprint.encode(settings, _probes(spec))}
-    )
+    schema, encoded = of(spec), fingerprint.encode(settings, _probes(spec), tests)
+    return replace(schema, attrs={**schema.attrs, "fingerprint": encoded})
 
 
 def dataset(

@@ -1,7 +1,7 @@
 """The specification of a sweep: all that decides its cells, checked, and nothing about a run."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,9 @@ from ..models import ratios
 from ..models.features import FeatureMap, GivenKernel
 from ..models.kernels import Covariance
 from ..models.losses import LOSSES
+from ..models.own_weights import Weights
 from ..models.reservoir import Reservoir
-from ..models.weights import weight_law
+from ..models.weights import WeightLaw, weight_law
 from ..solvers.base import Request, Settings
 from ..store.grid import Array, Axes
 from ..theory import spectrum
@@ -49,6 +50,8 @@ class Specification:
     axes: Axes
     templates: tuple[Template, ...]  # one for each label of the first axis
     law: Template  # of the weights
+    own_laws: Mapping[str, Weights] = field(default_factory=dict)  # on the axis of such laws
+    dependent_laws: tuple[str, ...] = ()  # a user's, whose neurons are not drawn independently
     # Options with one value for all cells, such as the loss. One at its default is absent, so
     # that the fingerprints of stores from before it existed still match.
     constants: Mapping[str, Any]
@@ -87,6 +90,14 @@ class Specification:
     def answer_dims(self) -> tuple[str, ...]:
         return tuple(dim for dim in self.axes if dim != "seed")
 
+    @property
+    def axes_within_cells(self) -> Axes:
+        """The samples of the longest test set and the outputs, if any variable lies over those."""
+        if not any(row.of_each_sample for work in self.works for row in work.variables):
+            return {}
+        source = self.data_spec.source
+        return {"sample": np.arange(source.longest_test), "output": np.arange(source.outputs)}
+
     def work(self, name: str) -> Work:
         """Return the work of this name."""
         return next(work for work in self.works if work.name == name)
@@ -95,11 +106,21 @@ class Specification:
         """Return each parameter's value at a point, or its first if the point lacks it."""
         return {dim: self.axes[dim].item(point.get(dim, 0)) for dim in self.parameters}
 
+    def _law(self, values: Mapping[str, Any]) -> WeightLaw:
+        if "weights" in values:
+            return weight_law(self.own_laws.get(values["weights"], values["weights"]))
+        return weight_law(self.law.filled(values))
+
+    def laws(self) -> list[WeightLaw]:
+        """Return the law of the weights, or each on the axis of those."""
+        count = len(self.axes.get("weights", [None]))
+        return [self._law(self.values({"weights": index})) for index in range(count)]
+
     def model(self, point: Point) -> Any:
         """Make the feature map, the kernel, the reservoir or the population of a cell."""
         values = self.values(point)
-        law = weight_law(values.get("weights") or self.law.filled(values))
-        model = self.study.model(self.templates[point[self.label_axis]].filled(values), law)
+        given = self.templates[point[self.label_axis]].filled(values)
+        model = self.study.model(given, self._law(values))
         fields = {}
         for name in self.study.model_fields:
             if name in self.axes:
@@ -177,6 +198,14 @@ class Specification:
     def exemptions(self, work: Work) -> dict[str, Array]:
         """Return under each reason the cells to which a work does not apply."""
         found = work.exemptions(self.axes) if work.exemptions else {}
+        if self.dependent_laws and work.is_theory:
+            labels = [law.label in self.dependent_laws for law in self.laws()]
+            cells = np.reshape(labels, [-1 if dim == "weights" else 1 for dim in self.axes])
+            reason = (
+                f"The neurons of weights={self.dependent_laws[0]!r} are not drawn independently, "
+                "as the theory needs, so it is missing there."
+            )
+            found = {**found, reason: cells}
         return {reason: cells for reason, cells in found.items() if cells.any()}
 
     def mask_of(self, work: Work | None) -> Array | None:
@@ -200,6 +229,7 @@ class Specification:
         return Request(
             quantities=frozenset(v.quantity for v in work.variables),
             measures=tuple(v.measure for v in work.variables if v.measure),
+            of_training=frozenset(v.quantity for v in work.variables if v.without == "test"),
             options=self.options,
             sketch_width=self.sketch_width,
             loss=LOSSES[self.constants["loss"]] if "loss" in self.constants else None,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from ..models.metrics import Measure
 from ..models.weights import WeightLaw
-from ..store.grid import Array, Axes, Field, Status
+from ..store.grid import WITHIN_A_CELL, Array, Axes, Field, Status
 from .answers import Answer
 from .axes import AXES
 from .variables import TEST, Variable
@@ -48,6 +48,8 @@ class Work:
         What a user may try if the work fits no solver.
     sketch
         A solver that the user's method does not allow, to be suggested if it is far cheaper.
+    declined
+        The names of routes that the method allows, but that cannot follow the sweep's times.
     """
 
     name: str
@@ -64,6 +66,7 @@ class Work:
     exemptions: Callable[[Axes], Mapping[str, Array]] | None = None
     last_resort: str | None = None
     sketch: "Solver | None" = None
+    declined: tuple[str, ...] = ()
 
     @property
     def is_theory(self) -> bool:
@@ -78,6 +81,10 @@ class Work:
     def inner_dims(self, axes: Iterable[str]) -> tuple[str, ...]:
         """Return the inner axes under the names that a grid has for them."""
         return tuple(dim for dim in axes if dim in self.inner or AXES[dim].stands_for in self.inner)
+
+    def region_dims(self, axes: Collection[str]) -> tuple[str, ...]:
+        """Return the axes that one region spans: the inner ones, and any named test sets."""
+        return self.inner_dims(axes) + (("test",) if "test" in axes else ())
 
     def dims(self, axes: Collection[str]) -> tuple[str, ...]:
         """Return those of a grid's axes that its variables lie over."""
@@ -94,7 +101,7 @@ class Work:
         One computation serves all the targets of the same inputs, which share every factorisation.
         It also serves all the activations of one seed, which share XWᵀ.
         """
-        shared = {*self.inner_dims(axes), *(d for d in axes if AXES[d].changes == "targets")}
+        shared = {*self.region_dims(axes), *(d for d in axes if AXES[d].changes == "targets")}
         if self.is_seeded:
             shared.update(d for d in axes if d == self.label or AXES[d].changes == "function")
         return tuple(dim for dim in self.dims(axes) if dim not in shared)
@@ -102,14 +109,16 @@ class Work:
     def fields(self, axes: Collection[str]) -> dict[str, Field]:
         """Describe its arrays in a store."""
         dims = self.dims(axes)
-        fields = {
-            variable.name: Field(
-                dims=tuple(dim for dim in dims if dim != variable.without),
-                attrs={"long_name": variable.long_name},
-                on_demand=variable.by_default == "along",
+        fields = {}
+        for row in self.variables:
+            own = tuple(dim for dim in dims if dim != row.without)
+            has_a_stand_in = "time" in axes and row.in_time == "stand-in"
+            at = ", at the ridge γ + 1/time" if has_a_stand_in else ""
+            fields[row.name] = Field(
+                dims=own + (WITHIN_A_CELL if row.of_each_sample else ()),
+                attrs={"long_name": row.long_name + at},
+                on_demand=row.by_default == "along",
             )
-            for variable in self.variables
-        }
         if self.status:
             flags = {
                 "long_name": f"state of each {self.name} cell",
@@ -154,6 +163,15 @@ class Work:
             sketch=next((solver for solver in others if "sketch" in solver.methods), None),
         )
 
+    def in_time(self) -> "Work":
+        """Return a copy with only the solvers that follow the training in time."""
+        return replace(
+            self,
+            solvers=tuple(solver for solver in self.solvers if solver.follows_time),
+            sketch=None,
+            declined=tuple(solver.name for solver in self.solvers if not solver.follows_time),
+        )
+
     def __dask_tokenize__(self) -> tuple[Any, ...]:
         """Let each name stand for its row, which is far faster than pickling that."""
         from dask.tokenize import tokenize
@@ -176,6 +194,8 @@ class Study:
         Its name in a scenario file.
     axes
         Its dimensions, in order. The first has the labels of its models.
+    on_request
+        Further dimensions that it can have: "time", and "test" for data with named test sets.
     model
         Makes a model from one such label and the law of the weights.
     works
@@ -199,6 +219,7 @@ class Study:
     name: str
     kind: str
     axes: tuple[str, ...]
+    on_request: tuple[str, ...] = ()
     model: Callable[[Any, WeightLaw], Any]
     works: tuple[Work, ...]
     answers: tuple[Answer, ...] = ()

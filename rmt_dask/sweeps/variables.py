@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from ..models.metrics import Measure
@@ -62,6 +63,11 @@ class Variable:
         The variable of which it is the standard error.
     without
         A dimension that the variables beside it have, and it lacks.
+    of_each_sample
+        Whether each cell holds an array over the test samples and the outputs.
+    in_time
+        What becomes of it along a time axis. It is "exact" there, or "absent", or it is that of the
+        "stand-in" ridge γ + 1/t.
     lazy_task
         A lazy dataset computes the variables with the same name here in one task. Give a costly
         variable a name of its own, so that only those who read it pay for it.
@@ -84,6 +90,8 @@ class Variable:
     for_classes: bool = False
     accuracy_of: str | None = None
     without: str | None = None
+    of_each_sample: bool = False
+    in_time: Literal["exact", "stand-in", "absent"] = "exact"
     lazy_task: str = "errors"
     measure: Measure | None = None
     is_hidden: bool = False
@@ -104,6 +112,11 @@ class Variable:
     def needs_diagnostics(self) -> bool:
         """A correction is judged with its error. Any other diagnostic stands alone."""
         return self.is_judged and (not self.is_diagnostic or self.share_of is not None)
+
+
+# These make the rows of what depends on no test set, and of the errors from leaving samples out.
+of_training = partial(Variable, without="test")
+left_out = partial(of_training, leaves_out=True, in_time="absent")
 
 
 def diagnostics(rows: Sequence[Variable], *, leaves_out: bool) -> list[Variable]:

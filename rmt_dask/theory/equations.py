@@ -9,7 +9,7 @@ With Φ = U diag(λ) Uᵀ, u = UᵀY, C = Φ(X̂, X) U and r = 1/(λ + κ):
     test  = mean ‖ŷ − m‖² + tr V · mean g
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -53,6 +53,29 @@ class Factored(NamedTuple):
     def for_targets(self, problem: Problem) -> "Factored":
         return self._replace(problem=problem, u=self.eigen.coordinates(problem.Y.T).T)
 
+    def tested_on(self, rows: slice) -> "Factored":
+        problem = self.problem.tested_on(rows)
+        return self._replace(problem=problem, C=self.C[rows], unexplained=self.unexplained[rows])
+
+    def reach(self) -> Array:
+        """Return the mean of C²/λ. g = unexplained + Σ (κr)² C²/λ has no cancellation."""
+        return np.asarray(np.einsum("ij,ij->j", self.C, self.C) / (len(self.C) * self.eigen.values))
+
+
+class GaussianPrediction(NamedTuple):
+    """This is the law over W of some cells' predictions, in the terms of ``Voters.wrong``."""
+
+    mean: Array  # (samples, cells, d)
+    variance: Array  # (samples, cells), which multiplies the next
+    covariance: Array  # (cells, d, d)
+
+
+def error_rate(problem: Problem, gaussians: Iterable[GaussianPrediction]) -> Array:
+    """Return each cell's expected error rate on the test set."""
+    tested = len(problem.Y_test)
+    voters = Voters(problem.targets, problem.Y_test, tested)
+    return np.concatenate([voters.wrong(*some) / tested for some in gaussians])
+
 
 def factor(problem: Problem, kernel: KernelFunction, *, defer_vectors: bool = False) -> Factored:
     """Decompose the kernel on the training samples, and turn the test kernel into its basis."""
@@ -76,10 +99,10 @@ def inflate(numerator: Array, slack: Array) -> Array:
     return ratio
 
 
-def train_and_variance(point: FixedPoint, fit: Array, load: Array, g: Array, T: int) -> Array:
-    """Return train MSE and test variance, from fit = κ²Σ r²‖u‖², load = Σ λr²‖u‖² and mean g."""
+def train_error(point: FixedPoint, fit: Array, load: Array, T: int) -> Array:
+    """Return the train MSE, from fit = κ²Σ r²‖u‖² and load = Σ λr²‖u‖²."""
     ripple = inflate(point.kappa * load * (point.kappa * point.curvature), point.slack)
-    return np.stack([(fit + ripple) / T, inflate(load * g.clip(0), point.slack)])
+    return np.asarray((fit + ripple) / T)
 
 
 class Theory:
@@ -110,9 +133,7 @@ class Theory:
     def errors(self) -> Array:
         """Return train MSE, test bias and test variance: (3, cells)."""
         problem, eigen, u, C, unexplained = self._factored
-        # g = unexplained + κ² Σ C²r²/λ is the formula above without its cancellation.
-        reach = np.einsum("ij,ij->j", C, C) / (len(C) * self._values)
-        weights = np.stack([self._energy, self._energy * self._values, reach])
+        weights = np.stack([self._energy, self._energy * self._values, self._factored.reach()])
 
         def batch(kappa: Array) -> Array:
             r = self._resolvent(kappa)
@@ -123,8 +144,8 @@ class Theory:
         kappa = self.point.kappa
         fit = kappa * (kappa * fit) + np.sum(eigen.coordinates(problem.Y.T, of_null=True) ** 2)
         g = kappa * (kappa * g) + unexplained.mean()
-        train, variance = train_and_variance(self.point, fit, load, g, len(problem.X))
-        return np.stack([train, bias, variance])
+        train = train_error(self.point, fit, load, len(problem.X))
+        return np.stack([train, bias, inflate(load * g.clip(0), self.point.slack)])
 
     @cached_property
     def _left_out(self) -> LeaveOneOut | LeaveGroupOut:
@@ -187,21 +208,31 @@ class Theory:
             rates[cells] = special.ndtr(-lead / np.maximum(deviation, 1e-100)).mean(axis=1)
         return rates
 
-    def misclassification(self) -> Array:
-        """Return the test error rate of a Gaussian prediction of mean m and covariance g·V."""
-        problem, _, u, C, unexplained = self._factored
-        voters, squares, d = Voters(problem.targets, problem.Y_test, len(C)), C * C, u.shape[1]
-
-        def batch(some: slice) -> Array:
+    def _each_sample(self, together: int) -> Iterator[tuple[Array, Array, Array, Array]]:
+        """Yield m, g, the λr² that make V, and n − df₂, for so many cells at a time."""
+        _, _, u, C, unexplained = self._factored
+        squares, values = C * C, self._values[:, None]
+        for some in spans(0, len(self._n), together):
             kappa = self.point.kappa[some]
             r = self._resolvent(kappa)
-            g = unexplained[:, None] + squares @ ((kappa * r) ** 2 / self._values[:, None])
-            V = np.einsum("ia,ik,ib->kab", u, self._values[:, None] * r * r, u, optimize=True)
-            variance = inflate(g.clip(0), self.point.slack[some])
-            return np.asarray(voters.wrong(filtered(C, r, u), variance, V) / len(C))
+            g = unexplained[:, None] + squares @ ((kappa * r) ** 2 / values)
+            yield filtered(C, r, u), g.clip(0), values * r * r, self.point.slack[some]
 
-        together = min(self._batch, BATCH_ENTRIES // d**2)  # each has a d × d covariance
-        return np.concatenate([batch(some) for some in spans(0, len(self._n), together)])
+    def gaussians(self) -> Iterator[GaussianPrediction]:
+        """Yield the predictions' law, of mean m and covariance g·V, for a few cells at a time."""
+        u = self._factored.u
+        together = min(self._batch, BATCH_ENTRIES // u.shape[1] ** 2)  # each has a d × d covariance
+        for mean, g, weights, slack in self._each_sample(together):
+            V = np.einsum("ia,ik,ib->kab", u, weights, u, optimize=True)
+            yield GaussianPrediction(mean, inflate(g, slack), V)
+
+    def predictions(self) -> Array:
+        """Return the mean and the variance of each prediction: (2, samples, d, cells)."""
+        squares, found = self._factored.u.T**2, []
+        for mean, g, weights, slack in self._each_sample(self._batch):
+            variance = inflate(g[:, None] * (squares @ weights), slack)
+            found.append(np.stack([mean.swapaxes(1, 2), variance]))
+        return np.concatenate(found, axis=-1)
 
     def dispersion(self, fresh: Array) -> Array:
         """Return the standard deviation of fᵀ(Φ + κI)⁻¹f / n over columns f, given as Uᵀf."""

@@ -12,7 +12,8 @@ t anew. Anderson's extrapolation of those scores settles this in about ten decom
 """
 
 from collections import deque
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -141,24 +142,30 @@ def solve(
     *,
     y: Array,
     y_test: Array,
+    test_sets: Sequence[slice],
     fresh: Array,
     gamma: float,
     n: int,
     start: Array | None,
-) -> tuple[dict[str, float], Array | None]:
+) -> tuple[dict[str, Any], Array | None]:
     """Return one cell's results, and its state, which is None unless it has converged.
 
     A state is (3, T): the mean and the deviation of each left-out score, and log c. That of a
     neighbouring cell makes a good ``start``. The ``fresh`` feature columns give the dispersion.
+    Given the rows of named ``test_sets``, each of those has its own test errors.
     """
+
+    def averaged(each: Array) -> Array:
+        return np.array([each[rows].mean() for rows in test_sets] or each.mean())
+
     fit, state, converged = _fixed_point(loss, kernels, y, gamma, n, start)
     mean, variance = fit.on_the_test_set()
     # A score of exactly zero votes for the first class.
     wrong = special.ndtr(-y_test * (mean - 1e-140) / np.sqrt(variance).clip(1e-150))
     results = {
         "train_loss": _renewed(loss, y, state)[1],
-        "test_loss": float(loss.expected(y_test * mean, variance).mean()),
-        "misclassification": float(wrong.mean()),
+        "test_loss": averaged(loss.expected(y_test * mean, variance)),
+        "misclassification": averaged(wrong),
         "dispersion": fit.dispersion(fresh),
     }
     return results, state if converged else None

@@ -11,10 +11,13 @@ from routes import using
 
 import rmt_dask as rmt
 from rmt_dask.linalg import routines
-from rmt_dask.linalg.arrays import spans, squared_error
+from rmt_dask.linalg.arrays import spans
 from rmt_dask.linalg.krylov.lanczos import Lanczos, Operator
 from rmt_dask.linalg.krylov.partition import Split, summed
 from rmt_dask.linalg.precision import DOUBLE
+from rmt_dask.models.metrics import SQUARED_ERROR
+from rmt_dask.models.problem import Targets
+from rmt_dask.models.scoring import Score
 from rmt_dask.readouts import iterative
 from rmt_dask.solvers.iterative.panels import PanelTasks
 
@@ -78,9 +81,8 @@ def ridge_by_rows(workers, seed=0, *, panel=40, longest=120, largest_dense=120, 
     )
     A = Operator("K", 120, workers, times(K), DOUBLE, longest, largest_dense)
     system = iterative.System(A, times(cross), *sides)
-    found = iterative.kernel_ridge(
-        system, ridges, lambda *pair: {"test_mse": squared_error(*pair)}, options
-    )
+    score = Score((SQUARED_ERROR,), Targets(np.zeros(Y.shape[1]), classes=False, centred=False))
+    found = iterative.kernel_ridge(system, ridges, score, options)
     fits = [cross @ np.linalg.solve(K + ridge * np.eye(120), Y[:120]) for ridge in ridges]
     return found, [np.sum((fit - Y[120:]) ** 2) / 30 for fit in fits]
 

@@ -34,7 +34,7 @@ def check(data, sigma, gammas, widths, p, T, rtol=1e-7, **options):
 )
 def test_every_route_matches_scikit_learn(route, gammas, widths, digits, monkeypatch):
     original, calls = getattr(*route), []
-    monkeypatch.setattr(*route, lambda *args: calls.append(1) or original(*args))
+    monkeypatch.setattr(*route, lambda *x, **named: calls.append(1) or original(*x, **named))
     for sigma in ("relu", "linear"):
         check(digits, sigma, gammas, widths, 64, 200)
     assert calls

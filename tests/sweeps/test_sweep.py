@@ -73,11 +73,11 @@ def test_the_variables_of_a_lazy_unit_take_turns_with_its_scratch_memory(digits,
     busy, overlaps, evaluate = set(), [], dense_theory.DenseTheory.evaluate
 
     def slowly(self, factored, *rest):
-        overlaps.append(factored in busy)
-        busy.add(factored)
+        overlaps.append(id(factored) in busy)
+        busy.add(id(factored))
         time.sleep(0.1)
         values = evaluate(self, factored, *rest)
-        busy.discard(factored)
+        busy.discard(id(factored))
         return values
 
     monkeypatch.setattr(dense_theory.DenseTheory, "evaluate", slowly)
@@ -98,7 +98,7 @@ def test_a_slice_runs_only_its_own_units(digits, monkeypatch):
     assert (counted.shapes, factored) == ([(40, 90), (200, 90)], [])
     lazy.drop_dims("seed").filter_by_attrs(derived=None).sel(sigma="erf", p=8).compute()
     assert (len(counted.shapes), len(factored)) == (2, 2)
-    for name in ("leave_one_out", "misclassification"):
+    for name in ("leave_one_out", "gaussians"):
         monkeypatch.setattr(equations.Theory, name, lambda self: pytest.fail("paid for another"))
     assert lazy.test_mse_theory.sel(sigma="erf").notnull().all()
 

@@ -1,7 +1,7 @@
 """A user's own file as a data set."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -78,12 +78,14 @@ def _test_set(
     table = formats.read(path, written, report)
     positions = table.as_trained(chosen, trained.names)
     y = _target_of_file(table, positions, task, report)
-    test = samples.test_set(train, table, positions, y, report)
-    only_one_looks_whole = {side.y.dtypes.iloc[0].kind for side in (train, test)} == {"O", "i"}
-    if task == "classification" and only_one_looks_whole:
-        for side in (train, test):
+    return samples.test_set(train, table, positions, y, report)
+
+
+def _spell_classes_alike(sides: Sequence[TypedSamples], task: str | None) -> None:
+    """Take all the labels as text, if they look like whole numbers in only some of the files."""
+    if task == "classification" and {side.y.dtypes.iloc[0].kind for side in sides} == {"O", "i"}:
+        for side in sides:
             side.y = side.y.map(str, na_action="ignore")
-    return test
 
 
 def typed_file(
@@ -92,9 +94,9 @@ def typed_file(
     features: list[str],
     options: TableOptions,
     written: FileOptions,
-    test_path: str | os.PathLike[str] | None = None,
-) -> tuple[TypedTable, list[TypedSamples]]:
-    """Read and type a file that is spelled as ``written``, and return any test set beside it."""
+    test_paths: Mapping[str | None, Any] | None = None,
+) -> tuple[TypedTable, samples.Tests]:
+    """Read and type a file that is spelled as ``written``, and return any test sets beside it."""
     groups, order = names(options.groups), names(options.order)
     unused = [] if features else [*options.exclude, *groups]
     written = replace(
@@ -109,9 +111,12 @@ def typed_file(
     train, positions = _training_set(table, target, features, options, report)
     report.decimal = table.decimal
     report.numbered_columns = 0 if written.header else len(table.names) - table.is_empty(-1)
-    tests = []
-    if test_path is not None:
-        tests.append(_test_set(test_path, written, table, positions, train, options.task, report))
+    tests = {}
+    for name, other in (test_paths or {}).items():
+        if not isinstance(other, str | os.PathLike):
+            raise ValueError(f"The test set {checks.shown(other)} is no path. Give that of a file.")
+        tests[name] = _test_set(other, written, table, positions, train, options.task, report)
+    _spell_classes_alike([train, *tests.values()], options.task)
     options = replace(options, keep=[*options.keep, *features]) if features else options
     return TypedTable(table.source, train, options, report), tests
 
@@ -122,6 +127,7 @@ def from_file(
     features: str | Sequence[str] | None = None,
     test_path: str | os.PathLike[str] | None = None,
     *,
+    tests: Mapping[str, str | os.PathLike[str]] | None = None,
     exclude: str | Sequence[str] | None = None,
     sep: str | None = None,
     decimal: str | None = None,
@@ -159,6 +165,9 @@ def from_file(
         The input columns, in order. By default all but ``target`` and ``exclude``.
     test_path : str or path, optional
         A file with the test set. It is read in the same way, and matched by column name.
+    tests : dict, optional
+        In its place, several such files, each under its name. A sweep then has the dimension
+        ``test``.
     exclude : str or sequence of str, optional
         Columns to leave out of the default features, such as an identifier.
     sep : str, optional
@@ -229,7 +238,8 @@ def from_file(
         date_format=date_format,
         sheet=sheet,
     )
-    table, tests = typed_file(path, names(target), names(features), options, written, test_path)
+    paths = samples.named_tests(tests, test_path, test_size, "test_path")
+    table, tested = typed_file(path, names(target), names(features), options, written, paths)
     if not names(features):
         samples.warn_of_identifiers(table.samples)
-    return samples.as_data(table, tests, preprocess, reduce)
+    return samples.as_data(table, tested, preprocess, reduce)

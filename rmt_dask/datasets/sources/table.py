@@ -14,7 +14,7 @@ from dask.delayed import Delayed, delayed
 from dask.tokenize import tokenize
 
 from ... import checks
-from ...linalg.arrays import Array, Rows
+from ...linalg.arrays import Array, Rows, consecutive
 from .. import dependence
 from ..source import Dependence, Part, Source, Split, encode
 from . import hashing
@@ -33,6 +33,11 @@ class Side(NamedTuple):
     y: Array
 
 
+def suffix_of(test: str) -> str:
+    """Return what follows "X" or "y" in the name of a named test set's array."""
+    return f" of tests[{test!r}]"
+
+
 def _edges(side: Side) -> Array:
     """Return the first row of each chunk, and the end. A Dask array keeps its own chunks."""
     if isinstance(side.X, da.Array):
@@ -42,10 +47,15 @@ def _edges(side: Side) -> Array:
 
 
 class Table(Source):
-    """A table holds finitely many samples. Without a ``test`` side, the last are tested on."""
+    """A table holds finitely many samples. Without a ``test`` side, the last are tested on.
+
+    ``tests`` has the names and the lengths of any test sets that make up that side. Their samples
+    keep their order.
+    """
 
     _trimmed_to: tuple[int, tuple[int | None, ...]] | None = None
     _sampling = Sampling()
+    _test_rows: Mapping[str, slice] = {}  # that each named test set has in the test side
     _rearranged: str | None = None  # a token of the training order, if that is not the seed's own
 
     def __init__(
@@ -58,6 +68,7 @@ class Table(Source):
         balance: bool = False,
         sampling: Sampling = _sampling,
         seed: int | None = None,
+        tests: Mapping[str, int] | None = None,
     ) -> None:
         self._sides = {"train": train, "test": test or train}
         self._own_test, self._balance, self.classes = test is not None, balance, classes
@@ -70,8 +81,12 @@ class Table(Source):
         if test is None:
             count = test_count(0.25 if test_size is None else test_size, len(order), spare=1)
             self.test_size = len(sampling.cut(order, count, at_least=False)[1])
+        elif tests:
+            self._test_rows = dict(zip(tests, consecutive(tests.values()), strict=True))
+            self.tests = dict(zip(tests, map(len, self._test_orders(None)), strict=True))
+            self.test_size = sum(self.tests.values())
         else:
-            count = len(self._test_order(None))
+            count = len(self._test_orders(None)[0])
             self.test_size = test_count(count if test_size is None else test_size, count, spare=0)
         self.size = len(self._indices("train", slice(None), seed))
         self.block_bytes = largest_block_bytes([side.X for side in self._sides.values()])
@@ -116,10 +131,15 @@ class Table(Source):
     def _encode(self, y: Array) -> Array:
         return encode(y, len(self.classes)) if self.classes else y
 
-    def _test_order(self, seed: int | None) -> Array:
-        """Order the rows of a test side. They are balanced if the training rows are."""
+    def _test_orders(self, seed: int | None) -> list[Array]:
+        """Order the rows of each test set. They are balanced if the training rows are."""
         plain = Sampling(stratify=self._sampling.stratify and self._sampling.labels is None)
-        return plain.order(self._sides["test"].y, self._balance, seed, 1)
+        y = self._sides["test"].y
+        named = [
+            rows.start + np.sort(plain.order(y[rows], self._balance, seed, 1))
+            for rows in self._test_rows.values()
+        ]
+        return named or [plain.order(y, self._balance, seed, 1)]
 
     def _finish(self, seed: int | None) -> Callable[[Array], Array]:
         """Return the function that makes samples of the stored rows."""
@@ -131,7 +151,7 @@ class Table(Source):
         if orders is None:
             train = self._sampling.order(self._sides["train"].y, self._balance, seed, 0)
             if self._own_test:
-                test = self._test_order(seed)
+                test = np.concatenate(self._test_orders(seed))
             else:
                 train, test = self._sampling.cut(train, self.test_size, at_least=True)
                 y = self._sides["train"].y
@@ -152,6 +172,9 @@ class Table(Source):
         rank = np.argsort(np.argsort(self._indices(split, span, seed)))
         X, Y = self.rows(split, span, p, seed)
         return X[rank], Y[rank]
+
+    def test_order(self, seed: int | None) -> Array:
+        return np.argsort(np.argsort(self._indices("test", slice(self.test_size), seed)))
 
     @property
     def dependence(self) -> Dependence | None:
@@ -263,8 +286,11 @@ class Table(Source):
         """Return the user's arrays, under the names that a fingerprint has for them."""
         train, test = self._sides["train"], self._sides["test"]
         arrays = {"X": train.X, "y": train.y.reshape(len(train.y), -1)}
-        if self._own_test:
-            arrays |= {"X_test": test.X, "y_test": test.y.reshape(len(test.y), -1)}
+        y_test = test.y.reshape(len(test.y), -1)
+        for name, rows in self._test_rows.items():
+            arrays |= {"X" + suffix_of(name): test.X[rows], "y" + suffix_of(name): y_test[rows]}
+        if self._own_test and not self.tests:
+            arrays |= {"X_test": test.X, "y_test": y_test}
         return arrays
 
     def _lazy(self) -> dict[str, da.Array]:
@@ -284,7 +310,16 @@ class Table(Source):
             name: hashing.lazy_hash(name, self._lazy()[name], digests[name]) for name in digests
         }
         classes = self.classes and [str(label) for label in self.classes]
-        return {**self._hashes, **lazy, "classes": classes, "balanced": self._balance}
+        found = {**self._hashes, **lazy, "classes": classes, "balanced": self._balance}
+        if self.tests:
+            # A test set with gaps makes the table an encoded one, whose 0/1 columns are not scaled.
+            found |= {"encoded": self.is_encoded, "tests": {}}
+        for name in self.tests:
+            own = [key for key in found if key.endswith(suffix_of(name))]
+            found["tests"][name] = {
+                key.removesuffix(suffix_of(name)): found.pop(key) for key in own
+            }
+        return found
 
     def trimmed(self, T: int, seeds: Sequence[int | None]) -> Source:
         rows = sum(len(side.y) for side in self._stored().values())
@@ -311,5 +346,5 @@ class Table(Source):
         # The hashes leave out the dtype and the layout, which decide the chunks.
         layout = [(side.X.dtype, _edges(side)) for side in self._stored().values()]
         lazy = [X.name for X in self._lazy().values()]
-        rows = self.test_size, self._trimmed_to, self._rearranged
+        rows = self.test_size, list(self.tests), self._trimmed_to, self._rearranged
         return tokenize(self.identity({}), lazy, layout, rows)

@@ -206,14 +206,13 @@ class EncodedTable(Table):
         training = frames[0].iloc[np.sort(self._indices("train", slice(None), seed))]
         self.encoding = learn_encoding(training)
         used = [frame[[column.name for column in self.encoding.columns]] for frame in frames]
-        sides = [
-            self._sides[side]._replace(X=self.encoding.matrix(frame, fill=False))
-            for side, frame in zip(("train", "test"), used, strict=False)
-        ]
-        self._sides = {"train": sides[0], "test": sides[-1]}
-        self._tables = {"train": used[0], "test": used[-1]}
+        X, *tested = (self.encoding.matrix(frame, fill=False) for frame in used)
+        train = self._sides["train"]._replace(X=X)
+        test = self._sides["test"]._replace(X=np.concatenate(tested)) if tested else train
+        self._sides = {"train": train, "test": test}
+        self._tables = {"train": used[0], "test": pd.concat(used[1:]) if tested else used[0]}
         self._fills: dict[int | None, Array] = {}
-        self.dimension = sides[0].X.shape[1]
+        self.dimension = X.shape[1]
 
     def _finish(self, seed: int | None) -> Callable[[Array], Array]:
         if seed not in self._fills:

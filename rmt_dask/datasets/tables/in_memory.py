@@ -12,6 +12,7 @@ from .. import containers
 from ..containers import Opened
 from ..data import Data
 from ..report import Report
+from ..sources.table import suffix_of
 from . import samples
 from .raw import RawTable, names
 from .samples import TableOptions, TypedSamples, TypedTable
@@ -33,14 +34,14 @@ def _opened(suffix: str, X: Any, y: Any, report: Report) -> tuple[Opened, Opened
     return inputs, outputs
 
 
-def _with_columns_of(name: str, train: Opened, test: Opened, report: Report) -> Opened:
-    matched = containers.in_same_columns((name, f"{name}_test"), train, test)
+def _with_columns_of(name: str, train: Opened, test: Opened, suffix: str, report: Report) -> Opened:
+    matched = containers.in_same_columns((name, name + suffix), train, test)
     if matched is not test:
-        report.note(f"The columns of {name}_test are matched by name.", is_fix=True)
+        report.note(f"The columns of {name}{suffix} are matched by name.", is_fix=True)
     widths = [(*side.values.shape, 1)[1] for side in (train, matched)]
     if widths[0] != widths[1]:
         raise ValueError(
-            f"{name} has {widths[0]} columns and {name}_test has {widths[1]}. "
+            f"{name} has {widths[0]} columns and {name}{suffix} has {widths[1]}. "
             "Give both the same columns."
         )
     return matched
@@ -95,7 +96,7 @@ def _sides_in_memory(
 ) -> list[TypedSamples]:
     """Type the training set and any test set. If either X is a frame, both are tables.
 
-    ``given`` has X and y under the suffix of their names, which is "" or "_test".
+    ``given`` has X and y under the suffix of their names, which for the training set is "".
     """
     types, first = {type(X.values) for X, _ in given.values()}, given[""][0]
     is_table = any(issubclass(kind, pd.DataFrame) for kind in types) and da.Array not in types
@@ -126,19 +127,23 @@ def _sides_in_memory(
             report.treatments[table.names[position]] = "left out: it is the target"
     features = samples.default_features(table, taken, options, report)
     train = samples.training_set(table, features, outputs[0], dependence, options, report)
-    return [train, *(samples.test_set(train, test, features, outputs[1], report) for test in tests)]
+    tested = zip(tests, outputs[1:], strict=True)
+    return [train, *(samples.test_set(train, test, features, y, report) for test, y in tested)]
 
 
 def typed_arrays(
-    X: Any, y: Any, options: TableOptions, X_test: Any = None, y_test: Any = None
-) -> tuple[TypedTable, list[TypedSamples]]:
-    """Pair and type the training set, and return any test set beside it."""
-    report = Report()
+    X: Any, y: Any, options: TableOptions, tests: Mapping[str | None, Any] | None = None
+) -> tuple[TypedTable, samples.Tests]:
+    """Pair and type the training set, and return any test sets beside it. Each is a pair (X, y)."""
+    report, tests = Report(), tests or {}
     given = {"": _opened("", X, y, report)}
-    if X_test is not None:
-        pairs = zip("Xy", given[""], _opened("_test", X_test, y_test, report), strict=True)
-        inputs, outputs = (_with_columns_of(*pair, report) for pair in pairs)
-        given["_test"] = inputs, outputs
+    for name, test in tests.items():
+        if not isinstance(test, tuple | list) or len(test) != 2:
+            raise ValueError(f"tests[{name!r}] is no pair. Give its inputs and targets as (X, y).")
+        suffix = "_test" if name is None else suffix_of(name)
+        pairs = zip("Xy", given[""], _opened(suffix, test[0], test[1], report), strict=True)
+        inputs, outputs = (_with_columns_of(*pair, suffix, report) for pair in pairs)
+        given[suffix] = inputs, outputs
     labels = given[""][1].columns
     own = [] if getattr(y, "name", None) is None else [y.name]  # which may be any label, or a tuple
     report.targets = names(own if labels is None else labels)
@@ -148,7 +153,7 @@ def typed_arrays(
             option, options.dependence[option], given[""][0], options.date_format
         )
         sides[0].dependence |= samples.dependence_columns(column, {option: 0}, Report())
-    return TypedTable("arrays", sides[0], options, report), sides[1:]
+    return TypedTable("arrays", sides[0], options, report), dict(zip(tests, sides[1:], strict=True))
 
 
 def from_arrays(
@@ -157,6 +162,7 @@ def from_arrays(
     X_test: Any = None,
     y_test: Any = None,
     *,
+    tests: Mapping[str, tuple[Any, Any]] | None = None,
     test_size: float | None = None,
     task: str | None = None,
     classes: Sequence[Any] | None = None,
@@ -185,6 +191,9 @@ def from_arrays(
         The targets: numbers, or one column of class labels. Row labels must agree with X's.
     X_test, y_test : array-like, optional
         A test set with the same columns, matched by their labels. Give both or neither.
+    tests : dict, optional
+        In their place, several test sets, each a pair (X, y) under its name. A sweep then has the
+        dimension ``test``. They share the training set's preprocessing, and keep their order.
     test_size : int or float, optional
         A count or a fraction: of the test set if one is given, and otherwise of the samples, to
         hold out. By default the whole test set, or else a quarter.
@@ -250,7 +259,10 @@ def from_arrays(
         order=order,
         date_format=date_format,
     )
-    table, tests = typed_arrays(X, y, options, X_test, y_test)
+    lone = None if X_test is None else (X_test, y_test)
+    table, tested = typed_arrays(
+        X, y, options, samples.named_tests(tests, lone, test_size, "X_test")
+    )
     if pd.Index(getattr(X, "columns", ())).inferred_type == "string":
         samples.warn_of_identifiers(table.samples)
-    return samples.as_data(table, tests, preprocess, reduce)
+    return samples.as_data(table, tested, preprocess, reduce)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from ... import checks
 from ...linalg.arrays import Array
+from ...models import labels
 from ..containers import plain
 from ..data import Data
 from ..dependence import SERIAL_COLUMNS, SERIAL_ROWS, looks_serial
@@ -75,6 +76,28 @@ class TypedSamples:
         return TypedSamples(
             self.X[~rows], y, {k: values[~rows] for k, values in self.dependence.items()}
         )
+
+
+Tests = Mapping[str | None, TypedSamples]  # A lone test set has no name.
+
+
+def named_tests(
+    tests: object, lone: object, test_size: object, lone_name: str
+) -> dict[str | None, Any]:
+    """Check ``tests``, and return what was given for each test set, the ``lone`` one included."""
+    if tests is None:
+        return {} if lone is None else {None: lone}
+    if lone is not None or test_size is not None:
+        other = "test_size" if lone is None else lone_name
+        raise ValueError(f"tests gives all the test samples, so leave out {other}.")
+    if not isinstance(tests, Mapping) or not tests:
+        raise ValueError(
+            "tests is empty, or no dictionary. Give each test set under its name, as in "
+            "tests={'clean': ..., 'noisy': ...}."
+        )
+    for name in tests:
+        labels.check_name("The test set", name)
+    return {str(name): given for name, given in tests.items()}
 
 
 class TypedTable(NamedTuple):
@@ -297,24 +320,36 @@ def _encoded(split: Table, frames: Sequence[Any], options: TableOptions, report:
     return encoding.EncodedTable(split, frames, options.data_seed, learn)
 
 
-def _assembled(sides: Sequence[TypedSamples], options: TableOptions, report: Report) -> Table:
-    """Make a table of the training side, and of the test side if there is one."""
-    sides = [usable_rows(side, report) for side in sides]
+def _joined(sides: Sequence[Side]) -> Side | None:
+    """Put any test sets one after another."""
+    if len(sides) < 2:
+        return sides[0] if sides else None
+    inputs, outputs = zip(*sides, strict=True)
+    is_lazy = any(isinstance(X, da.Array) for X in inputs)
+    return Side((da if is_lazy else np).concatenate(inputs), np.concatenate(outputs))
+
+
+def _assembled(typed: TypedTable, tests: Tests) -> Table:
+    """Make a table of the training side, and of any test sets."""
+    _, train, options, report = typed
+    sides = [usable_rows(side, report) for side in (train, *tests.values())]
     train, inputs = sides[0], [side.X for side in sides]
     outputs, classes = targets.encoded(
         [side.y for side in sides], options.task, options.classes, report, train.row
     )
     sampling, is_plain = sampling_of(train, options.stratify), all(map(_is_complete, inputs))
     matrices = map(_matrix, inputs) if is_plain else (np.zeros((len(y), 1)) for y in outputs)
-    first, *test = map(Side, matrices, outputs)
+    first, *tested = map(Side, matrices, outputs)
+    named = zip(tests, tested, strict=True)
     table = Table(
         first,
-        test[0] if test else None,
+        _joined(tested),
         classes,
         options.test_size,
         balance=options.classes is not None,
         sampling=sampling,
         seed=options.data_seed,
+        tests={name: len(side.y) for name, side in named if name is not None},
     )
     if is_plain:
         report.treatments = dict.fromkeys(report.features, "numbers") | report.treatments
@@ -330,8 +365,7 @@ def _assembled(sides: Sequence[TypedSamples], options: TableOptions, report: Rep
     return table
 
 
-def as_data(table: TypedTable, tests: Sequence[TypedSamples], preprocess: str, reduce: str) -> Data:
-    """Make a data set of a table, and of its test set if it has one."""
-    name, train, options, report = table
-    source = _assembled([train, *tests], options, report)
+def as_data(table: TypedTable, tests: Tests, preprocess: str, reduce: str) -> Data:
+    """Make a data set of a table, and of any test sets."""
+    (name, _, options, report), source = table, _assembled(table, tests)
     return Data(DataSpecification(name, source, preprocess, reduce, options.data_seed, report))

@@ -13,6 +13,7 @@ from ...datasets.source import encode
 from ...linalg.arrays import Array
 from ...models.activations import Activation
 from ...models.losses import LOSSES, Loss
+from ...models.own_weights import Weights
 from ...models.problem import class_codes
 from . import inputs, margins
 from .features import RandomFeatureRidge
@@ -40,7 +41,7 @@ class RandomFeatureClassifier(ClassifierMixin, RandomFeatureRidge):
         cross-validation, in which the copies of a row count once, or else leaves out ``groups``.
     seed : int, default 0
         Draws the network that a sweep draws for this seed.
-    weights : str, default "gaussian"
+    weights : str or Weights, default "gaussian"
         The law of the entries of W.
     fit_intercept : bool, default True
         Fit an unpenalised intercept. A sweep's model has none.
@@ -90,7 +91,7 @@ class RandomFeatureClassifier(ClassifierMixin, RandomFeatureRidge):
         gamma: float | str = "auto",
         *,
         seed: int = 0,
-        weights: str = "gaussian",
+        weights: str | Weights = "gaussian",
         fit_intercept: bool = True,
         center_targets: bool = False,
         random_state: Any = None,

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from ... import checks
 from ...linalg.arrays import Array, predict, squared_error
 from ...models.activations import Activation, activation
+from ...models.own_weights import Weights
 from ...models.reservoir import Reservoir, ReservoirWeights
 from ...models.weights import weight_law
 from ...readouts import ridge
@@ -62,7 +63,7 @@ class EchoStateRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         The first steps, which are not trained on. By default a tenth, up to 100.
     seed : int, default 0
         Draws the reservoir that a sweep draws for this seed.
-    weights : str, default "gaussian"
+    weights : str or Weights, default "gaussian"
         The law of the recurrent weights and of the inputs' weights.
     fit_intercept : bool, default True
         Fit an unpenalised intercept. A sweep's model has none, and centres the targets.
@@ -109,7 +110,7 @@ class EchoStateRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         *,
         washout: int | None = None,
         seed: int = 0,
-        weights: str = "gaussian",
+        weights: str | Weights = "gaussian",
         fit_intercept: bool = True,
         random_state: Any = None,
     ) -> None:

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from ... import checks
 from ...linalg.arrays import Array, spans
 from ...models.activations import Activation
+from ...models.own_weights import Weights
 from . import inputs, readout
 from .inputs import WeightedSamples
 from .intervals import Calibration, IntervalMixin
@@ -29,7 +30,7 @@ class RandomFeatureRidge(BaseEstimator):
         gamma: float | str = "auto",
         *,
         seed: int = 0,
-        weights: str = "gaussian",
+        weights: str | Weights = "gaussian",
         fit_intercept: bool = True,
         center_targets: bool = False,
         random_state: Any = None,
@@ -89,7 +90,7 @@ class RandomFeatureRegressor(MultiOutputMixin, RegressorMixin, IntervalMixin, Ra
         cross-validation, in which the copies of a row count once, or else leaves out ``groups``.
     seed : int, default 0
         Draws the network that a sweep draws for this seed.
-    weights : str, default "gaussian"
+    weights : str or Weights, default "gaussian"
         The law of the entries of W.
     fit_intercept : bool, default True
         Fit an unpenalised intercept. A sweep's model has none.

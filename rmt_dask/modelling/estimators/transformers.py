@@ -17,6 +17,7 @@ from ...linalg.arrays import Array
 from ...models import activations
 from ...models.activations import Activation
 from ...models.features import Layer, PreparedSamples
+from ...models.own_weights import Weights
 from ...models.weights import weight_law
 from .inputs import all_or_nothing, new_input, seed_of, seen_input
 
@@ -161,7 +162,7 @@ class RandomFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         The width: the rows of W.
     seed : int, default 0
         Draws the network.
-    weights : str, default "gaussian"
+    weights : str or Weights, default "gaussian"
         The law of the entries of W.
     random_state : int, RandomState or Generator, optional
         Takes the place of ``seed``. Ensembles set it, so that each member has its own network.
@@ -189,7 +190,7 @@ class RandomFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         n: int = 512,
         *,
         seed: int = 0,
-        weights: str = "gaussian",
+        weights: str | Weights = "gaussian",
         random_state: Any = None,
     ) -> None:
         self.sigma = sigma

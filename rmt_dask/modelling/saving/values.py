@@ -17,6 +17,7 @@ from ... import checks
 from ...linalg.arrays import Array
 from ...models.activations import Activation
 from ...models.kernels import Kernel
+from ...models.own_weights import Weights
 from .entry import Schema, validated
 
 # Text has no width here, since a width could ask for any amount of memory.
@@ -79,7 +80,7 @@ def _tagged(name: str, value: Any) -> tuple[str, Any]:
         return "RandomState", _as_lists(value.get_state(legacy=False))
     if isinstance(value, np.random.Generator):
         return "Generator", _as_lists(value.bit_generator.state)
-    if isinstance(value, Activation | Kernel):
+    if isinstance(value, Activation | Kernel | Weights):
         raise ValueError(
             f"its {name} is your own {type(value).__name__} {value.name!r}, and a saved model "
             "holds no code. Use a built-in one, or pickle the model"

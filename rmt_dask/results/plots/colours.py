@@ -55,6 +55,7 @@ class Colouring:
     bar: ScalarMappable | None = None
     bar_label: str = ""
     bar_names: Sequence[str] = ()
+    bar_values: xr.DataArray | None = None
 
     def draw_bar(self, panels: Sequence[Axes]) -> None:
         if self.bar is None:
@@ -65,7 +66,7 @@ class Colouring:
             places = range(0, len(self.bar_names), step)
             bar.set_ticks(places, labels=self.bar_names[::step], fontsize="x-small")
         elif type(self.bar.norm) is not colors.Normalize:
-            scales.log_ticks(bar.ax.yaxis)
+            scales.log_ticks(bar.ax.yaxis, self.bar_values)
 
 
 def _from_the_palette(names: dict[Point, str], ax: Axes | None) -> Colouring:
@@ -81,7 +82,8 @@ def _from_the_palette(names: dict[Point, str], ax: Axes | None) -> Colouring:
 
 
 def _norm(values: xr.DataArray) -> colors.Normalize:
-    low, high, scale = float(values.min()), float(values.max()), scales.scale_of(values)
+    scale, values = scales.scale_of(values), scales.finite(values)
+    low, high = float(values.min()), float(values.max())
     if scale == "symlog":
         return colors.SymLogNorm(float(values.where(values > 0).min()), vmin=low, vmax=high)
     return colors.LogNorm(low, high) if scale == "log" else colors.Normalize(low, high)
@@ -104,10 +106,14 @@ def _by_number(
         hues = [cmap or (hues[0] if names[0] else _trimmed("viridis"))]
     whole, maps = hues[0] if is_alone else _trimmed("Greys"), dict(zip(names, hues, strict=False))
     return Colouring(
-        of={x: maps[name](norm(float(values[x[place]]))) for x, name in groups.items()},
+        of={
+            x: maps[name](norm(float(scales.finite(values)[x[place]])))
+            for x, name in groups.items()
+        },
         entries={x: (name, maps[name](_TYPICAL)) for x, name in groups.items() if name},
         bar=ScalarMappable(norm, whole),
         bar_label=text.of_an_axis(values),
+        bar_values=values,
     )
 
 

@@ -47,7 +47,7 @@ class Mesh:
             shown = [x if scale == "labels" else f"${text.number(x)}$" for x in names]
             axis.set_ticks(range(0, len(shown), step), shown[::step])
             values = values.copy(data=np.arange(values.size).reshape(values.shape))
-        spread = values.variable.set_dims(self._like.sizes).values.astype(float)
+        spread = scales.finite(values).variable.set_dims(self._like.sizes).values.astype(float)
         return np.asarray(axis.get_transform().transform(spread.ravel()).reshape(spread.shape))
 
     def at(self, rows: Array, columns: Array) -> tuple[Array, Array]:

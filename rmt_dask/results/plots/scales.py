@@ -19,17 +19,34 @@ from ...sweeps.axes import TWINS
 from . import text
 
 Scale = Literal["linear", "log", "symlog", "labels"]
-_LOGARITHMIC = {*TWINS, "T", "eigenvalue"}
+_LOGARITHMIC = {*TWINS, "T", "eigenvalue", "time"}
 _WIDE = 30  # ratio of the largest value to the least positive one, which only a log scale shows
 _NARROW = 6  # ratio of an axis's ends, below which its ticks may be evenly spaced numbers
 _MULTIPLES = (1, 3), (1, 2, 5), (1, 2, 3, 5), (1, 1.5, 2, 3, 5, 7)  # of each power of ten
 _ENOUGH_TICKS, _MOST_TICKS = 4, 9
 _PLAIN = 1e-3, 1e4  # between these, ticks may be written without a power of ten
 _DIGIT = 0.6  # its width, in units of the font's size
+_INFINITE_STEP = 0.15  # to an infinite time, as a share of the axis up to there
 MARGIN = 1.05
 _OUR_LIMITS: WeakKeyDictionary[Axes, tuple[float, float]] = (
     WeakKeyDictionary()
 )  # as a plot left them
+
+
+def _place_of_infinity(values: xr.DataArray) -> float | None:
+    """Return where an infinite time is drawn, a clear step after the others, if there is one."""
+    if values.dtype.kind != "f" or not np.isposinf(values.values).any():
+        return None
+    positive = values.values[np.isfinite(values.values) & (values.values > 0)]
+    if not len(positive):
+        return 1.0
+    return float(positive.max() * max(10, (positive.max() / positive.min()) ** _INFINITE_STEP))
+
+
+def finite(values: xr.DataArray) -> xr.DataArray:
+    """Return a coordinate with its infinity at the place where that is drawn."""
+    place = _place_of_infinity(values)
+    return values if place is None else values.copy(data=np.minimum(values.values, place))
 
 
 def _is_geometric(points: Array) -> bool:
@@ -44,6 +61,8 @@ def scale_of(values: xr.DataArray) -> Scale:
     """Choose a scale: linear for an even grid, and ``symlog`` for a logarithmic one with a zero."""
     if not text.is_number(values):
         return "labels"
+    if _place_of_infinity(values):
+        return "log" if values.min() > 0 else "symlog"
     points = np.unique(values.values[np.isfinite(values.values)])
     steps, positive = np.diff(points), points[points > 0]
     rounding = 1 if values.dtype.kind != "f" and len(steps) and steps.min() > 2 else 0
@@ -80,6 +99,9 @@ class _LogTicks(ticker.Locator):
 
     axis: Any
 
+    def __init__(self, infinity: float | None) -> None:
+        self._infinity = infinity
+
     def _with_zero(self, ticks: Array) -> Array:
         """Add a tick at zero, in place of those that are too near to it."""
         while len(ticks) > 1 and not self._have_room(np.r_[0, ticks[0]]):
@@ -100,6 +122,11 @@ class _LogTicks(ticker.Locator):
 
     def __call__(self) -> Any:
         low, high = sorted(self.axis.get_view_interval())
+        if self._infinity is None:
+            return self._between(low, high)
+        return [*self._between(low, min(high, self._infinity / 10)), self._infinity]
+
+    def _between(self, low: float, high: float) -> Any:
         has_zero = low <= 0
         if has_zero:  # the ticks start where a symlog scale turns logarithmic
             low = getattr(self.axis.get_transform(), "linthresh", 0)
@@ -120,19 +147,26 @@ class _LogTicks(ticker.Locator):
 class _LogLabels(ticker.Formatter):
     """Writes all the ticks of an axis alike: as plain numbers, or with powers of ten."""
 
+    def __init__(self, infinity: float | None) -> None:
+        self._infinity = infinity
+
     def __call__(self, x: float, pos: int | None = None) -> str:
         return self.format_ticks([x])[0]
 
     def format_ticks(self, values: list[float]) -> list[str]:
-        return [rf"$\mathdefault{{{x}}}$" for x in _written(values)]
+        written = iter(_written([x for x in values if x != self._infinity]))
+        labels = (r"\infty" if x == self._infinity else next(written) for x in values)
+        return [rf"$\mathdefault{{{label}}}$" for label in labels]
 
     def format_data_short(self, value: float) -> str:
         return f"{value:.4g}"
 
 
-def log_ticks(axis: Axis) -> None:
-    axis.set_major_locator(_LogTicks())
-    axis.set_major_formatter(_LogLabels())
+def log_ticks(axis: Axis, values: xr.DataArray | None = None) -> None:
+    """Give round ticks to a logarithmic axis, and one to the infinity among any ``values``."""
+    infinity = None if values is None else _place_of_infinity(values)
+    axis.set_major_locator(_LogTicks(infinity))
+    axis.set_major_formatter(_LogLabels(infinity))
     axis.set_minor_formatter(ticker.NullFormatter())
 
 
@@ -141,15 +175,16 @@ def follow(ax: Axes, which: Literal["x", "y"], values: xr.DataArray) -> Scale:
     axis, scale = ax.xaxis if which == "x" else ax.yaxis, scale_of(values)
     axis.set_label_text(text.of_an_axis(values))
     if scale in ("log", "symlog"):
-        least = {"linthresh": float(values.where(values > 0).min())} if scale == "symlog" else {}
+        first = finite(values).where(values > 0).min()
+        least = {"linthresh": float(first)} if scale == "symlog" else {}
         (ax.set_xscale if which == "x" else ax.set_yscale)(scale, **least)
-        log_ticks(axis)
+        log_ticks(axis, values)
     return scale
 
 
 def places(values: xr.DataArray) -> list[Any]:
     """Return where matplotlib puts these values of a coordinate."""
-    found: list[Any] = values.values.tolist()
+    found: list[Any] = finite(values).values.tolist()
     return found if text.is_number(values) else [text.literal(x) for x in found]
 
 

@@ -1,5 +1,6 @@
 """The words on a plot. Symbols are mathtext, since Computer Modern's text font has no Greek."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -20,7 +21,7 @@ _GREEK = {x: "\\" + unicodedata.name(x).split()[-1].lower() for x in _LOWER_GREE
 _GREEK |= {"λ": r"\lambda", "Φ": r"\Phi"}  # Unicode spells the first otherwise
 _ESCAPES = str.maketrans(_RESERVED | {x: f"${name}$" for x, name in _GREEK.items()})
 _MATH = str.maketrans({x: name + " " for x, name in _GREEK.items()} | {"ᵀ": r"^\top"})
-_SYMBOL = re.compile(r"(\b(?:γT/n|FFᵀ/T|[np]/T|[npT])\b)")
+_SYMBOL = re.compile(r"(\b(?:γT/n|FFᵀ/T|[np]/T|[nptT])\b)")
 # As in Markdown, no space stands inside the dollars and no digit follows, so that prices are text.
 _FORMULA = re.compile(r"(\$(?!\s)[^$\n]+(?<!\s)\$(?!\d))")
 _DOLLAR = re.compile(r"(?<!\\)\$")  # that opens or closes a formula, for matplotlib
@@ -98,6 +99,8 @@ def typeset(words: str) -> str:
 
 def number(value: float) -> str:
     """Format a number for use inside mathtext."""
+    if value == math.inf:
+        return r"\infty"
     if value == int(value) and abs(value) < 1e5:
         return str(int(value))
     if 1e-3 <= abs(value) < 1e5:

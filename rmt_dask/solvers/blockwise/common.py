@@ -14,10 +14,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...execution.resources import Budget
+from ...linalg import routines
 from ...linalg.arrays import Array, Values, spans
 from ...linalg.precision import Precision
+from ...readouts import flow
 from ...readouts.gram import GRAM, ROOT, SINGLE_GRAM, Fit, Summary
-from ..base import Job, Request, Result, Solver, ridge_count
+from ..base import Job, Region, Request, Result, Solver, fit_count
 from ..cost import FLOPS, TASK_SECONDS, Cost, Layout, Size, fastest, layouts
 from ..dense.simulation import DenseSimulation
 
@@ -25,6 +27,7 @@ STRIP = 1024  # features or samples that a task works on at a time
 LATENCY = 0.25  # seconds for a job's graphs to start and end
 _MERGING_ROWS = 320  # of a block, that take as long to sum as its summary takes to merge and send
 _LEAST_DEPTH = 5  # of the tree of sums, since a short job is cut finer to keep all lanes busy
+_DECOMPOSING = 5.7  # square matrices: the packed one, and those of an eigendecomposition
 _SHORTEST_BLOCK = 256  # that is worth a task, merely to keep a further core busy
 
 
@@ -47,6 +50,7 @@ def overhead(side: int, blocks: int) -> float:
 class BlockwiseSimulation(Solver):
     """The tall and the wide route differ only in the side along which they cut the features."""
 
+    follows_time = True
     summary: Summary = GRAM
     largest_tile: int = 16384
 
@@ -68,15 +72,23 @@ class BlockwiseSimulation(Solver):
     def cost(
         self, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget
     ) -> Cost | None:
-        widths, per_width = axes["n"], ridge_count(axes) * size.outputs
+        widths, per_width = axes["n"], fit_count(axes) * size.outputs
         sides = self._sides(size, widths)
         if sides is None:
             return None
         (side, length), summary = sides, self.summary
         columns = min(max(per_width, side // 8), per_width * len(widths))  # that predict together
-        solving = (summary.solving + 2 * summary.held) * side**2  # the factors, and two totals
+        factors, factoring = summary.solving, summary.work * min(fit_count(axes), 5) * 2 / 3
+        if "time" in axes:
+            if not routines.can_decompose(side):
+                return None
+            factors, factoring = (
+                max(factors, _DECOMPOSING),
+                max(factoring, flow.DECOMPOSITION_FLOPS),
+            )
+        solving = (factors + 2 * summary.held) * side**2  # with two totals
         solutions = 4 * side * columns
-        one_solve = summary.work * min(ridge_count(axes), 5) * 2 / 3 * side**3 / FLOPS
+        one_solve = factoring * side**3 / FLOPS
         passes = self._flops(size, widths, per_width) / FLOPS / summary.precision.speed
 
         def with_layout(layout: Layout) -> Cost:
@@ -130,27 +142,39 @@ def stages(widths: Array, ratio: float) -> list[slice]:
 
 def batches(stage: slice, job: Job, outputs: int) -> list[slice]:
     """Cut a stage's widths into batches whose solutions fit in memory together."""
-    per_width = ridge_count(job.regions[0].axes) * outputs
+    per_width = fit_count(job.regions[0].axes) * outputs
     return spans(stage.start, stage.stop, job.cost.columns // per_width)
 
 
+def over_the_box(region: Region, by_width: Values) -> Values:
+    """Arrange arrays whose first axis runs through each width's fits in turn."""
+    widths, by_fit = region.wanted.shape[-1], Values()
+    for name, values in by_width.items():
+        by_fit[name] = values.reshape(widths, -1, *values.shape[1:]).swapaxes(0, 1)
+    return region.boxed(by_fit, leading=2)
+
+
 def result(
-    precision: Precision, T: int | Array, tested: int, totals: Values, *fits: Fit
+    precision: Precision, region: Region, T: int | Array, tested: Values, *fits: Fit
 ) -> list[Result]:
-    """Combine each width's fit with the test losses of all, summed as (widths · gammas,).
+    """Combine each width's fit with the test results of all, which follow each other.
 
     A reservoir has a fit for each T in place of each width.
     """
-    train = np.array([fit.residuals for fit in fits]).T / T
-    values = {name: total.reshape(len(fits), -1).T / tested for name, total in totals.items()}
+    trained = {
+        "train_mse": (np.array([fit.residuals for fit in fits]) / np.reshape(T, (-1, 1))).ravel(),
+        "squared_norm": np.concatenate([fit.norms for fit in fits]),
+    }
+    values = over_the_box(region, tested | trained)
     reason = (
         "gamma is too small for the Gram matrix, and the workers lack the memory for an SVD. "
         "Raise gamma, or the memory"
     )
-    solved = ~np.isnan(train)
+    solved = ~np.isnan(values["train_mse"])
     if not precision.is_double:
         reason = "single precision is too coarse here, and the workers lack the memory for double"
-        solved &= np.isfinite(list(values.values())).all(axis=0) if values else True
-        solved &= precision.resolves(values.get("test_mse", np.inf), fits[0].energy / T)
-    values |= {"train_mse": train, "squared_norm": np.array([fit.norms for fit in fits]).T}
+        solved &= region.is_finite(values)
+        if "test_mse" in values:
+            least = values["test_mse"].reshape(*solved.shape, -1).min(axis=-1)  # of the test sets
+            solved &= precision.resolves(least, fits[0].energy / T)
     return [Result(values, solved, reason)]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from dask.delayed import Delayed
@@ -17,8 +18,8 @@ from ...readouts.gram import GRAM
 from ...theory import sketch, votes
 from ...theory.equations import BATCH_ENTRIES
 from ...theory.sketch import SketchedTheory
-from ..base import Job, Region, Request, Result, Solved, Solver, ridge_count
-from ..context import Context
+from ..base import Job, Region, Request, Result, Solved, Solver, fit_count
+from ..context import Context, numbered
 from ..cost import ACTIVATION_FLOPS, FLOPS, Cost, Layout, Size, fastest, layouts
 from ..dense import theory as dense_theory
 from ..dense.theory import DenseTheory
@@ -70,39 +71,44 @@ def _left_out_pass(
     return context.map_reduce("left-out", steps, np.add, job.allowance)
 
 
-def _voting_pass(context: Context, job: Job, network: BlockNetwork, model: Delayed) -> Delayed:
-    """Count the wrong votes on the test samples, given the factored sketch."""
-    targets = context.targets(network.tile, job.allowance)
-    tested, steps, first = context.data_spec.source.test_size, [], 0
-    for block in tall.even_blocks(context, job, "test", slice(0, tested)):
-        steps.append(Step(_wrong_votes, network, targets, tested, first, model, block.rows))
-        first += block.size
+def _voting_pass(
+    context: Context, job: Job, network: BlockNetwork, model: Delayed, rows: slice
+) -> Delayed:
+    """Count the wrong votes on the rows of one test set, given the factored sketch."""
+    targets, tested = context.targets(network.tile, job.allowance), rows.stop - rows.start
+    steps = [
+        Step(_wrong_votes, network, targets, tested, first, model, block.rows)
+        for first, block in numbered(tall.even_blocks(context, job, "test", rows))
+    ]
     return context.map_reduce("votes", steps, np.add, job.allowance)
 
 
+def _tested(
+    tested: int, model: SketchedTheory, summary: Array | None, wrong: Array | None
+) -> Values:
+    """Return the errors that one test set's summary and its count of wrong votes give."""
+    values = Values() if summary is None else model.errors(summary, tested)
+    return values if wrong is None else values | {"misclassification": wrong / tested}
+
+
 def _result(
-    shape: tuple[int, ...],
-    tested: int,
-    model: SketchedTheory,
-    test: Array | None,
-    left_out: Array | None,
-    wrong: Array | None,
+    region: Region, model: SketchedTheory, left_out: Array | None, first: Values, *others: Values
 ) -> list[Result]:
-    values: Values = model.fixed_point() | {"dispersion": model.dispersion()}
+    """Join the sketch's own results with those of each test set."""
+    values = dict(first)
+    if "test" in region.positions:
+        for name in first.keys() - {"train_mse"}:
+            values[name] = np.stack([one[name] for one in (first, *others)], axis=-1)
+    values |= model.fixed_point() | {"dispersion": model.dispersion()}
     values["squared_norm"] = model.squared_norm()
-    solved = np.ones(math.prod(shape), bool)
-    if test is not None:
-        values |= model.errors(test, tested)
+    solved = np.ones(region.wanted.size, bool)
     if left_out is not None:
         values["loo_mse"], solved = model.leave_one_out(left_out)
-    if wrong is not None:
-        values["misclassification"] = wrong / tested
     reason = (
         "the sketch interpolates some samples, so it has no leave-one-out error, and the workers "
         "lack the memory for the dense theory. Raise gamma, or leave out loo_mse_theory"
     )
-    shaped = {name: found.reshape(shape) for name, found in values.items()}
-    return [Result(shaped, solved.reshape(shape), reason)]
+    return [Result(region.boxed(values), solved.reshape(region.wanted.shape), reason)]
 
 
 @dataclass(frozen=True)
@@ -131,7 +137,7 @@ class SketchTheory(Solver):
         m, d, wanted = request.sketch_width, size.outputs, request.quantities
         if not routines.can_decompose(m):
             return None
-        side, cells = m + d + 1, ridge_count(axes) * len(axes["n"])
+        side, cells = m + d + 1, fit_count(axes) * len(axes["n"])
         ridges, features = min(cells, dense_theory.USUAL_NODES), 2 * m * (size.p + ACTIVATION_FLOPS)
         # The passes take so many samples: for the summaries, for leaving out, and for the votes.
         summed = size.T + (size.tested if wanted & _ERRORS else 0)
@@ -144,6 +150,7 @@ class SketchTheory(Solver):
         batches = _BATCH_COPIES * max(BATCH_ENTRIES, 8 * max(m, STRIP) * d) + _CELL_ENTRIES * cells
         fitting = 7 * side**2 + batches  # both sums, the unpacked one, and what eigh takes
         weights, eigenvectors = 2 * m * size.p, m**2
+        further_test_sets = (size.test_sets - 1) * GRAM.held * side**2
         random_votes = dense_theory.vote_entries(size) if voting else 0
 
         def with_layout(layout: Layout) -> Cost:
@@ -156,7 +163,7 @@ class SketchTheory(Solver):
             summing = common.summing_entries(GRAM, side, blocks, passing, layout, budget)
             seconds = flops / FLOPS * layout.slowdown(budget) + solving
             return Cost(
-                entries=eigenvectors + max(summing, fitting),
+                entries=eigenvectors + further_test_sets + max(summing, fitting),
                 share=layout.share,
                 seconds=seconds + common.overhead(side, blocks),
                 span=solving + common.LATENCY,
@@ -168,7 +175,6 @@ class SketchTheory(Solver):
 
     def solve(self, context: Context, job: Job) -> Iterator[Solved]:
         request, tile = job.request, job.cost.layout.tile
-        tested = context.data_spec.source.test_size
         network = BlockNetwork(
             features=job.regions[0].model,
             seed=request.options.seed,
@@ -177,18 +183,23 @@ class SketchTheory(Solver):
             purpose=_PURPOSE,
             with_ones=True,
         )
-        width, wanted, test = request.sketch_width, request.quantities, None
-        if wanted & _ERRORS:
-            [test] = tall.summaries(context, job, network, GRAM, width, "test", [tested])
-        sizes = [region.T for region in job.regions]
-        totals = tall.summaries(context, job, network, GRAM, width, "train", sizes)
+        width, wanted, sets = request.sketch_width, request.quantities, context.test_sets
+        passes = partial(tall.summaries, context, job, network, GRAM, width)
+        summaries = [
+            next(passes("test", [rows.start, rows.stop])) if wanted & _ERRORS else None
+            for rows in sets
+        ]
+        totals = passes("train", [0, *(region.T for region in job.regions)])
         for region, total in zip(job.regions, totals, strict=True):
             fit = task("factor-sketch", _fit, width, region, total, allowance=job.whole_worker)
             [model] = context.executor.persist([fit])
-            left_out = wrong = None
+            left_out, tested = None, []
             if "loo_mse" in wanted:
                 left_out = _left_out_pass(context, job, network, model, region.T)
-            if "misclassification" in wanted:
-                wrong = _voting_pass(context, job, network, model)
-            arguments = region.wanted.shape, tested, model, test, left_out, wrong
+            for rows, summary in zip(sets, summaries, strict=True):
+                wrong = None
+                if "misclassification" in wanted:
+                    wrong = _voting_pass(context, job, network, model, rows)
+                tested.append(Step(_tested, rows.stop - rows.start, model, summary, wrong))
+            arguments = region, model, left_out, *tested
             yield ((region,), task("errors", _result, *arguments, allowance=job.whole_worker))

@@ -15,15 +15,15 @@ from ...execution import graph
 from ...execution.graph import Step
 from ...execution.resources import ENTRY, Budget
 from ...linalg import routines
-from ...linalg.arrays import Array, Rows, Values, added, predict
+from ...linalg.arrays import Array, Rows, Values, added
 from ...linalg.precision import DOUBLE, Precision
 from ...models.losses import Loss
 from ...models.problem import Targets, signs
 from ...readouts import margins
-from ..base import CONVERGED, Job, Request, Result, Solved, Solver, ridge_count
-from ..context import Context
+from ..base import CONVERGED, Job, Region, Request, Result, Solved, Solver, fit_count
+from ..context import Context, numbered
 from ..cost import FLOPS, Cost, Size
-from ..dense.margins import path_flops, totals, uncentred
+from ..dense.margins import LossScore, path_flops, uncentred
 from . import common, tall
 from .tall import BlockNetwork, TallSimulation
 from .wide import WideSimulation
@@ -46,22 +46,23 @@ def _wide_fit(
     loss: Loss, targets: Targets, penalties: Array, n: int, total: Array, train: Rows
 ) -> _MarginFit:
     axes = margins.PrincipalAxes.of_wide(routines.unpack(total))
-    y = signs(uncentred(train[1], targets)[0])
+    y = signs(uncentred(train[1], targets))
     beta, converged = margins.path(loss, axes.Z, y, penalties)
     losses = margins.mean_loss(loss, axes.Z, y, beta)
     return _MarginFit(margins.through(axes.back, beta), losses, np.sum(beta**2, (0, 2)), converged)
 
 
-def _result(tested: int, losses: Values, *fits: _MarginFit) -> list[Result]:
-    values = {name: total.reshape(len(fits), -1).T / tested for name, total in losses.items()}
-    values["train_loss"] = np.array([fit.residuals for fit in fits]).T
-    values["squared_norm"] = np.array([fit.norms for fit in fits]).T
-    values[CONVERGED] = np.array([fit.converged for fit in fits]).T
-    return [Result.of(values)]
+def _result(region: Region, tested: Values, *fits: _MarginFit) -> list[Result]:
+    trained = {
+        "train_loss": np.concatenate([fit.residuals for fit in fits]),
+        "squared_norm": np.concatenate([fit.norms for fit in fits]),
+        CONVERGED: np.concatenate([fit.converged for fit in fits]),
+    }
+    return [Result.of(common.over_the_box(region, tested | trained))]
 
 
 class WideSmoothLoss(WideSimulation):
-    iterates = True
+    iterates, follows_time = True, False
 
     def in_precision(self, precision: Precision) -> Solver:
         return self
@@ -79,20 +80,20 @@ class WideSmoothLoss(WideSimulation):
         cost = roomy.cost(size, axes, request, budget)
         if cost is None:
             return None
-        fitting = path_flops(size.T, size.T, ridge_count(axes) * size.outputs, request) / FLOPS
+        fitting = path_flops(size.T, size.T, fit_count(axes) * size.outputs, request) / FLOPS
         return replace(
             cost, seconds=cost.seconds + len(axes["n"]) * fitting, span=cost.span + fitting
         )
 
-    def _fitter(self, request: Request, targets: Targets) -> Any:
-        assert request.loss is not None
-        return partial(_wide_fit, request.loss, targets)
+    def _fitter(self, job: Job, targets: Targets) -> Any:
+        assert job.request.loss is not None
+        return partial(_wide_fit, job.request.loss, targets)
 
     def _scorer(self, request: Request, targets: Targets) -> Any:
-        return partial(totals, request, targets)
+        return LossScore.of(request, targets)
 
-    def _concluder(self, T: int, tested: int) -> Any:
-        return partial(_result, tested)
+    def _concluder(self, region: Region) -> Any:
+        return partial(_result, region)
 
 
 def _summed(
@@ -101,28 +102,20 @@ def _summed(
     targets: Targets,
     output: int,
     what: str,
-    beta: Array,
+    first: int,
     rows: Rows,
+    beta: Array,
 ) -> Values:
     """Return one block's part of the loss and its gradient, or of the Hessian."""
     found = Values()
     for F, Y in network.strips(rows, len(beta), common.STRIP):
-        y = signs(uncentred(Y, targets)[0])[:, output]
+        y = signs(uncentred(Y, targets))[:, output]
         strip = margins.SummedLoss(F[:, : len(beta)], y, 1.0, loss.derivatives)
         if what == "hessian":
             found = added(found, {what: strip.hessian(beta)})
         else:
             value, gradient = strip.with_gradient(beta)
             found = added(found, {"loss": np.array(value), "gradient": gradient})
-    return found
-
-
-def _tested(
-    network: BlockNetwork, request: Request, targets: Targets, beta: Array, rows: Rows
-) -> Values:
-    found = Values()
-    for F, Y in network.strips(rows, len(beta), common.STRIP):
-        found = added(found, totals(request, targets, predict(F[:, : len(beta)], beta), Y))
     return found
 
 
@@ -139,11 +132,12 @@ class _Passes:
     def targets(self) -> Targets:
         return self.context.targets(self.network.tile, self.job.allowance)
 
-    def total(self, name: str, split: Any, function: Any, beta: Array) -> Values:
+    def total(self, name: str, split: Any, function: Any, beta: Array) -> dict[Any, Array]:
+        """Add up ``function(first row, rows, beta)`` over the blocks of one split."""
         context, sent = self.context, graph.array("coefficients", beta)
         size = context.T if split == "train" else context.data_spec.source.test_size
         blocks = tall.even_blocks(context, self.job, split, slice(0, size))
-        steps = [Step(function, sent, block.rows) for block in blocks]
+        steps = [Step(function, first, block.rows, sent) for first, block in numbered(blocks)]
         total = context.map_reduce(name, steps, added, self.job.allowance)
         [found] = context.executor.compute([total])
         return dict(found)
@@ -164,7 +158,7 @@ class _Passes:
 
 class TallSmoothLoss(TallSimulation):
     iterates = runs_alone = True
-    nests_samples = False
+    nests_samples = follows_time = False
 
     def in_precision(self, precision: Precision) -> Solver:
         return self
@@ -182,7 +176,7 @@ class TallSmoothLoss(TallSimulation):
         cost = roomy.cost(size, axes, request, budget)
         if cost is None:
             return None
-        passes = _USUAL_PASSES * ridge_count(axes) * size.outputs * len(axes["n"])
+        passes = _USUAL_PASSES * fit_count(axes) * size.outputs * len(axes["n"])
         return replace(
             cost,
             seconds=cost.seconds * passes / 2,  # most of them need no Hessian
@@ -200,13 +194,13 @@ class TallSmoothLoss(TallSimulation):
             beta, converged = margins.smooth_path(
                 objectives, n, region.gammas[:, column] * region.T
             )
-            score = partial(_tested, network, job.request, passes.targets)
-            train, test = (
-                passes.total("predict", split, score, beta) for split in ("train", "test")
-            )
+            score = LossScore.of(job.request, passes.targets)
+            as_one_set = LossScore.of(job.request, passes.targets._replace(tests=()))
+            train = passes.total("predict", "train", partial(network.totals, as_one_set), beta)
+            test = passes.total("predict", "test", partial(network.totals, score), beta)
             fit = _MarginFit(
                 beta, train["test_loss"] / region.T, np.sum(beta**2, (0, 2)), converged
             )
             one = region.widths(slice(column, column + 1))
-            answers.append(((one,), _result(source.test_size, test, fit)))
+            answers.append(((one,), _result(one, score.means(test, source.test_size), fit)))
         yield from answers  # only now, since an exception fails all the job's cells

@@ -13,14 +13,13 @@ from ...datasets import preprocessing
 from ...datasets.preprocessing import Moments
 from ...datasets.source import Split
 from ...execution.graph import Step, task
-from ...linalg.arrays import Array, Rows, Values, added, predict, spans
+from ...linalg.arrays import Array, Rows, added, predict, spans
 from ...linalg.precision import Precision
 from ...models.features import FeatureMap, Scratch, rounded
-from ...models.metrics import Measure, scorer
-from ...models.problem import Targets
-from ...readouts.gram import Fit, Summary
+from ...models.scoring import Score, Totals
+from ...readouts.gram import Summary
 from ..base import Job, Region, Solved
-from ..context import Block, Context
+from ..context import Block, Context, numbered
 from ..cost import ACTIVATION_FLOPS, Size
 from . import common
 from .common import STRIP, BlockwiseSimulation
@@ -55,15 +54,15 @@ class BlockNetwork:
         """Summarise the matrix [F, Y]. The leading blocks serve the narrower networks."""
         return summary.of(both for both, _ in self.strips(rows, n, summary.rows))
 
-    def losses(
-        self, measures: tuple[Measure, ...], targets: Targets, rows: Rows, *fits: Fit
-    ) -> Values:
-        score, totals = scorer(measures, targets), Values()
+    def totals(self, score: Score, first: int, rows: Rows, *solutions: Array) -> Totals:
+        """Score the coefficients of ascending widths, on the samples from row ``first`` on."""
+        found = Totals()
         with self.precision.overflow_unheard():
-            for F, Y in self.strips(rows, len(fits[-1].solutions), STRIP):
-                each = [predict(F[:, : len(fit.solutions)], fit.solutions) for fit in fits]
-                totals = added(totals, score(np.concatenate(each, axis=1), Y))
-        return totals
+            for F, Y in self.strips(rows, len(solutions[-1]), STRIP):
+                each = [predict(F[:, : len(beta)], beta) for beta in solutions]
+                found = added(found, score.totals(np.concatenate(each, axis=1), Y, first))
+                first += len(Y)
+        return found
 
 
 _Summed = tuple[Array, Moments]  # the targets' moments spare the constant model a pass of its own
@@ -90,11 +89,11 @@ def summaries(
     summary: Summary,
     n: int,
     split: Split,
-    sizes: Sequence[int],
+    edges: Sequence[int],
 ) -> Iterator[Delayed]:
-    """Make the first pass. Each ascending size adds its further samples to the last total."""
+    """Make the first pass, from the first of the ascending ``edges`` to each of the others."""
     merge, total = partial(_merge, summary), None
-    for summed, size in itertools.pairwise([0, *sizes]):
+    for summed, size in itertools.pairwise(edges):
         blocks = even_blocks(context, job, split, slice(summed, size))
         total = context.map_reduce(
             f"feature-{summary.name}",
@@ -139,31 +138,34 @@ class TallSimulation(BlockwiseSimulation):
         widths = first.axes["n"]
         for stage in common.stages(widths, _STAGE_RATIO):
             widest, sizes = int(widths[stage.stop - 1]), [region.T for region in job.regions]
-            totals = summaries(context, job, network, self.summary, widest, "train", sizes)
+            totals = summaries(context, job, network, self.summary, widest, "train", [0, *sizes])
             for region, total in zip(job.regions, totals, strict=True):
                 for batch in common.batches(stage, job, source.outputs):
-                    fits = self._fits(context, job, region.widths(batch), total)
-                    losses = self._test_losses(context, job, network, fits)
-                    arguments = precision, region.T, source.test_size, losses, *fits
-                    yield ((region.widths(batch),), task("errors", common.result, *arguments))
+                    part = region.widths(batch)
+                    fits = self._fits(context, job, part, total)
+                    tested = self._tested(context, job, network, fits)
+                    arguments = precision, part, region.T, tested, *fits
+                    yield ((part,), task("errors", common.result, *arguments))
 
     def _fits(self, context: Context, job: Job, region: Region, total: Delayed) -> list[Delayed]:
         """Start one factorisation of the summary for each width, which serves all γ."""
         fit, T, outputs = self.summary.tall_fit, region.T, context.data_spec.source.outputs
-        tasks = [
-            task("solve-ridge", fit, total, gammas * T, n, outputs, T, allowance=job.whole_worker)
-            for n, gammas in zip(region.axes["n"].tolist(), region.gammas.T, strict=True)
-        ]
+        tasks = []
+        for n, gammas in zip(region.axes["n"].tolist(), region.gammas.T, strict=True):
+            arguments = total, gammas * T, n, outputs, T, region.durations
+            tasks.append(task("solve-ridge", fit, *arguments, allowance=job.whole_worker))
         return context.executor.persist(tasks)
 
-    def _test_losses(
+    def _tested(
         self, context: Context, job: Job, network: BlockNetwork, fits: Sequence[Delayed]
-    ) -> Delayed:
+    ) -> Step:
         """Make the second pass, over the test set."""
         allowance, tile = job.allowance, job.cost.layout.tile
-        targets = context.targets(tile, allowance)
+        score = job.request.score(context.targets(tile, allowance))
+        solutions = [Step(getattr, fit, "solutions") for fit in fits]
         steps = [
-            Step(network.losses, job.request.measures, targets, block.rows, *fits)
-            for block in context.blocks("test", tile, allowance)
+            Step(network.totals, score, first, block.rows, *solutions)
+            for first, block in numbered(context.blocks("test", tile, allowance))
         ]
-        return context.map_reduce("predict", steps, added, allowance, merge_name="sum-losses")
+        totals = context.map_reduce("predict", steps, added, allowance, merge_name="sum-losses")
+        return Step(score.means, totals, context.data_spec.source.test_size)

@@ -9,12 +9,12 @@ import numpy as np
 from dask.delayed import Delayed
 
 from ...execution.graph import Step, task, tree
-from ...linalg.arrays import Array, Rows, Values, added, joined, predict, spans
+from ...linalg.arrays import Array, Rows, added, joined, predict, spans
 from ...models.features import Layer, Scratch
-from ...models.metrics import scorer
-from ...models.problem import Score, Targets
+from ...models.problem import Targets
+from ...models.scoring import Score, Totals
 from ...readouts.gram import Fit, Summary
-from ..base import Job, Request, Result, Solved
+from ..base import Job, Region, Request, Result, Solved
 from ..context import Block, Context
 from ..cost import ACTIVATION_FLOPS, Size
 from . import common
@@ -59,12 +59,14 @@ def _predict(
     return total
 
 
-def _fit(summary: Summary, penalties: Array, n: int, total: Array, train: Rows) -> Fit:
-    return summary.wide_fit(total, train[1], penalties, n)
+def _fit(
+    summary: Summary, durations: Array | None, penalties: Array, n: int, total: Array, train: Rows
+) -> Fit:
+    return summary.wide_fit(total, train[1], penalties, n, durations)
 
 
-def _score(score: Score, predictions: Array, test: Rows) -> Values:
-    return score(predictions, test[1])
+def _score(score: Score, first: int, predictions: Array, test: Rows) -> Totals:
+    return score.totals(predictions, test[1], first)
 
 
 def _in_one_piece(context: Context, job: Job, blocks: Sequence[Block]) -> Delayed:
@@ -101,14 +103,14 @@ class WideSimulation(BlockwiseSimulation):
         return summing + (size.T + size.tested) * (passes * per_sample + products)
 
     # These three are what depends on the loss.
-    def _fitter(self, request: Request, targets: Targets) -> Callable[..., Any]:
-        return partial(_fit, self.summary)
+    def _fitter(self, job: Job, targets: Targets) -> Callable[..., Any]:
+        return partial(_fit, self.summary, job.regions[0].durations)
 
     def _scorer(self, request: Request, targets: Targets) -> Score:
-        return scorer(request.measures, targets)
+        return request.score(targets)
 
-    def _concluder(self, T: int, tested: int) -> Callable[..., list[Result]]:
-        return partial(common.result, self.summary.precision, T, tested)
+    def _concluder(self, region: Region) -> Callable[..., list[Result]]:
+        return partial(common.result, self.summary.precision, region, region.T)
 
     def solve(self, context: Context, job: Job) -> Iterator[Solved]:
         [region], executor, tile = job.regions, context.executor, job.cost.layout.tile
@@ -122,17 +124,16 @@ class WideSimulation(BlockwiseSimulation):
         source = context.data_spec.source
         for stage in common.stages(widths, _STAGE_RATIO):
             for batch in common.batches(stage, job, source.outputs):
-                some = [next(fits) for _ in widths[batch]]
-                losses = self._test_losses(context, job, network, widths[batch], train, some)
-                errors = task("errors", self._concluder(region.T, source.test_size), losses, *some)
-                yield ((region.widths(batch),), errors)
+                part, some = region.widths(batch), [next(fits) for _ in widths[batch]]
+                tested = self._tested(context, job, network, widths[batch], train, some)
+                yield ((part,), task("errors", self._concluder(part), tested, *some))
 
     def _fits(
         self, context: Context, job: Job, network: BlockNetwork, train: Delayed
     ) -> Iterator[Delayed]:
         """Make the first pass. Each width adds its further neurons to the last one's summary."""
         [region], summary, allowance = job.regions, self.summary, job.allowance
-        fitter = self._fitter(job.request, context.targets(network.tile, allowance))
+        fitter = self._fitter(job, context.targets(network.tile, allowance))
         total, summed = None, 0
         for n, penalties in zip(region.axes["n"].tolist(), region.gammas.T * region.T, strict=True):
             blocks = _neuron_blocks(summed, n, job)
@@ -150,7 +151,7 @@ class WideSimulation(BlockwiseSimulation):
             )
             yield from context.executor.persist([fit])
 
-    def _test_losses(
+    def _tested(
         self,
         context: Context,
         job: Job,
@@ -158,11 +159,11 @@ class WideSimulation(BlockwiseSimulation):
         widths: Array,
         train: Delayed,
         fits: Sequence[Delayed],
-    ) -> Delayed:
+    ) -> Step:
         """Make the second pass, once for each piece of the test set that a worker can hold."""
         executor, allowance, tile = context.executor, job.allowance, job.cost.layout.tile
         blocks = context.blocks("test", tile, allowance)
-        targets = context.targets(tile, allowance)
+        score = self._scorer(job.request, context.targets(tile, allowance))
         losses: list[Delayed] = []
         for piece in spans(0, len(blocks), _TEST_TILES):
             if losses:  # or the pieces of several stages and jobs would all be in memory
@@ -176,13 +177,8 @@ class WideSimulation(BlockwiseSimulation):
             predictions = executor.map_reduce(
                 "predict", steps, np.add, allowance, merge_name="sum-predictions"
             )
-            score = task(
-                "score",
-                _score,
-                self._scorer(job.request, targets),
-                predictions,
-                test,
-                allowance=allowance,
-            )
-            losses += executor.persist([score])
-        return executor.persist([tree("sum-losses", added, losses, allowance)])[0]
+            first = sum(block.size for block in blocks[: piece.start])
+            part = task("score", _score, score, first, predictions, test, allowance=allowance)
+            losses += executor.persist([part])
+        [totals] = executor.persist([tree("sum-losses", added, losses, allowance)])
+        return Step(score.means, totals, context.data_spec.source.test_size)

@@ -77,6 +77,9 @@ class FreshColumns:
         """Return the features of these neurons on the test samples."""
         return self._made(self._on_test_samples, neurons, self._keeps or not neurons.start)
 
+    def tested_on(self, rows: slice, neurons: slice) -> Array:
+        return self.tested(neurons)[rows]
+
 
 class GaussianColumns(FreshColumns):
     """A precomputed Φ has no known features, so it gets Gaussian ones with that covariance."""

@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 from ...execution.resources import Budget
 from ...linalg import routines
 from ...linalg.arrays import Array, Values, spans
-from ...models.metrics import scorer
 from ...models.problem import Problem
 from ...readouts import kernel_ridge
-from ..base import Region, Request
+from ..base import Region, Request, fit_count
 from ..cost import STACKED_TARGETS, Cost, Size, one_task
 from .in_memory import InMemorySolver
 from .theory import decomposition_flops, kernel_flops
@@ -25,22 +24,27 @@ class _Fits:
 
     def errors(self, request: Request) -> list[Values]:
         if request.quantities not in self._known:
-            self._known[request.quantities] = kernel_ridge.kernel_errors(
+            region, ridges = self._region, self._region.axes["ridge"]
+            each = kernel_ridge.kernel_errors(
                 self.problems,
-                [scorer(request.measures, problem.targets) for problem in self.problems],
-                self._region.kernel(),
-                self._region.axes["ridge"],
+                [request.score(problem.targets) for problem in self.problems],
+                region.kernel(),
+                ridges.repeat(region.wanted.size // len(ridges)),  # for each time
                 spectral=bool(request.quantities & _SPECTRAL),
+                durations=region.durations,
             )
+            self._known[request.quantities] = list(map(region.boxed, each))
         return self._known[request.quantities]
 
 
 class DenseKernelRidge(InMemorySolver):
+    follows_time = True
+
     def cost(
         self, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget
     ) -> Cost | None:
         T, rows = size.T, min(size.tested, kernel_ridge.TEST_ROWS)
-        columns = len(axes["ridge"]) * size.stacked_outputs
+        columns = fit_count(axes) * size.stacked_outputs
         if not routines.can_decompose(T):  # which a small ridge needs, whatever was requested
             return None
         # An affine term takes a basis of its complement, and K on that basis.
@@ -49,7 +53,7 @@ class DenseKernelRidge(InMemorySolver):
         solutions = 4 * (T + rows) * columns
         entries = size.problem + size.eigendecomposition + complement + test_kernel + solutions
         flops = kernel_flops(size) + 3 * T**3  # with a band reduction
-        if request.quantities & _SPECTRAL or size.affine:
+        if request.quantities & _SPECTRAL or size.affine or "time" in axes:
             flops = decomposition_flops(size)
         return one_task(entries, flops + 2 * T * (2 * T + size.tested) * columns, budget)
 

@@ -1,20 +1,22 @@
 """Readouts with the logistic or the hinge loss, in memory: the simulation and the theory."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from ...execution.resources import Budget
 from ...linalg import routines, streams
-from ...linalg.arrays import Array, Values, predict
+from ...linalg.arrays import Array, Values, consecutive, predict
 from ...models.features import GivenKernel
-from ...models.metrics import scorer
+from ...models.losses import Loss
+from ...models.metrics import Measure
 from ...models.problem import Problem, Targets, signs
+from ...models.scoring import Score, Totals
 from ...readouts import margins
 from ...theory import correction, equations, other_losses
-from ..base import CONVERGED, Region, Request, ridge_count
+from ..base import CONVERGED, Region, Request, fit_count
 from ..cost import Cost, Size, one_task
 from . import simulation
 from . import theory as dense_theory
@@ -26,17 +28,30 @@ _MEMORY_BOUND = 12  # how much slower than a matrix product a pass over the feat
 _USUAL_DECOMPOSITIONS = 10
 
 
-def uncentred(Y: Array, targets: Targets) -> tuple[Array, Targets]:
+def uncentred(Y: Array, targets: Targets) -> Array:
     """Return the classes' own codes, since these losses have no use for centred ones."""
-    return np.round(Y + targets.offset), targets._replace(offset=0 * targets.offset, centred=False)
+    return np.asarray(np.round(Y + targets.offset))
 
 
-def totals(request: Request, targets: Targets, predictions: Array, Y: Array) -> Values:
-    """Sum the test losses, for (rows, models, d) scores and targets as they were prepared."""
-    assert request.loss is not None
-    codes, plain = uncentred(Y, targets)
-    loss = request.loss(predictions * signs(codes)[:, None]).sum(axis=(0, 2))
-    return {"test_loss": loss, **scorer(request.measures, plain)(predictions, codes)}
+def _summed_loss(loss: Loss, scores: Array, codes: Array, targets: Targets) -> Array:
+    return np.asarray(loss(scores * signs(codes)[:, None]).sum(axis=(0, 2)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class LossScore(Score):
+    """This scores against the classes' own codes, and adds the ``test_loss``."""
+
+    prepared: Targets  # as the samples have them
+
+    @classmethod
+    def of(cls, request: Request, prepared: Targets) -> "LossScore":
+        assert request.loss is not None
+        loss = Measure(name="test_loss", total=partial(_summed_loss, request.loss))
+        plain = prepared._replace(offset=0 * prepared.offset, centred=False)
+        return cls((loss, *request.measures), plain, prepared=prepared)
+
+    def totals(self, predictions: Array, Y: Array, first: int = 0) -> Totals:
+        return super().totals(predictions, uncentred(Y, self.prepared), first)
 
 
 def path_flops(T: int, side: int, fits: int, request: Request) -> float:
@@ -49,8 +64,8 @@ class MarginSimulation(InMemorySolver):
     iterates = True
 
     def cost(self, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget) -> Cost:
-        entries, flops = simulation.needs(size, ridge_count(axes), axes["n"])
-        fits = ridge_count(axes) * size.outputs
+        entries, flops = simulation.needs(size, fit_count(axes), axes["n"])
+        fits = fit_count(axes) * size.outputs
         flops += sum(path_flops(size.T, min(n, size.T), fits, request) for n in axes["n"].tolist())
         is_small = size.T * min(int(axes["n"][-1]), size.T) <= _SMALL
         return replace(one_task(entries, flops, budget), is_serial=is_small)
@@ -62,15 +77,14 @@ class MarginSimulation(InMemorySolver):
         self, problem: Problem, common: tuple[Array, Array], region: Region, request: Request
     ) -> Values:
         assert request.loss is not None
-        widths, y = region.axes["n"], signs(uncentred(problem.Y, problem.targets)[0])
+        widths, y = region.axes["n"], signs(uncentred(problem.Y, problem.targets))
         F, F_test = (region.model.activate(Z[:, : widths[-1]], region.seed) for Z in common)
         columns = []
         for n, gammas in zip(widths.tolist(), region.gammas.T, strict=True):
             axes = margins.PrincipalAxes.of(F[:, :n])
             beta, converged = margins.path(request.loss, axes.Z, y, gammas * len(y))
             predictions = predict(F_test[:, :n], margins.through(axes.back, beta))
-            found = totals(request, problem.targets, predictions, problem.Y_test)
-            found = {name: total / len(predictions) for name, total in found.items()}
+            found = LossScore.of(request, problem.targets)(predictions, problem.Y_test)
             found["train_loss"] = margins.mean_loss(request.loss, axes.Z, y, beta)
             columns.append(found | {"squared_norm": np.sum(beta**2, (0, 2)), CONVERGED: converged})
         return {name: np.stack([one[name] for one in columns], axis=1) for name in columns[0]}
@@ -94,7 +108,7 @@ class MarginTheory(InMemorySolver):
     def cost(
         self, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget
     ) -> Cost | None:
-        T, cells = size.T, ridge_count(axes) * len(axes["n"])
+        T, cells = size.T, fit_count(axes) * len(axes["n"])
         if not routines.can_decompose(T):
             return None
         kernels = T**2 + 2 * T * size.tested + size.quadrature_entries(T + size.tested)
@@ -112,26 +126,28 @@ class MarginTheory(InMemorySolver):
         kernels = equations.KernelBlocks(
             phi.label, phi.matrix(X), phi.matrix(X_test, X), phi.diagonal(X_test)
         )
-        y, y_test = (uncentred(Y, problem.targets)[0][:, 0] for Y in (problem.Y, problem.Y_test))
+        y, y_test = (uncentred(Y, problem.targets)[:, 0] for Y in (problem.Y, problem.Y_test))
         fresh, first = _fresh_columns(region, problem, kernels.train), None
-        found: Values = defaultdict(lambda: np.zeros(region.wanted.shape))
+        found, sets = Values(), consecutive(problem.targets.tests)
         for j, n in enumerate(region.axes["n"].tolist()):
             state = first
-            for i in reversed(range(ridge_count(region.axes))):
+            for i in reversed(range(fit_count(region.axes))):
                 results, state = other_losses.solve(
                     request.loss,
                     kernels,
                     y=y,
                     y_test=y_test,
+                    test_sets=sets,
                     fresh=fresh,
                     gamma=region.gammas[i, j],
                     n=n,
                     start=state,
                 )
-                for name, value in results.items():
+                for name, value in (results | {CONVERGED: state is not None}).items():
+                    if name not in found:
+                        found[name] = np.zeros(region.wanted.shape + np.shape(value))
                     found[name][i, j] = value
-                found[CONVERGED][i, j] = state is not None
-                first = state if i == ridge_count(region.axes) - 1 else first
+                first = state if i == fit_count(region.axes) - 1 else first
         return {**found, CONVERGED: found[CONVERGED] == 1}
 
     def evaluate(self, factored: Values, region: Region, request: Request) -> Values:

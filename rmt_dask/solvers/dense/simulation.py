@@ -9,10 +9,9 @@ from ...execution.resources import Budget
 from ...linalg.arrays import Array, Values, spans
 from ...linalg.precision import DOUBLE, Precision
 from ...models.features import PreparedSamples, rounded
-from ...models.metrics import scorer
 from ...models.problem import Problem
 from ...readouts import ridge, simulation
-from ..base import Region, Request, hull, ridge_count
+from ..base import Region, Request, fit_count, hull
 from ..cost import ACTIVATION_FLOPS, STACKED_TARGETS, Cost, Size, one_task
 from .in_memory import InMemorySolver
 
@@ -33,7 +32,9 @@ def projections(
     return train, test
 
 
-def needs(size: Size, gammas: int, widths: Array, *, copies: int = 4) -> tuple[float, float]:
+def needs(
+    size: Size, gammas: int, widths: Array, *, copies: int = 4, in_time: bool = False
+) -> tuple[float, float]:
     """Count entries and operations. The ``copies`` are XWᵀ, the features and σ's temporaries."""
     n, samples, d = int(widths[-1]), size.T + size.tested, size.stacked_outputs
     side = min(n, size.T)
@@ -48,11 +49,12 @@ def needs(size: Size, gammas: int, widths: Array, *, copies: int = 4) -> tuple[f
     predictions = 3 * min(samples * columns, batch)
     entries = size.problem + weights + features + max(svd, cholesky) + coefficients + predictions
     flops = 2 * samples * (n * (size.p + ACTIVATION_FLOPS) + float(widths.sum()) * gammas * d)
-    return entries, flops + ridge.path_flops(size.T, widths, gammas)
+    return entries, flops + ridge.path_flops(size.T, widths, gammas, in_time=in_time)
 
 
 @dataclass(frozen=True)
 class DenseSimulation(InMemorySolver):
+    follows_time = True
     precision: Precision = DOUBLE
 
     def in_precision(self, precision: Precision) -> "DenseSimulation":
@@ -64,7 +66,7 @@ class DenseSimulation(InMemorySolver):
         short, long = sorted([int(axes["n"][-1]), size.T])
         if short * long > _LARGE and long > _LONG * short:
             return None
-        entries, flops = needs(size, ridge_count(axes), axes["n"])
+        entries, flops = needs(size, fit_count(axes), axes["n"], in_time="time" in axes)
         if not self.precision.is_double:  # any cell may be repeated in double, beside this XWᵀ
             entries += (size.T + size.tested) * int(axes["n"][-1])
         return one_task(entries, flops / self.precision.speed, budget)
@@ -85,9 +87,10 @@ class DenseSimulation(InMemorySolver):
             for Z in common
         )
         for some in spans(0, len(problems), STACKED_TARGETS):
-            scores = [scorer(request.measures, problem.targets) for problem in problems[some]]
-            found += simulation.simulate(problems[some], scores, F, F_test, region.gammas, widths)
-        return found
+            scores = [request.score(problem.targets) for problem in problems[some]]
+            fits = region.gammas, widths, region.durations
+            found += simulation.simulate(problems[some], scores, F, F_test, *fits)
+        return [region.boxed(values, leading=2) for values in found]
 
     def factor_targets(
         self,
@@ -102,7 +105,7 @@ class DenseSimulation(InMemorySolver):
         if self.precision.is_double:
             return each
         for problem, errors in zip(problems, each, strict=True):
-            coarse = np.asarray(~np.isfinite(list(errors.values())).all(axis=0))
+            coarse = ~region.is_finite(errors)
             if coarse.any():
                 some, box = region.part(coarse), np.ix_(*hull(coarse))
                 [exact] = DenseSimulation()._errors(

@@ -50,7 +50,8 @@ class LanczosCosts:
 
     @property
     def _block(self) -> int:
-        return self.size.outputs + 3 * self.options.probes // 2 + from_products.FRESH_COLUMNS
+        probes = (2 + self.size.test_sets) * self.options.probes // 2
+        return self.size.outputs + probes + from_products.FRESH_COLUMNS
 
     @property
     def _narrowest_block(self) -> int:

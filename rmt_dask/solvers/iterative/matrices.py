@@ -1,11 +1,10 @@
 """The samples of an iterative job on the workers, and the tiled matrices that are made of them."""
 
-import itertools
 import operator
 from functools import partial
 
 from ...datasets.source import Split as Which
-from ...linalg.arrays import Array, Rows, joined, spans
+from ...linalg.arrays import Array, Rows, consecutive, joined, spans
 from ...linalg.krylov.partition import Split
 from ...linalg.precision import DOUBLE, Precision
 from ...models.features import FeatureMap
@@ -62,12 +61,11 @@ class Matrices:
         ]
         samples = Split(self._context.executor.persist(panels))
         sizes = [sum(block.size for block in pack) for pack in packs]
-        edges = list(itertools.accumulate(sizes, initial=0))
         self.samples[which] = MatrixAxis(samples, sizes)
         self.targets[which] = iterative.SplitTargets(
             Y=self.workers.each("targets", operator.getitem, samples, 1),
-            rows=Split([slice(*pair) for pair in itertools.pairwise(edges)]),
-            shape=(edges[-1], self._context.data_spec.source.outputs),
+            rows=Split(consecutive(sizes)),
+            shape=(sum(sizes), self._context.data_spec.source.outputs),
         )
 
     def _tiled(

@@ -14,8 +14,7 @@ from ...linalg.krylov.lanczos import Operator
 from ...linalg.krylov.partition import Product
 from ...linalg.precision import DOUBLE, Precision
 from ...models.features import GivenKernel
-from ...models.metrics import scorer
-from ...models.problem import Score
+from ...models.problem import Targets
 from ...readouts import iterative, trend
 from ...readouts.iterative import KrylovSolution, System
 from ...theory import from_products
@@ -40,10 +39,12 @@ class IterativeSolver(Solver):
     def _solution(self, context: Context, job: Job) -> KrylovSolution: ...
 
     def solve(self, context: Context, job: Job) -> Iterator[Solved]:
-        solution, shape = self._solution(context, job), job.regions[0].wanted.shape
-        values = {name: found.reshape(shape) for name, found in solution.values.items()}
-        reason = self._reason(solution, job)
-        yield (job.regions, [Result(values, solution.converged.reshape(shape), reason)])
+        [region], solution = job.regions, self._solution(context, job)
+        solved, reason = (
+            solution.converged.reshape(region.wanted.shape),
+            self._reason(solution, job),
+        )
+        yield (job.regions, [Result(region.boxed(solution.values), solved, reason)])
 
     def _reason(self, solution: KrylovSolution, job: Job) -> str:
         options = job.request.options
@@ -95,8 +96,8 @@ class IterativeSolver(Solver):
         return () if self.precision.is_double else (self.in_precision(DOUBLE),)
 
 
-def _score(context: Context, job: Job) -> Score:
-    return scorer(job.request.measures, context.targets(job.cost.layout.tile, job.allowance))
+def _targets(context: Context, job: Job) -> Targets:
+    return context.targets(job.cost.layout.tile, job.allowance)
 
 
 class IterativeTheory(IterativeSolver):
@@ -116,6 +117,7 @@ class IterativeTheory(IterativeSolver):
             cross.transposed_dot,
             test.dot,
             None if is_given else matrices.fresh_columns(region.model),
+            _targets(context, job),
             *dense_theory.pairs(region),
             job.request.options,
         )
@@ -136,8 +138,8 @@ class IterativeKernelRidge(IterativeSolver):
         if kernel.affine:
             samples = matrices.samples["train"].inputs, matrices.samples["test"].inputs
             system, terms = trend.beside_affine_term(system, *samples)
-        ridges = region.axes["ridge"]
-        solution = iterative.kernel_ridge(system, ridges, _score(context, job), job.request.options)
+        ridges, score = region.axes["ridge"], job.request.score(_targets(context, job))
+        solution = iterative.kernel_ridge(system, ridges, score, job.request.options)
         solution.values["dof"] += terms
         return solution
 
@@ -160,5 +162,5 @@ class IterativeSimulation(IterativeSolver):
             train=lambda B: F.dot(F.transposed_dot(B)),
             predict=lambda B: F_test.dot(F.transposed_dot(B)),
         )
-        penalties = region.gammas[:, 0] * region.T
-        return iterative.kernel_ridge(system, penalties, _score(context, job), job.request.options)
+        penalties, score = region.gammas[:, 0] * region.T, job.request.score(_targets(context, job))
+        return iterative.kernel_ridge(system, penalties, score, job.request.options)

@@ -36,7 +36,7 @@ def jobs(spec: Specification) -> int:
         _requested(
             spec,
             work,
-            [dim for dim in work.dims(spec.axes) if dim not in work.inner_dims(spec.axes)],
+            [dim for dim in work.dims(spec.axes) if dim not in work.region_dims(spec.axes)],
         )
         for work in spec.works
     )

@@ -32,6 +32,7 @@ class Missing:
     def __init__(self, spec: Specification, work: Work, done: Buffer | None) -> None:
         self.work, self._spec, self._done = work, spec, done
         self._dims, self._inner = work.dims(spec.axes), work.inner_dims(spec.axes)
+        self._spanned = work.region_dims(spec.axes)
         self._sample_sizes = spec.sample_sizes
         self._models: dict[Hashable, Any] = {}
         self._has_targets = any(AXES[dim].changes == "targets" for dim in self._dims)
@@ -58,7 +59,9 @@ class Missing:
         status, lacking = self._status(point), {}
         is_open = ~is_done(status)
         for variable in self.work.variables:
-            absent = np.isnan(self._at(point, self._done.arrays[variable.name], variable.without))
+            field = self._done.schema.fields[variable.name]
+            values = field.first_in_each_cell(self._done.arrays[variable.name])
+            absent = np.isnan(self._at(point, values, variable.without))
             if variable.accuracy_of and not self._knows_accuracy:
                 absent &= status != Status.ITERATIVE
             if variable.by_default == "along":
@@ -68,12 +71,16 @@ class Missing:
 
     def variables(self, region: Region, *, by_estimate: bool) -> dict[str, Array]:
         """Mark for each variable the cells of a whole region that a solver should fill in."""
-        point = {dim: at[0] for dim, at in region.positions.items() if dim not in self._inner}
+        point = {dim: at[0] for dim, at in region.positions.items() if dim not in self._spanned}
         lacking = self._lacking(point)
         if by_estimate and self._would_disagree:  # with the estimates that some cells hold
             is_free = self._status(point) != Status.ITERATIVE
             lacking = {name: cells & is_free for name, cells in lacking.items()}
-        return lacking
+        return {name: self._in_the_box(cells) for name, cells in lacking.items()}
+
+    def _in_the_box(self, cells: Array) -> Array:
+        """Mark where any named test set is marked, since a solver serves them all at once."""
+        return np.asarray(cells.any(axis=-1) if "test" in self._dims else cells)
 
     def is_complete(self) -> bool:
         """Tell whether no cell lacks anything, which is far quicker than a search."""
@@ -91,7 +98,7 @@ class Missing:
     def regions(self, samples: Point, only: Representatives) -> Iterator[list[Region]]:
         """Yield the unfinished regions on some samples, in lists that one computation serves."""
         job_dims = self.work.job_dims(self._spec.axes)
-        shared = [dim for dim in self._dims if dim not in (*job_dims, *self._inner)]
+        shared = [dim for dim in self._dims if dim not in (*job_dims, *self._spanned)]
         for job in _points(self._spec, [dim for dim in job_dims if dim not in samples], only):
             points = ({**samples, **job, **one} for one in _points(self._spec, shared, {}))
             regions = [region for region in map(self._region, points) if region]
@@ -124,7 +131,7 @@ class Missing:
     def _region(self, point: Point) -> Region | None:
         """Return the region at a point, over the whole of the inner axes, unless it is finished."""
         spec = self._spec
-        wanted = np.asarray(np.any(list(self._lacking(point).values()), axis=0))
+        wanted = self._in_the_box(np.any(list(self._lacking(point).values()), axis=0))
         if not wanted.any():
             return None
         settings, data_seed = spec.settings(point), spec.data_spec.seed

@@ -154,7 +154,7 @@ def _routes(spec: Specification, outline: Outline) -> tuple[PlannedRoute, ...]:
             widths[key].update(
                 np.ravel(region.axes.get("n", getattr(region.model, "n", []))).tolist()
             )
-            counts[key] += copies * int(region.wanted.sum())
+            counts[key] += copies * int(region.cells.sum())
     order = [work.name for work in spec.works]
     keys = sorted(
         counts, key=lambda key: (key[1:3], order.index(key[0]), min(widths[key], default=0))

@@ -11,6 +11,7 @@ import numpy as np
 
 from ...execution.resources import Budget
 from ...linalg.arrays import spans
+from ...models.scoring import PREDICTION
 from ...solvers.base import Job, Region, hull
 from ...solvers.cost import Size
 from ...store.buffer import Buffer
@@ -85,6 +86,8 @@ def seeds_in_a_task(job: Job, seeds: int) -> int:
     """Count how many of so many seeds share one task, so that its overhead hardly counts."""
     if not job.solver.in_memory or any(getattr(one.model, "users_own", 0) for one in job.regions):
         return 1  # A user's function may take any time.
+    if PREDICTION in job.request.quantities:
+        return 1  # whose memory the plan has counted
     quick_enough = _SHARED_SECONDS / (job.cost.seconds * _effort(job.regions))
     evenly_spread = seeds / (_TASKS_PER_THREAD * job.budget.workers * job.budget.threads)
     return max(int(min(quick_enough, evenly_spread)), 1)
@@ -151,7 +154,8 @@ class _Planner:
         kernel = None if work.is_seeded else kernel_of(first.model)
         size = Size.of(self._spec.data(first.data_seed, first.settings), first.p, first.T, kernel)
         targets = len({region.settings for region in regions})
-        return replace(size, targets=targets, width=getattr(first.model, "n", 0))
+        models = len({id(region.model) for region in regions})
+        return replace(size, targets=targets, models=models, width=getattr(first.model, "n", 0))
 
     def _routes(self, work: Work, regions: Sequence[Region]) -> list[tuple[Route, Array]]:
         """Return the routes of some regions, each with a mask over the last inner axis."""

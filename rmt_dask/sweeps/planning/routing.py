@@ -5,19 +5,22 @@ Exact results come first, and then speed. So more memory or more workers never m
 
 import bisect
 import functools
+import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from dask.utils import format_bytes
 
-from ...execution.resources import Budget
+from ...execution.resources import ENTRY, Budget
 from ...solvers.base import Request, Solver
 from ...solvers.cost import Cost, Size
 from ...store.grid import Array
 from ..study import Work
 
 _CUTS = 16  # places at which ending the first solver's widths is tried
+_PREDICTION_COPIES = 4  # a mean and a variance, each in parts and joined
 _SAMPLES_PER_FEATURE = 4  # of a sketch, below which it is not suggested
 
 
@@ -83,7 +86,22 @@ class Router:
             if self._work.cuts_widths
             else self._axes
         )
-        return solver.cost(self._size, axes, self._request, budget)
+        kept = self._prediction_entries(solver, axes)
+        rest = replace(budget, held=budget.held + int(ENTRY * kept)) if kept else budget
+        cost = solver.cost(self._size, axes, self._request, rest)
+        if cost is None or not kept:
+            return cost
+        entries = cost.entries + kept
+        share = entries / max(budget.entries, 1) if solver.in_memory else cost.share
+        return replace(cost, entries=entries, share=share)
+
+    def _prediction_entries(self, solver: Solver, axes: Mapping[str, Array]) -> float:
+        """Count the predictions of each test sample, which any solver holds beside its own work."""
+        rows = (row for row in self._work.variables if row.of_each_sample)
+        if not any(solver.gives(row.quantity) for row in rows):
+            return 0
+        size, cells = self._size, math.prod(map(len, axes.values()))
+        return _PREDICTION_COPIES * cells * size.tested * size.outputs * size.targets * size.models
 
     def _longest(self, option: int, start: int) -> int:
         """Find the end of the longest run of widths from ``start`` that an option has room for."""
@@ -157,6 +175,10 @@ class Router:
             )
         elif by_sketch(self._work, size, self._axes, self._request, budget):
             advice = " With method='sketch' it fits, as an estimate."
+        elif self._work.declined:
+            advice = f" The {self._work.declined[0]} route needs less, but cannot follow time=."
+        if any(row.of_each_sample for row in self._work.variables):
+            advice += " The predictions of all its cells count too. Ask for those in fewer cells."
         if least is None:
             return MemoryRefusal(f"{what} is too large for this NumPy's 32-bit LAPACK.{advice}")
         if least.entries <= budget.entries:

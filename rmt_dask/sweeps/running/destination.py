@@ -62,7 +62,7 @@ class Destination:
         kept = reuse.valid_cells(self.store, joined) if self.store and not self.overwrite else None
         stores = [group for group in (kept, *groups) if group]
         # The seeds of an earlier accuracy count towards the answers, whether or not one is asked.
-        extra = extra_fields(study.answers, tuple(dim for dim in schema.axes if dim != "seed"))
+        extra = extra_fields(study.answers, tuple(dim for dim in schema.cell_axes if dim != "seed"))
         extra = {name: f for name, f in extra.items() if any(name in g.members for g in stores)}
         schema = replace(schema, fields={**schema.fields, **extra})
         buffers = [Buffer(schema, group) for group in stores]
@@ -89,7 +89,7 @@ class Destination:
         notes = estimates.joined([group.attrs, *(source.attrs for source in sources)])
         _annotate(group, schema, self.attrs, notes)
         theirs = [request for other in self.reuse for request in requests.read(other)]
-        requests.note(fence, [*theirs, requests.encode(schema.axes, schema.masks)])
+        requests.note(fence, [*theirs, requests.encode(schema.cell_axes, schema.masks)])
         for source in sources:
             reuse.copy(source, group)
         return group

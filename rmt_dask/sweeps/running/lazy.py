@@ -126,7 +126,7 @@ def _evaluate(names: Sequence[str], block: _StartedBlock) -> Mapping[str, Array]
             if patch.reason:
                 failures.append(patch.reason)
     # A Dataset takes longer to make than a small block, so it is made only for bad news.
-    if failures or doubt.beyond_limits(checks, buffer.arrays).any():
+    if failures or any(doubt.beyond_limits([row], buffer.arrays).any() for row in checks):
         with cautions_to_the_client():
             outcome.concluded(spec, outcome.results(spec, buffer, failures, {}), failures)
     return buffer.arrays
@@ -184,9 +184,8 @@ def _pick(name: str, blocks: Mapping[str, Array]) -> Array:
 def arrays(spec: Specification, memory_limit: int | None) -> dict[str, da.Array]:
     """Return each variable of the sweep, as a Dask array."""
     spec = spec.trimmed()
-    layers = Layers(
-        {dim: len(values) for dim, values in spec.axes.items()}, tokenize(spec, memory_limit)
-    )
+    sizes = {dim: len(values) for dim, values in schema.of(spec).axes.items()}
+    layers = Layers(sizes, tokenize(spec, memory_limit))
     whole = layers.constant("sweep", spec)
     company = sum(
         math.prod(len(spec.axes[dim]) for dim in work.job_dims(spec.axes))

@@ -43,7 +43,7 @@ def results(
 ) -> xr.Dataset:
     """Return the requested cells of a buffer, which is of no further use."""
     for name, field in buffer.schema.fields.items():
-        buffer.arrays[name][~spec.requested(field.dims)] = field.fill
+        buffer.arrays[name][~spec.requested(field.cell_dims)] = field.fill
     notes = {key: note for key, note in buffer.stored_attrs.items() if key in estimates.NOTES}
     attrs = {**buffer.schema.attrs, **notes, **attrs, "failures": list(failures[-REASONS:])}
     return schema.dataset(buffer.schema, buffer.filled_arrays(), attrs)

@@ -5,329 +5,17 @@ from dataclasses import replace
 from typing import Any
 
 from ... import checks
-from ...cautions import DOUBTFUL_CORRECTION, DOUBTFUL_DISPERSION
 from ...datasets.data import Data
 from ...linalg.krylov.lanczos import IterativeOptions
-from ...models.features import feature_map
 from ...models.losses import LOSSES, Loss
-from ...models.metrics import ERROR_RATE, SQUARED_ERROR, measures
-from ...solvers.blockwise.sketch import SketchTheory
-from ...solvers.blockwise.smooth_loss import TallSmoothLoss, WideSmoothLoss
-from ...solvers.blockwise.tall import TallSimulation
-from ...solvers.blockwise.wide import WideSimulation
-from ...solvers.constant import DenseConstant, StreamedConstant
-from ...solvers.dense.margins import MarginSimulation, MarginTheory
-from ...solvers.dense.simulation import DenseSimulation
-from ...solvers.dense.theory import DenseTheory
-from ...solvers.iterative.routes import (
-    IterativeSimulation,
-    IterativeTheory,
-)
-from .. import trust
+from ...models.metrics import measures
+from ...models.own_weights import Weights
 from ..accuracy import DEFAULT_MAX_SEEDS
-from ..answers import Answer
 from ..arguments import specify
 from ..base import BaseSweep
 from ..specification import Specification
-from ..study import Study, Work
-from ..variables import NORM, SQUARED, TEST, TRAIN, Variable
-
-THEORY = Work(
-    name="theory",
-    variables=(
-        Variable(
-            "train_mse_theory",
-            f"predicted {SQUARED}, {TRAIN} and over W",
-            quantity="train_mse",
-            summary="predicted",
-        ),
-        Variable(
-            "test_mse_theory",
-            f"predicted {SQUARED}, {TEST} and over W",
-            quantity="test_mse",
-            summary="predicted",
-        ),
-        Variable(
-            "test_bias_theory",
-            f"{SQUARED} and noise included, of the mean over W, {TEST}",
-            title="bias, for fixed data",
-            quantity="bias",
-            summary="mean",
-        ),
-        Variable(
-            "test_variance_theory",
-            f"variance of the prediction over W, summed over outputs, {TEST}",
-            title="variance over the weights",
-            quantity="variance",
-            summary="mean",
-        ),
-        Variable(
-            "test_mse_theory_stderr",
-            "standard error of test_mse_theory over the probes or the sketch",
-            quantity="stderr",
-            accuracy_of="test_mse_theory",
-        ),
-        Variable(
-            "squared_norm_theory",
-            f"predicted {NORM}, averaged over W",
-            quantity="squared_norm",
-            summary="predicted",
-            by_default="never",
-            is_judged=False,
-            lazy_task="fixed-point",
-        ),
-        Variable(
-            "delta",
-            "fixed point δ = tr(ΦQ̄)/T, of the mean over W",
-            title="fixed point δ",
-            is_judged=False,
-            lazy_task="fixed-point",
-        ),
-        Variable(
-            "effective_ridge",
-            "kernel ridge κ of the mean network over W",
-            title="effective ridge κ",
-            quantity="kappa",
-            summary="mean",
-            is_judged=False,
-            lazy_task="fixed-point",
-        ),
-        Variable(
-            "dof",
-            "degrees of freedom tr Φ(Φ + κ)⁻¹ of the mean over W",
-            title="degrees of freedom",
-            is_judged=False,
-            lazy_task="fixed-point",
-        ),
-        Variable(
-            "loo_mse_theory",
-            f"predicted leave-one-out {SQUARED}, {TRAIN} and over W",
-            quantity="loo_mse",
-            summary="predicted",
-            leaves_out=True,
-            lazy_task="leave-one-out",
-        ),
-        Variable(
-            "misclassification_theory",
-            f"predicted error rate, {TEST} and over W",
-            quantity="misclassification",
-            summary="predicted",
-            for_classes=True,
-            lazy_task="misclassification",
-        ),
-        Variable(
-            "dispersion",
-            "standard deviation of fᵀ(Φ + κ)⁻¹f / n over fresh feature columns f",
-            summary="worst",
-            by_default="along",
-            limit=DOUBTFUL_DISPERSION,
-        ),
-        Variable(
-            "test_mse_correction",
-            "correction for finite size, to add to test_mse_theory",
-            quantity="correction",
-            by_default="along",
-            limit=DOUBTFUL_CORRECTION,
-            share_of="test_mse_theory",
-        ),
-        Variable(
-            "test_bias_correction",
-            "the part of test_mse_correction to add to test_bias_theory",
-            quantity="bias_correction",
-            by_default="along",
-        ),
-        Variable(
-            "loo_mse_correction",
-            "correction for finite size, to add to loo_mse_theory",
-            quantity="loo_correction",
-            by_default="never",
-            limit=DOUBTFUL_CORRECTION,
-            share_of="loo_mse_theory",
-            leaves_out=True,
-            lazy_task="leave-one-out",
-        ),
-        Variable(
-            "loo_bias_theory",
-            "leave-one-out MSE of the mean over W",
-            quantity="loo_bias",
-            by_default="never",
-            leaves_out=True,
-            lazy_task="leave-one-out",
-        ),
-        Variable(
-            "loo_misclassification_theory",
-            f"predicted leave-one-out error rate, {TRAIN} and over W",
-            quantity="loo_misclassification",
-            by_default="never",
-            leaves_out=True,
-            for_classes=True,
-            lazy_task="leave-one-out",
-        ),
-        Variable(
-            "train_mse_paired",
-            "train_mse_theory with separate fixed points for cosines and for sines",
-            by_default="never",
-            lazy_task="paired",
-        ),
-        Variable(
-            "test_mse_paired",
-            "test_mse_theory with separate fixed points for cosines and for sines",
-            by_default="never",
-            lazy_task="paired",
-        ),
-    ),
-    solvers=(DenseTheory(), IterativeTheory(), SketchTheory()),
-    status="theory_status",
-    label="sigma",
-    inner=("gamma", "n"),
-    loss="squared",
-)
-SIMULATION = Work(
-    name="simulation",
-    variables=(
-        Variable(
-            "train_mse_empirical",
-            f"one network's {SQUARED}, {TRAIN}",
-            quantity="train_mse",
-            summary="measured",
-        ),
-        Variable(
-            "test_mse_empirical",
-            f"one network's {SQUARED}, {TEST}",
-            quantity="test_mse",
-            summary="measured",
-            measure=SQUARED_ERROR,
-        ),
-        Variable(
-            "misclassification_empirical",
-            f"one network's error rate, {TEST}",
-            quantity="misclassification",
-            summary="measured",
-            for_classes=True,
-            measure=ERROR_RATE,
-        ),
-        Variable(
-            "squared_norm_empirical",
-            f"one network's {NORM}",
-            quantity="squared_norm",
-            summary="measured",
-            by_default="never",
-        ),
-    ),
-    metric=Variable("test_{metric}_empirical", "one network's {metric}", summary="measured"),
-    solvers=(DenseSimulation(), TallSimulation(), WideSimulation(), IterativeSimulation()),
-    status="empirical_status",
-    label="sigma",
-    inner=("gamma", "n"),
-    is_seeded=True,
-    loss="squared",
-)
-CONSTANT = Work(
-    name="constant",
-    variables=(
-        Variable(
-            "test_mse_constant", f"the training mean's {SQUARED}, {TEST}", quantity="test_mse"
-        ),
-    ),
-    solvers=(DenseConstant(), StreamedConstant()),
-    loss="squared",
-)
-
-_LOSS = "{loss} loss, summed over outputs"
-THEORY_OF_A_LOSS = replace(
-    THEORY,
-    variables=(
-        Variable(
-            "train_loss_theory",
-            f"predicted {_LOSS}, {TRAIN} and over W",
-            quantity="train_loss",
-            summary="predicted",
-        ),
-        Variable(
-            "test_loss_theory",
-            f"predicted {_LOSS}, {TEST} and over W",
-            quantity="test_loss",
-            summary="predicted",
-        ),
-        *THEORY.in_one_task(["misclassification_theory", "dispersion"]),
-    ),
-    solvers=(MarginTheory(),),
-    loss="other",
-    last_resort="theory=False",
-)
-SIMULATION_OF_A_LOSS = replace(
-    SIMULATION,
-    variables=(
-        Variable(
-            "train_loss_empirical",
-            f"one network's {_LOSS}, {TRAIN}",
-            quantity="train_loss",
-            summary="measured",
-        ),
-        Variable(
-            "test_loss_empirical",
-            f"one network's {_LOSS}, {TEST}",
-            quantity="test_loss",
-            summary="measured",
-        ),
-        *SIMULATION.in_one_task(["misclassification_empirical", "squared_norm_empirical"]),
-    ),
-    solvers=(MarginSimulation(), TallSmoothLoss(), WideSmoothLoss()),
-    loss="other",
-)
-_JUDGED_BY = "test_mse_theory", "test_variance_theory", "dispersion", "delta"
-_IF_THERE = "test_mse_correction", "test_mse_theory_stderr"  # of exact cells, and of estimates
-TEST_MSE = Answer(
-    name="test_mse",
-    meaning=f"{SQUARED}, {TEST}",
-    by_theory=trust.corrected_mse,
-    needs=_JUDGED_BY,
-    takes=_IF_THERE,
-    loss="squared",
-)
-MISCLASSIFICATION = Answer(
-    name="misclassification",
-    meaning=f"error rate, {TEST}",
-    by_theory=trust.error_rate,
-    needs=("misclassification_theory", "dof", *_JUDGED_BY),
-    takes=_IF_THERE,
-    for_classes=True,
-    loss="squared",
-)
-_ANSWERS_OF_A_LOSS = (
-    Answer(
-        name="test_loss",
-        meaning=f"{_LOSS}, {TEST}",
-        by_theory=trust.other_loss,
-        needs=("test_loss_theory", "dispersion"),
-        loss="other",
-    ),
-    replace(
-        MISCLASSIFICATION,
-        by_theory=trust.error_rate_of_a_loss,
-        needs=("misclassification_theory", "dispersion"),
-        takes=(),
-        loss="other",
-    ),
-)
-FEATURES = Study(
-    name="Sweep",
-    kind="features",
-    axes=("sigma", "gamma", "n", "p", "T", "seed"),
-    model=feature_map,
-    works=(THEORY, SIMULATION, CONSTANT, THEORY_OF_A_LOSS, SIMULATION_OF_A_LOSS),
-    answers=(TEST_MSE, MISCLASSIFICATION, *_ANSWERS_OF_A_LOSS),
-    main=(
-        "test_mse",
-        "test_loss",
-        "test_mse_theory",
-        "test_mse_empirical",
-        "test_loss_theory",
-        "test_loss_empirical",
-        "loo_mse_theory",
-    ),
-    format_version=1,
-)
+from ..study import Study
+from .feature_study import FEATURES
 
 
 class Sweep(BaseSweep):
@@ -341,8 +29,9 @@ class Sweep(BaseSweep):
     ----------
     data : Data
         A data set from ``rmt.datasets``.
-    sigma : str, Activation or iterable
+    sigma : str, Activation, Kernel or iterable
         The activations σ, such as ``"relu"`` or ``"tanh(scale=2)"``.
+        A kernel stands for Gaussian features with that Φ, and needs ``seed=()``.
     gamma : float or iterable
         The ridges γ. Zero gives the least-squares fit of minimum norm.
     n : int or iterable
@@ -353,14 +42,20 @@ class Sweep(BaseSweep):
         The numbers of training samples. By default all.
     seed : int or iterable, default range(5)
         One network is simulated for each. ``()`` gives the theory alone.
+    time : float or iterable, optional
+        Adds an axis of training times. Each fit is then that of gradient flow from β = 0 on
+        ‖Fβ − Y‖²/2T + γ‖β‖²/2, as after time/η steps of a small size η. ``np.inf`` gives the ridge
+        fit.
     data_seed : int or iterable, optional
         Adds an axis that draws or splits the data anew.
-    weights : str, default "gaussian"
+    weights : str or Weights, default "gaussian"
         The law of the entries of W.
     theory : bool, default True
         False gives the simulation alone.
     variables : str or iterable of str, optional
-        The results to compute. By default all that apply.
+        The results to compute. By default the usual ones. ``prediction_mean_theory``,
+        ``prediction_variance_theory`` and ``prediction_empirical`` have a value for each test
+        ``sample`` and ``output``, in the order and the units of ``data.load()``.
     method : {"auto", "dense", "iterative", "sketch"}, default "auto"
         ``"dense"`` allows only exact routes. ``"auto"`` iterates only where none of those fits.
         ``"sketch"`` estimates the theory from one wide network, for T far above n, and simulates
@@ -414,8 +109,9 @@ class Sweep(BaseSweep):
         T: Any = None,
         seed: Any = range(5),
         *,
+        time: Any = None,
         data_seed: Any = None,
-        weights: str = "gaussian",
+        weights: str | Weights = "gaussian",
         theory: bool = True,
         variables: str | Iterable[str] | None = None,
         method: str = "auto",
@@ -432,6 +128,8 @@ class Sweep(BaseSweep):
         max_seeds: int = DEFAULT_MAX_SEEDS,
     ) -> None:
         loss = checks.choice("loss", loss, ["squared", *LOSSES])
+        if time is not None and loss != "squared":
+            raise ValueError(f"time is for the squared loss, not {loss=}. Leave one out.")
         self._spec = specify(
             _study_of(loss).with_metrics(measures(metrics)),
             data,
@@ -439,6 +137,7 @@ class Sweep(BaseSweep):
                 "sigma": sigma,
                 "gamma": gamma,
                 "ridge": ridge,
+                "time": time,
                 "n": n,
                 "n_over_T": n_over_T,
                 "p": p,

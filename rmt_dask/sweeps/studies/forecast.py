@@ -8,6 +8,7 @@ from ... import checks
 from ...datasets.data import Data, data_spec_of
 from ...datasets.sources.views import training_only
 from ...models.features import feature_map
+from ...models.own_weights import Weights
 from ...solvers.dense.averaged import PilotForecast
 from ...theory.forecast import LEAST_PILOT, check_groups
 from ..arguments import for_data_seeds, specify
@@ -94,8 +95,9 @@ class ForecastSweep(BaseSweep):
     data : Data
         A data set from ``rmt.datasets``. Its test set is not used. With ``groups``, the errors are
         those on new groups, and more samples mean more groups of the same size.
-    sigma : str, Activation or iterable
+    sigma : str, Activation, Kernel or iterable
         The activations σ.
+        A kernel stands for Gaussian features with that Φ.
     gamma : float or iterable
         The ridges γ, as in ``Sweep``.
     n : int or iterable
@@ -108,7 +110,7 @@ class ForecastSweep(BaseSweep):
         How many of the first training samples are read, at least 20. By default all, up to 5,000.
     data_seed : int or iterable, optional
         Adds an axis that draws the pilot anew.
-    weights : str, default "gaussian"
+    weights : str or Weights, default "gaussian"
         The law of the entries of W.
     variables : str or iterable of str, optional
         The results to compute. By default all.
@@ -142,13 +144,15 @@ class ForecastSweep(BaseSweep):
         *,
         pilot: int | None = None,
         data_seed: Any = None,
-        weights: str = "gaussian",
+        weights: str | Weights = "gaussian",
         variables: str | Iterable[str] | None = None,
         ridge: Any = None,
         n_over_T: Any = None,
         over: Mapping[str, Any] | None = None,
     ) -> None:
-        data_spec = for_data_seeds(data_spec_of(data, also=["layers", "kernel"]), data_seed)
+        data_spec = for_data_seeds(
+            data_spec_of(data, also=["layers", "kernel", "tests"]), data_seed
+        )
         if data_spec.source.dependence == "order":
             raise ValueError(
                 "A forecast takes new samples to be like the pilot's, which rows with an "
@@ -177,9 +181,8 @@ class ForecastSweep(BaseSweep):
             variables=variables,
             samples_read=size,
         )
-        self._spec = replace(
-            spec, about=f"a pilot of {size:,} from {data_spec.described(without=spec.parameters)}"
-        )
+        about = data_spec.described(without=[*spec.parameters, "tests"])
+        self._spec = replace(spec, about=f"a pilot of {size:,} from {about}")
 
 
 def pilot_size(given: object, available: int | None) -> int:

@@ -7,6 +7,7 @@ from ...datasets.data import Data
 from ...linalg.krylov.lanczos import IterativeOptions
 from ...models import kernels
 from ...models.metrics import ERROR_RATE, SQUARED_ERROR, measures
+from ...models.own_weights import Weights
 from ...solvers.dense.kernel import DenseKernelRidge
 from ...solvers.iterative.routes import (
     IterativeKernelRidge,
@@ -14,12 +15,12 @@ from ...solvers.iterative.routes import (
 from ..arguments import specify
 from ..base import BaseSweep
 from ..study import Study, Work
-from ..variables import NORM, SQUARED, TEST, TRAIN, Variable
+from ..variables import NORM, SQUARED, TEST, TRAIN, Variable, left_out, of_training
 
 FIT = Work(
     name="kernel",
     variables=(
-        Variable("train_mse", f"{SQUARED}, {TRAIN}", summary="measured"),
+        of_training("train_mse", f"{SQUARED}, {TRAIN}", summary="measured"),
         Variable("test_mse", f"{SQUARED}, {TEST}", summary="measured", measure=SQUARED_ERROR),
         Variable(
             "misclassification",
@@ -28,31 +29,38 @@ FIT = Work(
             for_classes=True,
             measure=ERROR_RATE,
         ),
-        Variable("squared_norm", NORM, summary="measured", by_default="never"),
-        Variable(
+        of_training("squared_norm", NORM, summary="measured", by_default="never"),
+        left_out(
             "loo_mse",
             f"leave-one-out {SQUARED}, {TRAIN}",
             summary="measured",
-            leaves_out=True,
             lazy_task="spectral",
         ),
-        Variable(
+        of_training(
             "dof",
             "degrees of freedom, the fit's trace over training samples",
             title="degrees of freedom",
             lazy_task="spectral",
+        ),
+        Variable(
+            "prediction",
+            "prediction for each test sample",
+            by_default="never",
+            of_each_sample=True,
+            lazy_task="prediction",
         ),
     ),
     metric=Variable("test_{metric}", "{metric}", summary="measured"),
     solvers=(DenseKernelRidge(), IterativeKernelRidge()),
     status="status",
     label="kernel",
-    inner=("ridge",),
+    inner=("ridge", "time"),
 )
 KERNEL = Study(
     name="KernelSweep",
     kind="kernel",
     axes=("kernel", "ridge", "p", "T"),
+    on_request=("time", "test"),
     model=kernels.kernel,
     works=(FIT,),
     main=("test_mse", "loo_mse"),
@@ -70,21 +78,24 @@ class KernelSweep(BaseSweep):
     data : Data
         A data set from ``rmt.datasets``.
     kernel : str, Kernel, Activation or iterable
-        The kernels, such as ``"gaussian(length=2)"``. An activation stands for its expected
-        kernel: the limit of ``Sweep`` as n grows with γT/n held at ``ridge``.
+        The kernels, such as ``"gaussian(length=2)"`` or ``"ntk(depth=3)"``. An activation stands
+        for its expected kernel: the limit of ``Sweep`` as n grows with γT/n held at ``ridge``.
     ridge : float or iterable
         What is added to the diagonal of K.
     p : int or iterable, optional
         The input dimensions. By default the data's own.
     T : int or iterable, optional
         The numbers of training samples. By default all.
+    time : float or iterable, optional
+        Adds an axis of training times. Each fit is then that of gradient flow from zero,
+        α = (K + ridge·I)⁻¹(1 − exp(−time·(K + ridge·I)/T))Y, which at ``np.inf`` is the ridge fit.
     data_seed : int or iterable, optional
         Adds an axis that draws or splits the data anew.
-    weights : str, default "gaussian"
+    weights : str or Weights, default "gaussian"
         The law of W behind an activation's expected kernel.
     variables : str or iterable of str, optional
-        The results to compute. By default all that apply. Without ``loo_mse`` and ``dof`` the
-        sweep needs no eigendecomposition, and is several times faster.
+        The results to compute. By default all that apply, but ``prediction``. Without ``loo_mse``
+        and ``dof`` the sweep needs no eigendecomposition, and is several times faster.
     method : {"auto", "dense", "iterative"}, default "auto"
         ``"dense"`` allows only the exact route. ``"auto"`` iterates only where that does not fit.
     iterative : IterativeOptions, optional
@@ -118,8 +129,9 @@ class KernelSweep(BaseSweep):
         p: Any = None,
         T: Any = None,
         *,
+        time: Any = None,
         data_seed: Any = None,
-        weights: str = "gaussian",
+        weights: str | Weights = "gaussian",
         variables: str | Iterable[str] | None = None,
         method: str = "auto",
         iterative: IterativeOptions | None = None,
@@ -134,6 +146,7 @@ class KernelSweep(BaseSweep):
             axes={
                 "kernel": kernel,
                 "ridge": ridge,
+                "time": time,
                 "p": p,
                 "p_over_T": p_over_T,
                 "T": T,

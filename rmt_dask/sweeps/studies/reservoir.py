@@ -11,6 +11,7 @@ from ...datasets.data import Data, data_spec_of
 from ...datasets.time_series import Series
 from ...linalg.arrays import Array
 from ...models.metrics import measures
+from ...models.own_weights import Weights
 from ...models.reservoir import checked_leak, reservoir
 from ...models.weights import GAUSSIAN, weight_law
 from ...solvers.reservoir import DenseReservoir, ReservoirConstant, StreamedReservoir
@@ -23,7 +24,7 @@ from ..axes import listed
 from ..base import BaseSweep
 from ..study import Study
 from ..variables import Variable
-from . import features
+from . import feature_study
 
 # Of T plus the test steps. The theory's time grows with their cube, and a simulation's linearly.
 _USUAL_LONGEST = 3500
@@ -66,9 +67,9 @@ _SHARED_WITH_FEATURES = (
     "test_bias_correction",
 )
 THEORY = replace(
-    features.THEORY,
+    feature_study.THEORY,
     variables=(
-        *features.THEORY.in_one_task(_SHARED_WITH_FEATURES),
+        *feature_study.THEORY.in_one_task(_SHARED_WITH_FEATURES),
         # Beyond either limit the neurons are too far from independent. The benchmark of
         # reservoirs measures what they find.
         Variable(
@@ -88,12 +89,13 @@ THEORY = replace(
     last_resort="theory=False",
 )
 SIMULATION = replace(
-    features.SIMULATION,
+    feature_study.SIMULATION,
+    variables=tuple(v for v in feature_study.SIMULATION.variables if not v.of_each_sample),
     solvers=(DenseReservoir(), StreamedReservoir()),
     inner=("gamma", "T"),
     outer=("n",),
 )
-CONSTANT = replace(features.CONSTANT, solvers=(ReservoirConstant(),), inner=("T",))
+CONSTANT = replace(feature_study.CONSTANT, solvers=(ReservoirConstant(),), inner=("T",))
 _JUDGED_BY = (
     "test_mse_theory",
     "test_variance_theory",
@@ -108,8 +110,8 @@ RESERVOIR = Study(
     model=partial(reservoir, leak=1),
     works=(THEORY, SIMULATION, CONSTANT),
     answers=(
-        replace(features.TEST_MSE, by_theory=trust.reservoir_mse, needs=_JUDGED_BY),
-        features.MISCLASSIFICATION,  # whose theory a reservoir lacks
+        replace(feature_study.TEST_MSE, by_theory=trust.reservoir_mse, needs=_JUDGED_BY),
+        feature_study.MISCLASSIFICATION,  # whose theory a reservoir lacks
     ),
     main=("test_mse", "test_mse_theory", "test_mse_empirical"),
     samples="series",
@@ -142,7 +144,7 @@ class ReservoirSweep(BaseSweep):
         One reservoir is simulated for each. ``()`` gives the theory alone.
     leak : float, default 1
         The share of a state that each step renews. Below 1 there is no theory.
-    weights : str, default "gaussian"
+    weights : str or Weights, default "gaussian"
         The law of the entries of W and w. Only the Gaussian has a theory.
     theory : bool or "auto", default "auto"
         ``"auto"`` leaves it missing where T and the test set have over 3,500 steps, which is slow,
@@ -181,7 +183,7 @@ class ReservoirSweep(BaseSweep):
         seed: Any = range(5),
         *,
         leak: float = 1,
-        weights: str = "gaussian",
+        weights: str | Weights = "gaussian",
         theory: bool | str = "auto",
         variables: str | Iterable[str] | None = None,
         over: Mapping[str, Any] | None = None,
@@ -189,7 +191,7 @@ class ReservoirSweep(BaseSweep):
         accuracy: float | None = None,
         max_seeds: int = DEFAULT_MAX_SEEDS,
     ) -> None:
-        source = data_spec_of(data, also=["series", "kernel", "layers"]).source
+        source = data_spec_of(data, also=["series", "kernel", "layers", "tests"]).source
         if np.ndim(leak):
             raise ValueError("leak takes one value. For an axis, give over={'leak': [...]}.")
         leak, seed = checked_leak(leak), listed("seed", seed)

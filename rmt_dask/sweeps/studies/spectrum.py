@@ -7,6 +7,7 @@ import numpy as np
 
 from ...datasets.data import Data
 from ...models.features import feature_map
+from ...models.own_weights import Weights
 from ...solvers.dense.spectrum import SpectrumSimulation, SpectrumTheory
 from ..arguments import specify
 from ..base import BaseSweep
@@ -84,8 +85,9 @@ class SpectrumSweep(BaseSweep):
     ----------
     data : Data
         A data set from ``rmt.datasets``.
-    sigma : str, Activation or iterable
+    sigma : str, Activation, Kernel or iterable
         The activations σ.
+        A kernel stands for Gaussian features with that Φ, and needs ``seed=()``.
     n : int or iterable
         The widths: the rows of W.
     p : int or iterable, optional
@@ -99,7 +101,7 @@ class SpectrumSweep(BaseSweep):
         decade from 1e-8 to 1e6.
     data_seed : int or iterable, optional
         Adds an axis that draws or splits the data anew.
-    weights : str, default "gaussian"
+    weights : str or Weights, default "gaussian"
         The law of the entries of W.
     theory : bool, default True
         False gives the simulation alone.
@@ -134,7 +136,7 @@ class SpectrumSweep(BaseSweep):
         eigenvalue: Any = None,
         *,
         data_seed: Any = None,
-        weights: str = "gaussian",
+        weights: str | Weights = "gaussian",
         theory: bool = True,
         variables: str | Iterable[str] | None = None,
         n_over_T: Any = None,
