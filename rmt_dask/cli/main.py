@@ -56,6 +56,7 @@ def main() -> None:
 
 
 _memory = click.option("--memory-limit", metavar="SIZE", help="For each worker, such as 4GiB.")
+_device = click.option("--device", metavar="NAME", help="One of PyTorch's, such as cuda.")
 _only = click.option("--only", metavar="NAME", help="Only this one of the scenario's sweeps.")
 _sel = click.option(
     "--sel", multiple=True, metavar="AXIS=VALUE", help="Keep this value, or LOW:HIGH. Repeatable."
@@ -85,6 +86,7 @@ def demo(store: str) -> None:
 @click.option("-o", "--output", "store", required=True, metavar="STORE", help="A path or a URL.")
 @cluster_options
 @_memory
+@_device
 @_only
 @force
 @click.option("--detach", is_flag=True, help="Leave the run to the cluster, and return.")
@@ -96,6 +98,7 @@ def run(
     store: str,
     cluster: ClusterChoice,
     memory_limit: str | None,
+    device: str | None,
     only: str | None,
     overwrite: bool,
     detach: bool,
@@ -116,7 +119,7 @@ def run(
         from ..sweeps.running.outcome import SweepError
         from .scenario import load
 
-        text, sweeps = load(scenario, only)
+        text, sweeps = load(scenario, only, device)
         if "" not in sweeps and Location(store, None).read("zarr.json"):
             raise ValueError(f"{store} is a store, and named sweeps need a folder. Use another.")
         options: dict[str, Any] = {"memory_limit": memory_limit, "overwrite": overwrite}
@@ -143,6 +146,7 @@ def run(
 @click.option("-o", "--output", "store", metavar="STORE", help="Plan only what this store lacks.")
 @cluster_options
 @_memory
+@_device
 @_only
 @click.option("--threads", type=click.IntRange(1), help="Of each of the --workers.")
 def plan(
@@ -150,6 +154,7 @@ def plan(
     store: str | None,
     cluster: ClusterChoice,
     memory_limit: str | None,
+    device: str | None,
     only: str | None,
     threads: int | None,
 ) -> None:
@@ -160,7 +165,7 @@ def plan(
     """
     from .scenario import load
 
-    sweeps = load(scenario, only)[1]
+    sweeps = load(scenario, only, device)[1]
     sizes: dict[str, Any] = {"memory_limit": memory_limit, "threads": threads}
     if cluster.workers:
         own = {"workers": cluster.workers} if threads else cluster.local_workers(memory_limit)

@@ -206,6 +206,7 @@ class _SweepSection(_AxesSection):  # type: ignore[misc]
     variables: list[str] | None = None
     method: str | None = None
     precision: str | None = None
+    device: str | None = None
     sketch_width: Any = None
     accuracy: Any = None
     max_seeds: Any = None
@@ -222,7 +223,7 @@ class _SweepSection(_AxesSection):  # type: ignore[misc]
         classes = sweep_classes()
         return classes[checks.choice("kind", self.kind, classes)]
 
-    def build(self, data: datasets.Data | None) -> BaseSweep:
+    def build(self, data: datasets.Data | None, device: str | None) -> BaseSweep:
         kind = self.sweep_class
         options = self.given("kind", "data")
         options |= {name: _axis(name, options[name]) for name in options.keys() & _NUMERIC}
@@ -233,6 +234,7 @@ class _SweepSection(_AxesSection):  # type: ignore[misc]
                 map(_population, laws if isinstance(laws, list) else [laws])
             )
         options |= {"data": data} if data else {}
+        options |= {"device": device} if device else {}
         if self.iterative:
             options["iterative"] = IterativeOptions(**self.iterative.given())
         return kind(**_accepted(kind, f"kind={self.kind!r}", options))
@@ -269,8 +271,13 @@ def _explain(error: ValueError) -> str:
     return f"{place}: {said}{got}".removeprefix(": ")
 
 
-def build(content: dict[str, Any], folder: Path, only: str | None = None) -> dict[str, BaseSweep]:
-    """Make the sweeps, under their names. A lone ``[sweep]`` has the empty name."""
+def build(
+    content: dict[str, Any], folder: Path, only: str | None = None, device: str | None = None
+) -> dict[str, BaseSweep]:
+    """Make the sweeps, under their names. A lone ``[sweep]`` has the empty name.
+
+    A ``device`` takes the place of the file's own.
+    """
     scenario = _Scenario.model_validate(content)
     if bool(scenario.sweep) == bool(scenario.sweeps):
         raise ValueError("It needs either one [sweep] table or named [sweeps.NAME] tables.")
@@ -288,13 +295,13 @@ def build(content: dict[str, Any], folder: Path, only: str | None = None) -> dic
     for name, table in tables.items():
         try:
             if table.sweep_class._study.samples == "none" and not table.data:
-                sweeps[name] = table.build(None)
+                sweeps[name] = table.build(None, device)
                 continue
             if (data := table.data or scenario.data) is None:
                 raise ValueError("There is no [data] table. Add one, with a source.")
             if (key := data.model_dump_json()) not in loaded:
                 loaded[key] = data.build(folder)
-            sweeps[name] = table.build(loaded[key])
+            sweeps[name] = table.build(loaded[key], device)
         except ValueError as error:
             where = f"sweeps.{name}: " if name else ""
             raise ValueError(where + _explain(error)) from None
@@ -312,7 +319,9 @@ def _parsed(text: str) -> dict[str, Any]:
         ) from None
 
 
-def load(path: Path, only: str | None = None) -> tuple[str, dict[str, BaseSweep]]:
+def load(
+    path: Path, only: str | None = None, device: str | None = None
+) -> tuple[str, dict[str, BaseSweep]]:
     """Return a file's text and its sweeps."""
     try:
         if path.stat().st_size > MAX_BYTES:
@@ -321,7 +330,7 @@ def load(path: Path, only: str | None = None) -> tuple[str, dict[str, BaseSweep]
                 "samples in a file of their own."
             )
         text = path.read_text("utf-8-sig")
-        return text, build(_parsed(text), path.resolve().parent, only)
+        return text, build(_parsed(text), path.resolve().parent, only, device)
     except UnicodeError:
         raise ValueError(
             f"{path.name} is not UTF-8 text. Save it with the encoding UTF-8."

@@ -4,6 +4,7 @@ Dask places the tasks. We only decide how much to submit: enough that the schedu
 pending work, by which an adaptive cluster grows, and not so much that graphs become a burden.
 """
 
+import asyncio
 import statistics
 import time
 import uuid
@@ -36,6 +37,11 @@ _PER_THREAD = 4
 _UPLOADS = 0.1  # share of the cluster's memory that arrays from this process may occupy for good
 _WATCHED = 1000  # of the earliest queued tasks, whose state is asked for to show progress
 _NAP = 0.1  # seconds after which a wait looks at the stop flag again
+
+
+async def _on_a_thread(function: Callable[[], Any]) -> Any:
+    """Call a function beside a worker's event loop, whose heartbeats a long import would stop."""
+    return await asyncio.to_thread(function)
 
 
 class _Pending(NamedTuple):
@@ -136,6 +142,14 @@ class ClusterExecutor(Executor):
                 f"Lost the Dask scheduler ({error}). Connect to a running one and repeat the "
                 "call: the cells in a store are kept."
             ) from error
+
+    def on_each_worker(self, function: Callable[[], Any]) -> list[Any]:
+        with self.connected():
+            addresses = list(self._roster.workers)
+            answers = (
+                self.client.run(_on_a_thread, function, workers=addresses) if addresses else {}
+            )
+        return list(answers.values())
 
     def workers(self, *, wait: bool = False) -> list[Worker]:
         while True:

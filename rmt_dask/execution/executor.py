@@ -3,16 +3,19 @@
 import abc
 import itertools
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import CancelledError
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from dask.delayed import Delayed
 
+from ..linalg.devices.base import Device
 from .allowance import Allowance
 from .graph import Step, task, tree
-from .resources import Worker
+from .resources import Budget, Worker
 
 Receiver = Callable[[Any], None]
 _PORTION = 1024  # parts of a reduction in one graph
@@ -51,6 +54,19 @@ class Executor(abc.ABC):
     @abc.abstractmethod
     def workers(self, *, wait: bool = False) -> list[Worker]:
         """Return the present workers. With ``wait``, ask for one and wait if there is none."""
+
+    def on_each_worker(self, function: Callable[[], Any]) -> list[Any]:
+        """Return what a function gives in the process of each worker. Its exception is raised."""
+        return [function()] * len(self.workers())
+
+    def with_device(self, budgets: Sequence[Budget], device: Device | None) -> tuple[Budget, ...]:
+        """Add the least memory that a worker has on a device. Refuse it if any worker lacks it."""
+        if device is None:
+            return tuple(budgets)
+        found = [memory for memory in self.on_each_worker(device.memory) if memory]
+        sharing = Counter(memory.identity for memory in found)
+        least = min((memory.size // sharing[memory.identity] for memory in found), default=None)
+        return tuple(replace(budget, device_memory=least) for budget in budgets)
 
     @abc.abstractmethod
     def submit(self, one: Delayed, receive: Receiver) -> None:

@@ -1,5 +1,6 @@
 """What the workers have, and how much of it a plan may use."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
@@ -14,6 +15,7 @@ from .allowance import Allowance
 ENTRY = 8  # bytes of a float64
 _IDLE = 280 * 10**6  # bytes that a worker needs for Python, its libraries and BLAS buffers
 _USUAL_PAUSE = 0.8  # of a worker's limit, at which Dask starts no more tasks on it
+_USABLE_OF_A_DEVICE = 0.9  # of its free memory. Its libraries and its allocator take the rest.
 _USABLE = 0.75  # of that limit
 _UNSPILLED = 0.55  # of that limit, since Dask moves results to disk at 60%
 _RESIDENT = 0.2  # of what is usable, for chunks of a data set that wait for their readers
@@ -122,6 +124,7 @@ class Budget:
     is_local: bool = False  # whether they run on the client's machine, with no limit enforced
     spills: bool = True  # whether they move results to disk when their memory is full
     held: int = 0  # bytes of that limit that the steering takes
+    device_memory: int | None = None  # that each has on the device that the work runs on
 
     def beside(self, held: int) -> "Budget":
         """Return what is left if the process that steers holds so many bytes throughout."""
@@ -132,7 +135,25 @@ class Budget:
     @property
     def entries(self) -> float:
         """The tasks and results on one worker may hold so many float64 entries together."""
+        if self.device_memory is None:
+            return self._on_the_host
+        return min(self._on_the_host, _USABLE_OF_A_DEVICE * self.device_memory / ENTRY)
+
+    @property
+    def _on_the_host(self) -> float:
         return (_USABLE * self.limit - self.idle - self.held) / ENTRY
+
+    @property
+    def is_set_by_the_device(self) -> bool:
+        return self.entries < self._on_the_host
+
+    def device_memory_for(self, entries: float) -> int:
+        return int(ENTRY * entries / _USABLE_OF_A_DEVICE) + 1
+
+    def cut_to(self, entries: float) -> "Budget":
+        """Return the budget that leaves only so many entries."""
+        held = self.held + math.ceil(ENTRY * (self._on_the_host - entries))
+        return replace(self, held=held, device_memory=None)
 
     @property
     def unspilled(self) -> float:

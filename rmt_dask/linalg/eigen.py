@@ -3,7 +3,16 @@
 import numpy as np
 
 from . import routines, shifted
-from .arrays import EPS, Array, KernelFunction, filtered
+from .arrays import (
+    EPS,
+    Array,
+    KernelFunction,
+    as_array,
+    beside,
+    filtered,
+    host,
+    is_on_a_device,
+)
 
 _THIN = 0.7  # columns of a root for each sample, up to which that is the faster way
 _OWN_SIDES = range(256, routines.PANEL)  # at which our own steps are faster than NumPy, and safe
@@ -15,12 +24,15 @@ class Eigen:
     ``basis`` has the vectors of all the ascending ``values``, of which the first ``zeros`` count as
     zero. Given a ``reduction``, they are those of its tridiagonal matrix. To turn them back is a
     third of the work, which ``coordinates`` can do without, so that waits until they are read.
+
+    ``values`` is always on the host. ``spectrum`` is the same in the place where the vectors are.
     """
 
     def __init__(
         self, values: Array, basis: Array, zeros: int, reduction: shifted.Tridiagonal | None = None
     ) -> None:
         self.values, self._zeros = values[zeros:], zeros
+        self.spectrum = beside(basis, self.values)
         self._basis, self._reduction = basis, reduction
 
     @property
@@ -47,7 +59,7 @@ class Eigen:
             rows = np.array(rows, np.float64, order="C")
             self._reduction.rotate_many(rows.T, back=False)
         some = slice(self._zeros) if of_null else slice(self._zeros, None)
-        return np.asarray(rows @ self._basis[:, some])
+        return as_array(rows @ self._basis[:, some])
 
     def filtered(self, gains: Array, coordinates: Array) -> Array:
         """Return ``arrays.filtered`` of the vectors."""
@@ -77,8 +89,9 @@ def null_count(values: Array, size: int, label: str, scale: float = 0.0) -> int:
 
 def _decomposed(A: Array) -> tuple[Array, Array, shifted.Tridiagonal | None]:
     """Return the arguments of an ``Eigen``, but for its zeros, from the upper triangle of A."""
-    if len(A) not in _OWN_SIDES:
-        return *routines.eigh(A, "U"), None
+    if len(A) not in _OWN_SIDES or is_on_a_device(A):
+        values, vectors = routines.eigh(A, "U")
+        return host(values), vectors, None
     reduction = shifted.Tridiagonal(A.T.copy(order="F"))
     return *reduction.eigen(), reduction
 
@@ -110,8 +123,8 @@ def _of_root(root: Array, label: str) -> Eigen:
 
 def of_kernel(kernel: KernelFunction, X: Array, *, defer_vectors: bool = False) -> Eigen:
     """Decompose the kernel on X. One of low rank goes through its root, for far less than T³."""
-    is_large = len(X) >= _OWN_SIDES.start and np.isfinite(kernel.diagonal(X).sum())
-    root = kernel.root(X) if is_large else None
+    is_worth_it = len(X) >= _OWN_SIDES.start and not is_on_a_device(X)
+    root = kernel.root(X) if is_worth_it and np.isfinite(kernel.diagonal(X).sum()) else None
     if root is not None:
         root = root.compress(root.any(axis=0), axis=1)
         if 0 < root.shape[1] <= _THIN * len(X):

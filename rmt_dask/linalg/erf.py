@@ -11,7 +11,7 @@ import functools
 import numpy as np
 from scipy import special
 
-from .arrays import Array
+from .arrays import Array, as_array, is_on_a_device
 
 _STEPS = 2**12  # of the table, to each unit. The first term left out is then below 1e-16.
 _END = 6  # from where erf rounds to 1
@@ -28,8 +28,8 @@ def _table() -> tuple[Array, Array]:
 
 
 def erf(t: Array) -> Array:
-    if np.size(t) < _WORTH_IT:
-        return np.asarray(special.erf(t))
+    if is_on_a_device(t) or np.size(t) < _WORTH_IT:
+        return as_array(special.erf(t))
     if t.ndim == 2 and t.strides[0] < t.strides[1]:  # ``take`` is fast only in C order
         return erf(t.T).T
     values, slopes = _table()

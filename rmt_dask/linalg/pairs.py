@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from . import routines
-from .arrays import Array, spans
+from .arrays import Array, panel_entries, spans
 
 Formula = Callable[[Array, Array, Array], Array]
-_PANEL = 2**15  # entries that stay in cache, with their temporaries
+_GAP_ENTRIES = 2**19  # of the differences between samples that are made at a time
 _PARALLEL = 1 - 1e-13  # the cosine above which two samples count as parallel
 # Columns of zeros, such as image margins, are skipped if both the samples and they are many.
 _WORTH_SKIPPING, _MOSTLY_USED = 512, 0.85
@@ -79,7 +79,7 @@ class Pairs:
         A symmetric one is mirrored meanwhile.
         """
         mirror = self.B is self.A and not self.diagonal
-        for rows in spans(0, len(result), max(_PANEL // result.shape[1], 16)):
+        for rows in spans(0, len(result), max(panel_entries(result) // result.shape[1], 16)):
             yield rows, slice(0, rows.stop if mirror else result.shape[1])
             if mirror:
                 result[: rows.start, rows] = result[rows, : rows.start].T
@@ -96,7 +96,7 @@ class Pairs:
     def radial(self, profile: Callable[[Array], Array]) -> Array:
         """Return ``profile(‖a − b‖²)`` for every pair."""
         if self.diagonal:
-            return profile(np.zeros((len(self.A), 1)))
+            return profile(np.zeros((len(self.A), 1), like=self.A))
         centre = self.A.mean(axis=0)  # a common offset would cancel in the expansion below
         A = self.A - centre
         centred = Pairs(A, A if self.B is self.A else self.B - centre)
@@ -104,9 +104,13 @@ class Pairs:
         for rows, columns in self.panels(result):
             sizes = aa[rows] + bb[:, columns]
             squares = sizes - 2 * result[rows, columns]
-            i, j = np.nonzero(squares < 1e-5 * sizes)  # too close for the expansion: subtract
-            for some in spans(0, len(i), 16 * _PANEL // A.shape[1]):
-                gaps = self.A[rows][i[some]] - self.B[j[some]]
-                squares[i[some], j[some]] = squared_norms(gaps)
+            is_close = (
+                squares < 1e-5 * sizes
+            )  # too close for the expansion, so these are subtracted
+            i, j = np.nonzero(is_close)
+            if len(i):
+                parts = spans(0, len(i), _GAP_ENTRIES // A.shape[1])
+                gaps = (self.A[rows][i[some]] - self.B[j[some]] for some in parts)
+                squares[is_close] = np.concatenate([squared_norms(gap) for gap in gaps])
             result[rows, columns] = profile(squares)
         return result

@@ -5,6 +5,8 @@ Two faults of the libraries are kept out here:
 - OpenBLAS's threaded ``syrk`` crashes the process from a side of about 16,000 (NumPy's issue
   19685). NumPy calls it for ``A @ A.T``, and ``potrf`` does too. So those work in panels.
 - A LAPACK with 32-bit integers cannot count the workspace of a large ``syevd`` or ``gesdd``.
+
+NumPy's arrays go to LAPACK's own routines, and those on a device to ``devices/factoring.py``.
 """
 
 import math
@@ -14,7 +16,15 @@ from typing import Any, Literal
 import numpy as np
 import scipy.linalg
 
-from .arrays import EPS, Array, spans
+from .arrays import (
+    EPS,
+    Array,
+    as_array,
+    beside,
+    is_on_a_device,
+    spans,
+)
+from .devices import factoring
 from .lapack import call, succeeds
 
 _QR_BLOCK = 64  # columns
@@ -34,8 +44,8 @@ def can_decompose(side: int) -> bool:
     return side <= _LARGEST_EIGH or _has_64_bit_lapack()
 
 
-def _check_side(what: str, side: int, largest: int) -> None:
-    if side > largest and not _has_64_bit_lapack():
+def _check_side(what: str, A: Array, side: int, largest: int) -> None:
+    if side > largest and not is_on_a_device(A) and not _has_64_bit_lapack():
         raise ValueError(
             f"{what} of side {side:,} is past the limit of {largest:,} for this NumPy's 32-bit "
             "LAPACK. Install NumPy with pip, whose LAPACK has 64 bits, or use a smaller problem."
@@ -44,7 +54,7 @@ def _check_side(what: str, side: int, largest: int) -> None:
 
 def eigh(A: Array, triangle: Literal["L", "U"] = "L") -> tuple[Array, Array]:
     """Return ascending eigenvalues and their vectors, of a symmetric matrix or a stack of them."""
-    _check_side("An eigendecomposition", A.shape[-1], _LARGEST_EIGH)
+    _check_side("An eigendecomposition", A, A.shape[-1], _LARGEST_EIGH)
     return np.linalg.eigh(A, triangle)
 
 
@@ -55,7 +65,7 @@ def eigenvalues(A: Array) -> Array:
 
 def svd(A: Array) -> tuple[Array, Array, Array]:
     """Return the thin U, s and Vᵀ."""
-    _check_side("A singular value decomposition", min(A.shape), _LARGEST_SVD)
+    _check_side("A singular value decomposition", A, min(A.shape), _LARGEST_SVD)
     return np.linalg.svd(A, full_matrices=False)
 
 
@@ -85,7 +95,7 @@ class Reflected:
 
 def triangle(A: Array) -> Array:
     """Return the R of a long A = QR. A may be overwritten."""
-    return Reflected(A).triangle
+    return as_array(qr(A, "r")) if is_on_a_device(A) else Reflected(A).triangle
 
 
 def inverse(A: Array) -> Array:
@@ -130,6 +140,10 @@ def panels(side: int) -> Iterator[tuple[slice, slice | None]]:
 
 def gram(A: Array) -> Array:
     """Return AAᵀ."""
+    if is_on_a_device(A):
+        lower = np.zeros((len(A), len(A)), A.dtype, like=A)
+        factoring.add_gram(lower, A, 1.0)
+        return factoring.symmetric(lower)
     result = np.empty((len(A), len(A)), A.dtype)
     for own, below in panels(len(A)):
         np.matmul(A[own], A[own].T, out=result[own, own])
@@ -142,8 +156,10 @@ def gram(A: Array) -> Array:
 
 def inner(A: Array, B: Array) -> Array:
     """Return ABᵀ, where B may be A under another name."""
-    is_same = (A.ctypes.data, A.shape, A.strides) == (B.ctypes.data, B.shape, B.strides)
-    return gram(A) if is_same else np.asarray(A @ B.T)
+    is_same = A is B
+    if not is_on_a_device(A):
+        is_same = (A.ctypes.data, A.shape, A.strides) == (B.ctypes.data, B.shape, B.strides)
+    return gram(A) if is_same else as_array(A @ B.T)
 
 
 def _as_stored(A: Array) -> tuple[Array, bool]:
@@ -158,6 +174,9 @@ def _typed(routine: str, A: Array) -> str:
 
 def add_product(total: Array, A: Array, B: Array, sign: float) -> None:
     """Add ±ABᵀ to ``total``. A and B have the same order."""
+    if is_on_a_device(total):
+        total += sign * (A @ B.T)
+        return
     (left, is_plain), (right, _) = _as_stored(A), _as_stored(B)
     forms = (b"N", b"T") if is_plain else (b"T", b"N")
     call(_typed("gemm", total), *forms, *total.shape, A.shape[1], sign, left, right, 1.0, total)
@@ -165,6 +184,9 @@ def add_product(total: Array, A: Array, B: Array, sign: float) -> None:
 
 def add_gram(total: Array, A: Array, sign: float = 1.0) -> None:
     """Add ±AAᵀ to the lower triangle of ``total``, which is in Fortran order."""
+    if is_on_a_device(total):
+        factoring.add_gram(total, A, sign)
+        return
     A = A if A.itemsize in A.strides else np.ascontiguousarray(A)
     for own, below in panels(len(A)):
         stored, is_plain = _as_stored(A[own])
@@ -181,8 +203,8 @@ class GramSum:
     Products of float32 matrices stay in float32 for a few thousand terms.
     """
 
-    def __init__(self, side: int) -> None:
-        self._total = np.zeros((side, side), order="F")
+    def __init__(self, side: int, like: Array | None = None) -> None:
+        self._total = np.zeros((side, side), order="F", like=like)
         self._recent = np.zeros((0, 0), np.float32)
         self._terms = 0  # in ``_recent``
 
@@ -191,7 +213,7 @@ class GramSum:
             add_gram(self._total, A)
             return self
         if not self._recent.size:
-            self._recent = np.zeros_like(self._total, np.float32)
+            self._recent = np.zeros(self._total.shape, np.float32, "F", like=self._total)
         for some in spans(0, A.shape[1], SINGLE_TERMS):
             add_gram(self._recent, A[:, some])
             self._terms += some.stop - some.start
@@ -214,6 +236,8 @@ class GramSum:
 
 def cholesky(A: Array) -> bool:
     """Overwrite A's lower triangle with L. Return False if A is not positive definite."""
+    if is_on_a_device(A):
+        return factoring.cholesky(A)
     for own, below in panels(len(A)):
         if not succeeds("dpotrf", b"L", len(A[own]), A[own, own]):
             return False
@@ -222,6 +246,17 @@ def cholesky(A: Array) -> bool:
             call("dtrsm", b"R", b"L", b"T", b"N", *rest.shape, 1.0, A[own, own], rest)
             add_gram(A[below, below], rest, -1.0)
     return True
+
+
+def shifted_factor(A: Array, shift: float) -> Array | None:
+    """Return the Cholesky factor of A + shift·I from A's lower triangle, if it has one."""
+    L = A.copy(order="F")
+    if is_on_a_device(L):
+        places = np.arange(len(L), like=L)
+        L[places[:, None] == places] += shift
+    else:
+        L[np.diag_indices(len(L))] += shift
+    return L if cholesky(L) else None
 
 
 def definite_inverse(A: Array) -> Array:
@@ -245,6 +280,8 @@ def root(gram: Array) -> Array:
 
 def solve_lower(L: Array, B: Array, *, transpose: bool = False) -> Array:
     """Return L⁻¹B or L⁻ᵀB."""
+    if is_on_a_device(L):
+        return factoring.solve_lower(L, beside(L, B), transpose=transpose)
     X = np.array(B, dtype=np.float64, order="F")
     call("dtrsm", b"L", b"L", b"T" if transpose else b"N", b"N", *X.shape, 1.0, L, X)
     return X
@@ -252,12 +289,16 @@ def solve_lower(L: Array, B: Array, *, transpose: bool = False) -> Array:
 
 def pack(A: Array) -> Array:
     """Return the lower triangle, column after column. LAPACK's own routine counts it in 32 bits."""
+    if is_on_a_device(A):
+        return factoring.pack(A)
     return np.concatenate([A[column:, column] for column in range(len(A))])
 
 
 def unpack(packed: Array) -> Array:
     """Return the symmetric matrix whose lower triangle was packed."""
     size, start = math.isqrt(2 * len(packed)), 0
+    if is_on_a_device(packed):
+        return factoring.unpack(packed, size)
     A = np.zeros((size, size), order="F")
     for column in range(size):
         stop = start + size - column

@@ -5,10 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from .arrays import Array, spans
+from .arrays import Array, is_on_a_device, spans
 from .lapack import call, succeeds
-from .routines import add_product, panels
+from .routines import add_product, panels, shifted_factor, solve_lower
 
+FEW = 4  # up to this many Cholesky factorisations cost less than one reduction
+_FEW_ON_A_DEVICE = 12  # and less than a device's eigendecomposition, half of which waits for memory
 _LARGEST_TRIDIAGONAL = 768  # beyond this side, its products with vectors miss the cache
 _LAPACK_BLOCK = 32  # columns of workspace, with which LAPACK works in blocks
 _REFLECTORS = 128  # that are applied to the eigenvectors together
@@ -156,9 +158,33 @@ class Band(Reduced):
         return L is not None and succeeds("dpbtrs", b"L", len(X), len(L) - 1, X.shape[1], L, X)
 
 
-def reduced(A: Array) -> Reduced:
-    """Return the faster reduction of A, from its lower triangle in Fortran order.
+class Unreduced:
+    """This stands in for a reduction, and factors A + shift·I anew for each shift."""
 
-    It overwrites A.
-    """
+    def __init__(self, A: Array) -> None:
+        self._A = A
+
+    def is_definite(self, shift: float) -> bool:
+        return shifted_factor(self._A, shift) is not None
+
+    def solve(self, B: Array, shifts: Array) -> Array:
+        solutions = np.empty((len(B), len(shifts), B.shape[1]), like=self._A)
+        for index, shift in enumerate(shifts):
+            L = shifted_factor(self._A, shift)
+            if L is None:
+                raise np.linalg.LinAlgError(f"The matrix is not positive definite at {shift=}.")
+            solutions[:, index] = solve_lower(L, solve_lower(L, B), transpose=True)
+        return solutions
+
+
+def needs_eigenvectors(A: Array, shifts: int) -> bool:
+    """Tell whether those are the fastest way for so many shifts. A device has no reduction."""
+    return is_on_a_device(A) and shifts > _FEW_ON_A_DEVICE
+
+
+def reduced(A: Array, factorisations: int) -> Reduced | Unreduced:
+    """Return the fastest stand-in for so many factorisations, from the upper triangle of A."""
+    if factorisations <= FEW or is_on_a_device(A):
+        return Unreduced(A.T)
+    A = A.T.copy(order="F")
     return Tridiagonal(A) if len(A) <= _LARGEST_TRIDIAGONAL else Band(A)

@@ -1,7 +1,11 @@
 """Draw random numbers that depend only on their position, never on how the work is cut up."""
 
 import enum
-from collections.abc import Callable
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,6 +18,8 @@ Law = Callable[[np.random.RandomState, tuple[int, int]], Array]
 TILE = 128
 # A Dask worker returns every freed array above 64 kB to the system, and pays to get it back.
 _COLUMNS_AT_A_TIME = 56
+_MOST_THREADS = 16  # that draw for a device, each of which holds a strip
+_Drawn = TypeVar("_Drawn")
 
 
 class Stream(enum.IntEnum):
@@ -65,3 +71,16 @@ def draw(seed: int, key: tuple[int, ...], rows: slice, columns: int, law: Law = 
             values = law(state, (some.stop - some.start, TILE))
             drawn[some, low - rows.start : high - rows.start] = values[:, low - top : high - top]
     return drawn.T
+
+
+def ahead(make: Callable[[slice], _Drawn], strips: Iterable[slice]) -> Iterator[_Drawn]:
+    """Yield what is drawn for each strip, while threads draw the next ones without the GIL."""
+    threads = min(os.cpu_count() or 1, _MOST_THREADS)
+    with ThreadPoolExecutor(threads, "rmt-dask-draw") as pool:
+        pending = deque[Future[_Drawn]]()
+        for strip in strips:
+            pending.append(pool.submit(make, strip))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

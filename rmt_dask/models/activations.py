@@ -10,15 +10,19 @@ from scipy import special
 
 from .. import checks
 from ..linalg import streams
-from ..linalg.arrays import Array, spans
+from ..linalg.arrays import (
+    Array,
+    as_array,
+    host,
+    panel_entries,
+    spans,
+)
 from ..linalg.erf import erf
 from ..linalg.pairs import Pairs
 from ..linalg.streams import Stream
 from . import labels
 from .expected import closed_forms, quadrature
 from .weights import GAUSSIAN, Network, PairedNetwork, WeightLaw
-
-_PANEL_ENTRIES = 2**15  # that σ takes at a time, so that its temporaries stay in the cache
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,7 @@ class _Definition:
 
 
 def _relu(t: Array, out: Array | None = None) -> Array:
-    return np.asarray(np.clip(t, 0.0, np.inf, out=out))  # several times as fast as ``maximum``
+    return as_array(np.clip(t, 0.0, np.inf, out=out))  # several times as fast as ``maximum``
 
 
 def _fourier(
@@ -170,7 +174,7 @@ DEFAULTS = {name: {**row.defaults, **PLAIN} for name, row in FAMILIES.items()}
 def _call_own(own: Activation, t: Array) -> Array:
     # The function gets a copy because other activations share t, and it may work in place.
     # It is in double precision, which the user may rely on.
-    values = np.asarray(own.function(t.astype(np.float64)))
+    values = np.asarray(own.function(host(t).astype(np.float64)))
     if values.shape != t.shape or values.dtype.kind not in "biuf":
         raise ValueError(
             f"Activation {own.name!r} turned an array of shape {t.shape} into {values.dtype} of "
@@ -178,7 +182,7 @@ def _call_own(own: Activation, t: Array) -> Array:
         )
     if not np.isfinite(values).all():
         raise FloatingPointError(
-            f"Activation {own.name!r} is not finite at t={t[~np.isfinite(values)][0]:.6g}. "
+            f"Activation {own.name!r} is not finite at t={host(t)[~np.isfinite(values)][0]:.6g}. "
             "It must be finite on the whole real line."
         )
     return values.astype(np.float64, copy=False)
@@ -263,7 +267,7 @@ class Sigma:
 
         With ``overwrite`` they take its place.
         """
-        t = projections if overwrite else np.empty(projections.shape, projections.dtype, "F")
+        t = projections if overwrite else np.empty_like(projections, order="F")
         if self.scale != 1:
             projections = np.multiply(projections, self.scale, out=t)
         if self.bias:
@@ -275,7 +279,7 @@ class Sigma:
         if self._definition.in_place:
             return function(projections, out=t, **self.parameters)
         # A user's function may cost much for each call, so it gets the whole block.
-        width = t.shape[1] if self.own else _PANEL_ENTRIES // max(len(t), 1)
+        width = t.shape[1] if self.own else panel_entries(t) // max(len(t), 1)
         # Only float32 may overflow in silence: those cells are then computed in double.
         with np.errstate(over=None if t.dtype == np.float64 else "ignore"):
             for some in spans(0, t.shape[1], width):

@@ -1,14 +1,22 @@
 """Turn samples into features. Nothing else in the package spells out σ(XWᵀ)."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from dask.tokenize import tokenize
 
-from ..linalg.arrays import Array, spans
+from ..linalg import streams
+from ..linalg.arrays import (
+    Array,
+    as_array,
+    beside,
+    host,
+    is_on_a_device,
+    spans,
+)
 from ..linalg.precision import DOUBLE, Precision, precision_of
 from . import kernels
 from .activations import Sigma, activation
@@ -36,7 +44,7 @@ class PreparedSamples:
     def __init__(
         self, X: Array, precision: Precision = DOUBLE, sigmas: Iterable[Sigma] = ()
     ) -> None:
-        used = np.asarray(X.any(axis=0))
+        used = host(X.any(axis=0))
         self.precision = precision
         self._runs = None if np.count_nonzero(used) >= _MOSTLY_USED * len(used) else _runs(used)
         self.values = X if self._runs is None else X.compress(used, axis=1)
@@ -45,10 +53,11 @@ class PreparedSamples:
             argument = max((sigma.argument(longest**0.5) for sigma in sigmas), default=0)
             if precision.holds(longest) and argument < _LARGEST_SINGLE_ARGUMENT:
                 self.values = self.values.astype(precision.dtype)
-        self._room = Scratch(precision_of(self.values))
+        self._room = Scratch(precision_of(self.values), like=X)
 
     def matching(self, weights: Array) -> Array:
         """Return W with the columns and the type of ``values``. It may overwrite the last one."""
+        weights = beside(self.values, weights)
         if self._runs is None and weights.dtype == self.values.dtype:
             return weights
         W, filled = self._room.matrix(len(weights), self.values.shape[1]), 0
@@ -70,13 +79,13 @@ class PreparedSamples:
 class Scratch:
     """One buffer serves block after block, since fresh memory costs more than most σ do."""
 
-    def __init__(self, precision: Precision) -> None:
-        self._entries: Array = np.empty(0, precision.dtype)
+    def __init__(self, precision: Precision, like: Array | None = None) -> None:
+        self._entries: Array = np.empty(0, precision.dtype, like=like)
 
     def matrix(self, rows: int, columns: int) -> Array:
         """Return a matrix in Fortran order, which overwrites the last one."""
         if rows * columns > len(self._entries):
-            self._entries = np.empty(rows * columns, self._entries.dtype)
+            self._entries = np.empty(rows * columns, self._entries.dtype, like=self._entries)
         return self._entries[: rows * columns].reshape(columns, rows).T
 
     def features(self, layer: "Layer", samples: PreparedSamples) -> Array:
@@ -104,7 +113,7 @@ class Layer:
     def project(self, samples: PreparedSamples, out: Array | None = None) -> Array:
         """Return XWᵀ in Fortran order, which keeps the first n features contiguous for BLAS."""
         W = samples.matching(self.weights)
-        return np.asarray(np.matmul(W, samples.values.T, out=None if out is None else out.T)).T
+        return as_array(np.matmul(W, samples.values.T, out=None if out is None else out.T)).T
 
     def __call__(self, samples: PreparedSamples, out: Array | None = None) -> Array:
         """Return σ(XWᵀ), in ``out`` if that is given, which must be in Fortran order."""
@@ -112,6 +121,23 @@ class Layer:
         projections = self.project(samples, out if in_place else None)
         F = self.sigma.activate(projections, self.network, self.neurons, overwrite=True)
         return F if in_place else rounded(F, samples.precision, out)
+
+
+def _layers(sigma: Sigma, network: Network, strips: Iterable[slice], X: Array) -> Iterator[Layer]:
+    """Draw on the host. A device would wait for that, so for one it is done ahead, on threads."""
+
+    def draw(neurons: slice) -> Layer:
+        return Layer(sigma, network, neurons, network.weights(neurons, X.shape[1]))
+
+    return streams.ahead(draw, strips) if is_on_a_device(X) else map(draw, strips)
+
+
+def _drawn(sigma: Sigma, network: Network, neurons: slice, X: Array) -> Layer:
+    """Draw a layer in one piece. For a device, its W is put together there."""
+    if not is_on_a_device(X):
+        return next(_layers(sigma, network, [neurons], X))
+    layers = _layers(sigma, network, spans(neurons.start, neurons.stop, _STRIP), X)
+    return Layer(sigma, network, neurons, np.concatenate([beside(X, x.weights) for x in layers]))
 
 
 @dataclass(frozen=True)
@@ -137,10 +163,15 @@ class FeatureMap:
     def samples(self, X: Array, precision: Precision) -> PreparedSamples:
         return PreparedSamples(X, precision, [self.sigma])
 
-    def draw(self, seed: int, neurons: slice, p: int, *, purpose: int = 0) -> Layer:
-        """Draw some neurons of the network of ``seed``, for samples of dimension p."""
-        network = self.sigma.network(seed, self.law, purpose)
-        return Layer(self.sigma, network, neurons, network.weights(neurons, p))
+    def draw(self, seed: int, neurons: slice, X: Array, *, purpose: int = 0) -> Layer:
+        """Draw some neurons of the network of ``seed``, for samples like X."""
+        return _drawn(self.sigma, self.sigma.network(seed, self.law, purpose), neurons, X)
+
+    def layers(
+        self, seed: int, strips: Iterable[slice], X: Array, *, purpose: int = 0
+    ) -> Iterator[Layer]:
+        """Draw one strip of neurons after another, for samples like X."""
+        return _layers(self.sigma, self.sigma.network(seed, self.law, purpose), strips, X)
 
     def block(
         self,
@@ -153,9 +184,11 @@ class FeatureMap:
     ) -> Array:
         """Return the features of X at some neurons, without holding all their weights at once."""
         samples = self.samples(X, precision)
-        F = np.empty((len(X), neurons.stop - neurons.start), precision.dtype, order="F")
-        for strip in spans(neurons.start, neurons.stop, _STRIP):
-            layer = self.draw(seed, strip, X.shape[1], purpose=purpose)
+        F = np.empty((len(X), neurons.stop - neurons.start), precision.dtype, order="F", like=X)
+        for layer in self.layers(
+            seed, spans(neurons.start, neurons.stop, _STRIP), X, purpose=purpose
+        ):
+            strip = layer.neurons
             layer(samples, out=F[:, strip.start - neurons.start : strip.stop - neurons.start])
         return F
 
@@ -164,10 +197,9 @@ class FeatureMap:
         neurons, network = slice(0, projections.shape[1]), self.sigma.network(seed, self.law)
         return self.sigma.activate(projections[:, network.sources(neurons)], network, neurons)
 
-    def plain_layer(self, seed: int, neurons: slice, p: int) -> Layer:
+    def plain_layer(self, seed: int, neurons: slice, X: Array) -> Layer:
         """Return the layer whose XWᵀ ``activate`` takes. Its neurons are never paired."""
-        network = Network(seed, self.law)
-        return Layer(self.sigma, network, neurons, network.weights(neurons, p))
+        return _drawn(self.sigma, Network(seed, self.law), neurons, X)
 
     @cached_property
     def _token(self) -> str:
@@ -201,5 +233,5 @@ class GivenKernel:
 def feature_map(sigma: object, law: WeightLaw) -> FeatureMap | GivenKernel:
     """Return the feature map that a label, an ``Activation`` or a ``Kernel`` stands for."""
     if kernels.has_no_features(sigma):
-        return GivenKernel(kernels.kernel(sigma))
+        return GivenKernel(kernels.kernel(sigma, law))
     return FeatureMap(activation(sigma), law)

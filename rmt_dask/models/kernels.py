@@ -9,7 +9,13 @@ from scipy import special
 
 from .. import checks
 from ..linalg import streams
-from ..linalg.arrays import Array, spans
+from ..linalg.arrays import (
+    Array,
+    as_array,
+    beside,
+    host,
+    spans,
+)
 from ..linalg.pairs import Pairs
 from . import activations, labels, sampled
 from .activations import Activation, Sigma
@@ -73,7 +79,7 @@ def _call_own(own: Kernel, pairs: Pairs, law: WeightLaw) -> Array:
         blocks = (pairs.A[rows] for rows in spans(0, len(pairs.A), 256))
         diagonals = [_call_own(own, Pairs(A, A), law).diagonal() for A in blocks]
         return np.concatenate(diagonals)[:, None]
-    values = np.asarray(own.function(pairs.A.copy(), pairs.B.copy()))
+    values = np.asarray(own.function(host(pairs.A).copy(), host(pairs.B).copy()))
     if values.shape != (len(pairs.A), len(pairs.B)) or values.dtype.kind not in "biuf":
         raise ValueError(
             f"Kernel {own.name!r} returned {values.dtype} of shape {values.shape}. It must return "
@@ -84,7 +90,7 @@ def _call_own(own: Kernel, pairs: Pairs, law: WeightLaw) -> Array:
         raise ValueError(
             f"Kernel {own.name!r} is not symmetric on these data. Give one with k(a, b) = k(b, a)."
         )
-    return values
+    return beside(pairs.A, values)
 
 
 @dataclass(frozen=True)
@@ -167,7 +173,7 @@ def _looked_up(pairs: Pairs, law: WeightLaw) -> Array:
     if pairs.diagonal:
         return np.take_along_axis(pairs.A, columns[:, None], axis=1)
     values = pairs.A[:, columns]
-    return np.asarray((values + values.T) / 2 if pairs.B is pairs.A else values)
+    return as_array((values + values.T) / 2 if pairs.B is pairs.A else values)
 
 
 PRECOMPUTED = Covariance("precomputed", _looked_up)
@@ -205,6 +211,11 @@ def kernel(given: object, law: WeightLaw = GAUSSIAN) -> Covariance:
         return Covariance(given.name, partial(_call_own, given), own=given)
     if not isinstance(given, Activation):
         name, parameters = labels.parse("kernel", given, DEFAULTS)
+        if "depth" in parameters and law.label != GAUSSIAN.label:
+            raise ValueError(
+                f"kernel={given!r} is that of a network with Gaussian weights, not {law.label!r}. "
+                "Leave out weights."
+            )
         if name in _FAMILIES:
             return _built_in(given, name, parameters)
     return expected_kernel(activations.activation(given, "kernel"), law)

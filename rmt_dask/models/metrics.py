@@ -13,7 +13,12 @@ import numpy as np
 
 from .. import checks
 from ..linalg import streams
-from ..linalg.arrays import Array, squared_error
+from ..linalg.arrays import (
+    Array,
+    as_array,
+    host,
+    squared_error,
+)
 from .problem import Targets
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,59}")
@@ -88,6 +93,7 @@ def _losses(own: Metric, y: Array, prediction: Array) -> Array:
 
 
 def _own_totals(own: Metric, predictions: Array, Y: Array, targets: Targets) -> Array:
+    predictions, Y = host(predictions), host(Y)  # for a function of NumPy's arrays
     y = np.round(Y + targets.offset) if targets.classes else Y + targets.offset
     models = (predictions[:, model] + targets.offset for model in range(predictions.shape[1]))
     return np.array([_losses(own, y, prediction).sum() for prediction in models])
@@ -127,7 +133,7 @@ def _squared_error(predictions: Array, Y: Array, targets: Targets) -> Array:
 
 def _wrong_classes(predictions: Array, Y: Array, targets: Targets) -> Array:
     wrong: Array = targets.decide(predictions) != targets.decide(Y)[:, None]
-    return np.asarray(wrong.sum(axis=0), float)
+    return as_array(wrong.sum(axis=0)).astype(float)
 
 
 def _absolute_error(y: Array, prediction: Array) -> Array:

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..linalg.arrays import Array
+from ..linalg.arrays import Array, on_device
+from ..linalg.devices.base import Device
 
 
 class Targets(NamedTuple):
@@ -31,6 +32,10 @@ class Problem(NamedTuple):
     Y_test: Array
     targets: Targets
     groups: Array | None = None  # of the training samples, which are left out together
+
+    def on(self, device: Device | None) -> "Problem":
+        X, Y, X_test, Y_test = (on_device(device, samples) for samples in self[:4])
+        return self._replace(X=X, Y=Y, X_test=X_test, Y_test=Y_test)
 
     def tested_on(self, rows: slice) -> "Problem":
         """Return the same training set, with only some of the test samples as its one test set."""

@@ -13,7 +13,12 @@ share in the order of T/m.
 import numpy as np
 
 from ..linalg import routines
-from ..linalg.arrays import Array, spans
+from ..linalg.arrays import (
+    Array,
+    beside,
+    contiguous,
+    spans,
+)
 from ..linalg.pairs import Pairs, squared_norms
 from .activations import Sigma
 from .weights import WeightLaw
@@ -33,9 +38,9 @@ def neurons_for(samples: int) -> int:
 def expected_kernel(sigma: Sigma, law: WeightLaw, neurons: int, pairs: Pairs) -> Array:
     """Average the product of each pair's features over so many neurons."""
     network = sigma.network(0, law, _PURPOSE)
-    total = np.zeros((len(pairs.A), 1 if pairs.diagonal else len(pairs.B)), order="F")
+    total = np.zeros((len(pairs.A), 1 if pairs.diagonal else len(pairs.B)), order="F", like=pairs.A)
     for strip in spans(0, neurons, STRIP):
-        W = network.weights(strip, pairs.A.shape[1])
+        W = beside(pairs.A, network.weights(strip, pairs.A.shape[1]))
         left = sigma.activate((W @ pairs.A.T).T, network, strip, overwrite=True)
         if pairs.diagonal:
             total[:, 0] += squared_norms(left)
@@ -46,4 +51,4 @@ def expected_kernel(sigma: Sigma, law: WeightLaw, neurons: int, pairs: Pairs) ->
             routines.add_product(total, left, right, sign=1.0)
     if pairs.B is pairs.A and not pairs.diagonal:
         total += np.tril(total, -1).T  # the sum has only its lower triangle
-    return np.divide(total, neurons, order="C")
+    return contiguous(total / neurons)

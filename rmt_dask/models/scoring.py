@@ -9,7 +9,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ..linalg.arrays import Array, Values, consecutive
+from ..linalg.arrays import (
+    Array,
+    Values,
+    consecutive,
+    host,
+)
 from .metrics import Measure
 from .problem import Targets
 
@@ -30,7 +35,7 @@ class Score:
     def _total(self, measure: Measure, predictions: Array, Y: Array, first: int) -> Array:
         if not self.targets.tests:
             return measure.total(predictions, Y, self.targets)
-        totals = np.zeros((predictions.shape[1], len(self.targets.tests)))
+        totals = np.zeros((predictions.shape[1], len(self.targets.tests)), like=predictions)
         for index, rows in enumerate(consecutive(self.targets.tests)):
             own = slice(max(rows.start - first, 0), min(rows.stop - first, len(Y)))
             if own.start < own.stop:
@@ -47,10 +52,12 @@ class Score:
     def means(self, totals: Totals, tested: int) -> Values:
         """Return the results from the totals of all test samples. Named sets add a last axis."""
         sizes = np.array(self.targets.tests or tested)
-        found = {name: total / sizes for name, total in totals.items() if isinstance(name, str)}
+        found = {
+            name: host(total) / sizes for name, total in totals.items() if isinstance(name, str)
+        }
         firsts = sorted(key for key in totals if isinstance(key, int))
         if firsts:
-            found[PREDICTION] = np.concatenate([totals[first] for first in firsts], axis=1)
+            found[PREDICTION] = np.concatenate([host(totals[first]) for first in firsts], axis=1)
         return found
 
     def __call__(self, predictions: Array, Y: Array) -> Values:

@@ -69,6 +69,8 @@ def weight_law(label: object) -> WeightLaw:
         return WeightLaw(label.name, label.draw, math.nan, math.nan, own=label)
     if callable(label):
         raise ValueError("weights is a bare function. Give it a name: rmt.Weights(name, draw).")
+    if isinstance(label, list | tuple):
+        raise ValueError("weights takes one law. For several, give over={'weights': [...]}.")
     name, parameters = labels.parse("weights", label, DEFAULTS)
     if name in _FIXED:
         return _FIXED[name]

@@ -7,7 +7,7 @@ has wherever ``durations`` is None. Each fit has one penalty and one duration.
 
 import numpy as np
 
-from ..linalg.arrays import Array
+from ..linalg.arrays import Array, as_array
 
 DECOMPOSITION_FLOPS = 6  # of the eigenvectors that all durations share, over the side cubed
 
@@ -16,7 +16,7 @@ def gains(values: Array, penalties: Array, durations: Array | None) -> Array:
     """Return (1 − exp(−duration·x))/x at x = λ + penalty, as (eigenvalues, fits)."""
     rates = np.add.outer(values, penalties)
     if durations is None:
-        return 1 / rates
+        return as_array(1 / rates)
     with np.errstate(over="ignore", invalid="ignore"):  # a rate of zero takes its limit below
         return np.where(rates > 0, -np.expm1(-rates * durations) / rates, durations)
 
@@ -25,9 +25,9 @@ def unfitted(values: Array, penalties: Array, durations: Array | None) -> Array:
     """Return 1 − λ·gain for positive λ, without its cancellation."""
     rates = np.add.outer(values, penalties)
     if durations is None:
-        return np.asarray(penalties / rates)
+        return as_array(penalties / rates)
     with np.errstate(over="ignore"):
-        return np.asarray((penalties + values[:, None] * np.exp(-rates * durations)) / rates)
+        return as_array((penalties + values[:, None] * np.exp(-rates * durations)) / rates)
 
 
 def like_a_ridge(penalties: Array, durations: Array | None) -> Array:
@@ -35,7 +35,7 @@ def like_a_ridge(penalties: Array, durations: Array | None) -> Array:
     if durations is None:
         return penalties
     with np.errstate(divide="ignore", over="ignore"):
-        return np.asarray(penalties + 1 / durations)
+        return as_array(penalties + 1 / durations)
 
 
 def chosen(durations: Array | None, fits: Array) -> Array | None:

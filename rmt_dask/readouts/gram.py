@@ -20,13 +20,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..linalg import arrays, routines
-from ..linalg.arrays import Array, predict
+from ..linalg.arrays import (
+    Array,
+    as_array,
+    host,
+    predict,
+)
 from ..linalg.precision import DOUBLE, SINGLE, Precision
 from . import flow, ridge
 
 
 class Fit(NamedTuple):
-    """These are one width's ridge fits, for each penalty."""
+    """These are one width's ridge fits, for each penalty. Only the solutions may be on a device."""
 
     solutions: Array  # (T, penalties, d) dual coefficients if wide, else (n, penalties, d)
     residuals: Array  # summed squares on the training set; NaN where the summary is too coarse
@@ -35,14 +40,14 @@ class Fit(NamedTuple):
 
 
 def _squares(values: Array) -> Array:
-    return np.asarray(np.einsum("ikd,ikd->k", values, values))
+    return host(np.einsum("ikd,ikd->k", values, values))
 
 
 def _gram(blocks: Iterable[Array]) -> Array:
     total = None
     for block in blocks:
         if total is None:
-            total = routines.GramSum(block.shape[1])
+            total = routines.GramSum(block.shape[1], like=block)
         total.add(block.T)
     assert total is not None, "a summary takes at least one block"
     return routines.pack(total.lower())
@@ -50,7 +55,7 @@ def _gram(blocks: Iterable[Array]) -> Array:
 
 def _add(a: Array, b: Array) -> Array:
     with np.errstate(invalid="ignore"):  # an overflow shows in the diagonal
-        return np.asarray(a + b)
+        return as_array(a + b)
 
 
 def _wide_gram_fit(
@@ -62,7 +67,7 @@ def _wide_gram_fit(
     residuals = penalties**2 * _squares(duals)  # which is exact, once the fit has converged
     if durations is not None:
         residuals = np.where(durations < np.inf, _squares(Y[:, None] - fitted), residuals)
-    norms = np.einsum("ikd,ikd->k", duals, fitted)
+    norms = host(np.einsum("ikd,ikd->k", duals, fitted))
     return Fit(duals, np.where(safe, residuals, np.nan), (Y**2).sum(), norms)
 
 
@@ -79,12 +84,12 @@ def _tall_gram_fit(
     gram, moment, energy = whole[:n, :n], whole[:n, -d:], whole.diagonal()[-d:].sum()
     if not (precision.holds(energy) and precision.holds(gram.diagonal().mean())):
         unknown = np.full(len(penalties), np.nan)
-        return Fit(np.zeros((n, len(penalties), d)), unknown, energy, unknown)
+        return Fit(np.zeros((n, len(penalties), d), like=packed), unknown, energy, unknown)
     beta, safe = ridge.solve_gram(gram, moment, penalties, precision, durations)
     explained = np.einsum("ikd,ikd->k", beta, 2 * moment[:, None] - predict(gram, beta))
-    residuals = (energy - explained).clip(0)
+    residuals = (energy - host(explained)).clip(0)
     # Here the terms are squared before they cancel, so the floor is that of their roots.
-    cancelled = energy + np.einsum("i,ikd,ikd->k", gram.diagonal(), beta, beta)
+    cancelled = energy + host(np.einsum("i,ikd,ikd->k", gram.diagonal(), beta, beta))
     safe &= residuals >= np.sqrt(precision.error_floor) * cancelled
     return Fit(beta, np.where(safe, residuals, np.nan), energy, _squares(beta))
 
@@ -106,7 +111,7 @@ def _root(blocks: Iterable[Array]) -> Array:
     R: Any = None
     for block in blocks:
         R = routines.qr(block if R is None else np.vstack([R, block]), mode="r")
-    return np.asarray(R)
+    return as_array(R)
 
 
 def _merge_roots(a: Array, b: Array) -> Array:
@@ -117,7 +122,7 @@ def _wide_root_fit(R: Array, Y: Array, penalties: Array, n: int, durations: Arra
     _, s, U = ridge.truncated_svd(R, n)
     r = flow.gains(s**2, penalties, durations)
     fitted = arrays.filtered(U, s[:, None] ** 2 * r, U.T @ Y)
-    norms = np.sum((U.T @ Y) ** 2, axis=1) @ (s[:, None] * r) ** 2
+    norms = host(np.sum((U.T @ Y) ** 2, axis=1) @ (s[:, None] * r) ** 2)
     return Fit(arrays.filtered(U, r, U.T @ Y), _squares(Y[:, None] - fitted), (Y**2).sum(), norms)
 
 

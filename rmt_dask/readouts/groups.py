@@ -10,7 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..linalg import routines
-from ..linalg.arrays import EPS, Array, filtered, spans
+from ..linalg.arrays import (
+    EPS,
+    Array,
+    as_array,
+    beside,
+    filtered,
+    spans,
+)
 
 
 class LeftOut(NamedTuple):
@@ -57,17 +64,16 @@ def _diagonal_blocks(basis: Array, gains: Array) -> Array:
         return np.stack([basis * gain @ basis.swapaxes(1, 2) for gain in gains.T], axis=1)
     first, second = np.triu_indices(size)
     upper = (basis[:, first] * basis[:, second]).reshape(-1, length) @ gains
-    blocks = np.empty((count, gains.shape[1], size, size))
-    upper = upper.reshape(count, len(first), -1).swapaxes(1, 2)
-    blocks[..., first, second] = blocks[..., second, first] = upper
-    return blocks
+    places = np.empty((size, size), int)  # of each entry among those of the upper triangle
+    places[first, second] = places[second, first] = np.arange(len(first))
+    return as_array(upper.reshape(count, len(first), -1).swapaxes(1, 2)[..., places])
 
 
 class LeaveGroupOut:
     """This is ``LeaveOneOut`` for groups. ``basis`` has a vector for each of ``values``."""
 
     def __init__(self, values: Array, basis: Array, Y: Array, centred: bool, groups: Array) -> None:
-        self._values, self._basis, self._centred = values[:, None], basis, centred
+        self._values, self._basis, self._centred = beside(basis, values)[:, None], basis, centred
         self._mean = Y.mean(axis=0) * centred
         self._Y = Y - self._mean
         self._u, self._ones = basis.T @ self._Y, basis.sum(axis=0)[:, None]
@@ -75,11 +81,11 @@ class LeaveGroupOut:
         self._least = _LEAST_KAPPA * values[values > 0].min(initial=1 / _LEAST_KAPPA)
 
     def each(self, kappa: Array) -> LeftOut:
-        U, kappa = self._basis, kappa.clip(self._least)
+        U, kappa = self._basis, beside(self._basis, kappa.clip(self._least))
         kept = kappa / (self._values + kappa)  # the eigenvalues of P
         spread = self._values * kept**2  # and of PKP
         # Centring replaces P by P − ahᵀ, with a = P1 and h = a/1ᵀa.
-        a, b = np.hsplit(U @ (np.hstack([kept, spread]) * self._ones) * self._centred, 2)
+        a, b = np.split(U @ (np.hstack([kept, spread]) * self._ones) * self._centred, 2, axis=1)
         h = a / (self._ones[:, 0] ** 2 @ kept)
         b -= h * (self._ones[:, 0] ** 2 @ spread) / 2  # and PKP by PKP − bhᵀ − hbᵀ
         missed = filtered(U, kept, self._u) - h[:, :, None] * (a.T @ self._Y)

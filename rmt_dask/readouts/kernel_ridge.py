@@ -5,7 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..linalg import arrays, routines, shifted
-from ..linalg.arrays import Array, KernelFunction, Values, added, predict, spans
+from ..linalg.arrays import (
+    Array,
+    KernelFunction,
+    Values,
+    added,
+    as_array,
+    host,
+    predict,
+    spans,
+)
 from ..linalg.eigen import Eigen, decompose, null_count
 from ..models.problem import Problem
 from ..models.scoring import Score, Totals
@@ -22,16 +31,16 @@ class Affine:
     """
 
     def __init__(self, X: Array, *, slopes: bool = True, roots: Array | float = 1.0) -> None:
-        self._centre = X.mean(axis=0) if slopes else np.zeros(0)
+        self._centre = X.mean(axis=0) if slopes else np.zeros(0, like=X)
         self.basis, s, V = ridge.truncated_svd(roots * self.design(X), len(X))
         self._inverse = V / s
 
     def design(self, X: Array) -> Array:
-        return np.column_stack([np.ones(len(X)), X[:, : len(self._centre)] - self._centre])
+        return np.column_stack([np.ones(len(X), like=X), X[:, : len(self._centre)] - self._centre])
 
     def columns(self, X: Array) -> Array:
         """Return the term's span, in columns that are independent on the training samples."""
-        return np.asarray(self.design(X) @ self._inverse)
+        return as_array(self.design(X) @ self._inverse)
 
     def remove(self, B: Array) -> Array:
         rest: Array = B - self.basis @ (self.basis.T @ B)
@@ -86,8 +95,10 @@ class KernelFit:
 
     def _solve_reduced(self, K: Array) -> bool:
         """Solve without an eigendecomposition, which is faster. Return False if that is unsafe."""
+        if shifted.needs_eigenvectors(K, len(self._ridges)):
+            return False
         floor = ridge.gram_floor(K.diagonal())
-        reduced = shifted.reduced(K.T.copy(order="F"))
+        reduced = shifted.reduced(K, len(self._ridges) + 1)
         if not reduced.is_definite(min(self._ridges.min() - floor, floor)):
             return False
         self.duals = reduced.solve(self._Y, self._ridges)
@@ -96,7 +107,7 @@ class KernelFit:
         return True
 
     def _solve_spectral(self) -> None:
-        values, U, null = self._eigen.values, self._eigen.vectors, self._eigen.null
+        values, U, null = self._eigen.spectrum, self._eigen.vectors, self._eigen.null
         u, r = U.T @ self._Y, flow.gains(values, self._ridges, self._durations)
         self.duals = arrays.filtered(U, r, u)  # K's null space changes no prediction
         self.inert = null @ (null.T @ self._Y)
@@ -110,16 +121,16 @@ class KernelFit:
         terms = affine.basis.shape[1]
         free = routines.qr(affine.basis, mode="complete")[0][:, terms:]
         values, vectors = routines.eigh(free.T @ K @ free)
-        vectors = free @ vectors
+        values, vectors = host(values), free @ vectors
         zeros = null_count(values, len(K), self._kernel.label, float(np.linalg.norm(K)))
         self._eigen = Eigen(values, vectors, zeros)
         self._solve_spectral()
         self.trend = affine.coefficients(self._Y, K @ affine.basis, self.duals)
 
     def dof(self) -> Array:
-        values = self._eigen.values
+        values = self._eigen.spectrum
         terms = self.affine.basis.shape[1] if self.affine else 0
-        return np.asarray(values @ flow.gains(values, self._ridges, self._durations) + terms)
+        return host(values @ flow.gains(values, self._ridges, self._durations) + terms)
 
     def leave_one_out(
         self, centred: bool, groups: Array | None = None, outputs: slice = slice(None)
@@ -127,7 +138,7 @@ class KernelFit:
         loo = leaving_out(self._eigen, self._Y[:, outputs], centred and not self.affine, groups)
         batches = spans(0, len(self._ridges), max(2**18 // self._Y.size, 8))
         each = (loo.each(self._ridges[some]) for some in batches)
-        return np.concatenate([mean_square(one.residuals + one.centring) for one in each])
+        return np.concatenate([host(mean_square(one.residuals + one.centring)) for one in each])
 
     def predict(self, X: Array) -> Array:
         """Return the predictions as (rows, ridges, d)."""
@@ -161,8 +172,8 @@ def kernel_errors(
             totals[i] = added(totals[i], part)
     each = [score.means(one, len(first.X_test)) for score, one in zip(scores, totals, strict=True)]
     for errors, own in zip(each, outputs, strict=True):
-        errors["train_mse"] = fit.train_mse[:, own].sum(axis=1)
-        errors["squared_norm"] = fit.squared_norm[:, own].sum(axis=1)
+        errors["train_mse"] = host(fit.train_mse[:, own].sum(axis=1))
+        errors["squared_norm"] = host(fit.squared_norm[:, own].sum(axis=1))
         if spectral:
             errors["dof"] = fit.dof()
         if spectral and durations is None:

@@ -4,7 +4,12 @@ import copy
 
 import numpy as np
 
-from ..linalg.arrays import Array, filtered
+from ..linalg.arrays import (
+    Array,
+    as_array,
+    beside,
+    filtered,
+)
 from ..linalg.eigen import Eigen
 from ..linalg.pairs import squared_norms
 from .groups import LeaveGroupOut, LeftOut
@@ -31,7 +36,7 @@ class LeaveOneOut:
             unit = self._stray / np.sqrt(self._mass)
             null = null - np.outer(unit, unit @ null)
         else:
-            self._stray, self._mass = np.zeros(len(U)), 0.0
+            self._stray, self._mass = np.zeros(len(U), like=U), 0.0
         share = squared_norms(null)
         self._in_null = (share > _IN_NULL)[:, None]
         self._null_diagonal = self._in_null * share[:, None]
@@ -51,7 +56,8 @@ class LeaveOneOut:
 
     def each(self, kappa: Array) -> LeftOut:
         """Return the residuals at each κ, with g = 1/Aᵢᵢ − κ(A²)ᵢᵢ/Aᵢᵢ²."""
-        values, U = self._eigen.values[:, None], self._eigen.vectors
+        values, U = self._eigen.spectrum[:, None], self._eigen.vectors
+        kappa = beside(U, kappa)
         r = 1 / (values + kappa)
         diagonal, MY = self._squares @ r, filtered(U, r, self._u)
         spread = self._squares @ (values * r * r)  # the diagonal of MKM
@@ -96,4 +102,4 @@ def leaving_out(
 
 def mean_square(residuals: Array) -> Array:
     """Return the MSE for each κ."""
-    return np.asarray(np.einsum("ikd,ikd->k", residuals, residuals) / len(residuals))
+    return as_array(np.einsum("ikd,ikd->k", residuals, residuals) / len(residuals))

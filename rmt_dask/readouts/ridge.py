@@ -10,11 +10,15 @@ import numpy as np
 
 from .. import checks
 from ..linalg import eigen, routines, shifted
-from ..linalg.arrays import EPS, Array, filtered, predict
+from ..linalg.arrays import (
+    EPS,
+    Array,
+    filtered,
+    predict,
+)
 from ..linalg.precision import DOUBLE, Precision, precision_of
 from . import flow
 
-_FEW = 4  # up to this many Cholesky factorisations cost less than one reduction
 _TINY = 40  # up to this side, calls cost more than arithmetic, and eigenvectors take just one
 _LONG = 2  # rows for each column
 
@@ -32,14 +36,6 @@ def gram_floor(diagonal: Array, precision: Precision = DOUBLE) -> float:
     return max(precision.gram_floor, precision.small_gram_floor / len(diagonal)) * trace
 
 
-def _shifted_factor(gram: Array, penalty: float) -> Array:
-    L = gram.T.copy(order="F")
-    L[np.diag_indices(len(L))] += penalty
-    if not routines.cholesky(L):
-        raise np.linalg.LinAlgError(f"The Gram matrix is not positive definite at {penalty=}.")
-    return L
-
-
 def solve_gram(
     gram: Array,
     B: Array,
@@ -53,23 +49,20 @@ def solve_gram(
     """
     floor = gram_floor(gram.diagonal(), precision)
     safe = penalties > floor
-    solutions = np.zeros((len(gram), len(penalties), B.shape[1]))
+    solutions = np.zeros((len(gram), len(penalties), B.shape[1]), like=gram)
     if floor == np.inf:
         return solutions, safe
-    if len(gram) <= _TINY or durations is not None:
+    if (
+        len(gram) <= _TINY
+        or durations is not None
+        or shifted.needs_eigenvectors(gram, len(penalties))
+    ):
         spectrum = eigen.of_gram(gram)
         safe = spectrum.values[0] + flow.like_a_ridge(penalties, durations) > floor
-        gains = flow.gains(spectrum.values, penalties[safe], flow.chosen(durations, safe))
+        gains = flow.gains(spectrum.spectrum, penalties[safe], flow.chosen(durations, safe))
         solutions[:, safe] = spectrum.filtered(gains, spectrum.coordinates(B.T).T)
         return solutions, safe
-    if safe.all() and len(penalties) <= _FEW:
-        for index, penalty in enumerate(penalties):
-            L = _shifted_factor(gram, penalty)
-            solutions[:, index] = routines.solve_lower(
-                L, routines.solve_lower(L, B), transpose=True
-            )
-        return solutions, safe
-    reduced = shifted.reduced(gram.T.copy(order="F"))
+    reduced = shifted.reduced(gram, len(penalties) + int((~safe).sum()))
     safe[~safe] = [reduced.is_definite(penalty - floor) for penalty in penalties[~safe]]
     if safe.any():
         solutions[:, safe] = reduced.solve(B, penalties[safe])
@@ -89,15 +82,16 @@ def solve_svd(
     """Fit down to penalty 0, where the norm is least. F stands for ``size`` rows."""
     size, n = max(size, *F.shape), F.shape[1]
     if n and len(F) > _LONG * (n + Y.shape[1]):  # its triangle has the same fits, and no long U
-        both = np.empty((len(F), n + Y.shape[1]), order="F")
+        both = np.empty((len(F), n + Y.shape[1]), order="F", like=F)
         both[:, :n], both[:, n:] = F, Y
-        F, Y = np.split(routines.triangle(both)[:n], [n], axis=1)
+        triangle = routines.triangle(both)
+        F, Y = triangle[:n, :n], triangle[:n, n:]
     U, s, V = truncated_svd(F, size)
     return filtered(V, s[:, None] * flow.gains(s**2, penalties, durations), U.T @ Y)
 
 
 def _upper_gram(A: Array) -> Array:
-    return routines.GramSum(len(A)).add(A).lower().T
+    return routines.GramSum(len(A), like=A).add(A).lower().T
 
 
 def _moment(F: Array, Y: Array) -> Array:
@@ -131,8 +125,10 @@ def nested_path(gram: Array, moment: Array, penalty: float, widths: Array) -> Ar
 
     The leading blocks of one Cholesky factor are the factors of all the narrower networks.
     """
-    L = _shifted_factor(gram, penalty)
-    inside = np.arange(len(L))[:, None] < widths
+    L = routines.shifted_factor(gram.T, penalty)
+    if L is None:
+        raise np.linalg.LinAlgError(f"The Gram matrix is not positive definite at {penalty=}.")
+    inside = np.arange(len(L), like=L)[:, None] < widths
     halfway = inside[:, :, None] * routines.solve_lower(L, moment)[:, None, :]
     flat = routines.solve_lower(L, halfway.reshape(len(L), -1), transpose=True)
     return flat.reshape(halfway.shape)
@@ -141,7 +137,7 @@ def nested_path(gram: Array, moment: Array, penalty: float, widths: Array) -> Ar
 def _cheapest_split(T: int, widths: Array, penalties: int) -> tuple[int, float]:
     """Return how many of the narrowest widths should share a Cholesky factor, and the flops."""
     n = widths.astype(float)
-    apart = min(penalties, _FEW + 1) * np.minimum(n, T) ** 3 / 3 + 2e6 * penalties
+    apart = min(penalties, shifted.FEW + 1) * np.minimum(n, T) ** 3 / 3 + 2e6 * penalties
     rest = np.r_[np.cumsum(apart[::-1])[::-1], 0]
     shared = np.r_[0, penalties * (n**3 / 3 + 2e6) + T * (n**2 - np.minimum(n, T) ** 2)]
     shared[1:][n > 3 * T] = np.inf  # their Gram matrix would outgrow the features
@@ -187,7 +183,7 @@ def ridge_paths(
             todo[index, :count] = False
             path = nested_path(gram, moment, penalties[index, 0], widths[:count])
             yield np.full(count, index), np.arange(count), path
-    dual, summed = routines.GramSum(T if widths[-1] > T else 0), 0
+    dual, summed = routines.GramSum(T if widths[-1] > T else 0, like=F), 0
     for column in np.flatnonzero(todo.any(axis=0)):
         n, rows = widths[column], np.flatnonzero(todo[:, column])
         if n > max(T, summed):

@@ -4,7 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..linalg.arrays import Array, Values, concatenated, predict, spans, squared_error
+from ..linalg.arrays import (
+    Array,
+    Values,
+    concatenated,
+    host,
+    predict,
+    spans,
+    squared_error,
+)
 from ..linalg.precision import SINGLE, precision_of
 from ..models.problem import Problem
 from ..models.scoring import Score
@@ -25,15 +33,15 @@ def _errors(problem: Problem, score: Score, beta: Array, F: Array, F_test: Array
     each = [score(predict(F_test[:, :n], beta[:, s]), Y_test) for s in _batches(models, Y_test)]
     residuals = [squared_error(predict(F[:, :n], beta[:, s]), Y) for s in _batches(models, Y)]
     return concatenated(each) | {
-        "train_mse": np.concatenate(residuals) / len(Y),
-        "squared_norm": np.einsum("ikd,ikd->k", beta, beta),
+        "train_mse": host(np.concatenate(residuals)) / len(Y),
+        "squared_norm": host(np.einsum("ikd,ikd->k", beta, beta)),
     }
 
 
 def _blank_unresolved(errors: Values, Y: Array, beta: Array, mean_squares: Array) -> None:
     """Put NaN where float32 features, of these mean squares, are too coarse for the errors."""
     cancelled = np.sum(Y**2) / len(Y)
-    cancelled += np.einsum("i,ikd,ikd->k", mean_squares[: len(beta)], beta, beta)
+    cancelled += host(np.einsum("i,ikd,ikd->k", mean_squares[: len(beta)], beta, beta))
     is_resolved = np.ones(len(cancelled), bool)
     for name in errors.keys() & {"train_mse", "test_mse"}:
         is_resolved &= SINGLE.resolves(errors[name].reshape(len(cancelled), -1).min(1), cancelled)

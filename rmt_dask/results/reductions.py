@@ -238,18 +238,6 @@ def is_by_theory(study: Study, values: xr.DataArray) -> bool:
     return values.name in judged or str(values.name).endswith(("_theory", "_corrected"))
 
 
-def _floor_of_a_population(ds: xr.Dataset) -> xr.DataArray:
-    """Return the test MSE without the variances that W causes."""
-    floor: xr.DataArray = ds.test_mse - ds.variance_weights - ds.variance_interaction
-    if "bias" not in ds or "variance_data" not in ds:
-        return floor
-    # At the peak that difference is lost, but the noise in it is the same in every cell.
-    known = ds.bias + ds.variance_data
-    noise = (floor - known).where(np.isfinite(ds.test_mse))
-    noise = noise.mean(noise.sizes.keys() & {"gamma", "ridge", "n", "n_over_T", "T"})
-    return floor.where(np.isfinite(ds.test_mse), known + noise)
-
-
 def _one_and_endless(ds: xr.Dataset) -> tuple[xr.DataArray, xr.DataArray]:
     """Return the test MSE of one network, and that of the average of endlessly many."""
     if "population" in ds.coords:
@@ -257,7 +245,9 @@ def _one_and_endless(ds: xr.Dataset) -> tuple[xr.DataArray, xr.DataArray]:
             raise ValueError(
                 "An ensemble needs test_mse, variance_weights and variance_interaction. Run them."
             )
-        return ds.test_mse, _floor_of_a_population(ds)
+        # This difference is lost at the peak, and serves only stores that lack the variable.
+        rest = ds.test_mse - ds.variance_weights - ds.variance_interaction
+        return ds.test_mse, ds.get("endless_ensemble_mse", rest).fillna(rest)
     ds = ds if ds.chunks and "test_mse" in ds else with_answers(ds)  # A lazy one stays lazy.
     if "test_bias_theory" not in ds or not {"test_mse", "test_variance_theory"} & ds.keys():
         raise ValueError("An ensemble needs test_bias_theory and test_mse. Run them.")

@@ -14,6 +14,7 @@ from ..datasets.specification import DataSpecification
 from ..execution.allowance import Allowance
 from ..execution.resources import Budget
 from ..linalg.arrays import Array, Values
+from ..linalg.devices.base import Device
 from ..linalg.krylov.lanczos import IterativeOptions
 from ..linalg.precision import Precision
 from ..models import ratios
@@ -157,6 +158,7 @@ class Request:
     options: IterativeOptions
     sketch_width: int
     loss: Loss | None = None  # if not the squared error
+    device: Device | None = None  # if not NumPy's host
 
     def score(self, targets: Targets) -> Score:
         """Return what makes the requested quantities from predictions for the test samples."""
@@ -198,7 +200,9 @@ class Result(NamedTuple):
 
     @classmethod
     def failure(cls, error: BaseException) -> "Result":
-        return cls({}, False, f"{type(error).__name__}: {error}"[:_LONGEST_REASON])
+        kind = type(error).__name__
+        cure = "lower memory_limit, for smaller blocks. " if kind == "OutOfMemoryError" else ""
+        return cls({}, False, f"{kind}: {cure}{error}"[:_LONGEST_REASON])
 
 
 # Some of a job's regions, with one result for each, or with the task that will give those.
@@ -256,6 +260,7 @@ class Solver(abc.ABC):
     quantities: ClassVar[frozenset[str] | None] = None
     in_memory: ClassVar[bool] = False  # a job is one task, which serves all functions of a seed
     follows_time: ClassVar[bool] = False  # or else it has only the ridge fit, where training ends
+    runs_on_a_device: ClassVar[bool] = False  # or else only with NumPy
     nests_samples: ClassVar[bool] = False  # a job serves several T, if their samples are nested
     runs_alone: ClassVar[bool] = False  # the caller computes between graphs, so jobs cannot overlap
 

@@ -20,7 +20,7 @@ from .base import Region, Request, fit_count
 from .cost import Cost, Size, one_task
 from .dense.fresh_columns import FRESH, FreshColumns
 from .dense.in_memory import InMemorySolver
-from .dense.theory import DenseTheory, Predictions, pairs
+from .dense.theory import DenseTheory, Quantities, pairs
 from .reservoir import last_steps, stacked
 
 _MEMORY = 100  # steps before the first sample, from which the kernel's recursion starts
@@ -63,7 +63,7 @@ class _StateColumns(FreshColumns):
 
 
 def _feedback_shift(
-    factored: equations.Factored, predictions: Predictions, n: Array, gain: float
+    factored: equations.Factored, predictions: Quantities, n: Array, gain: float
 ) -> Array:
     """Guess, generously, the share by which the feedback raises the test MSE.
 
@@ -96,7 +96,7 @@ def _predicted(problem: Problem, T: int, box: Region, request: Request) -> Value
         X=samples[-tested - T : -tested], X_test=samples[-tested:]
     )
     factored = equations.factor(own, PRECOMPUTED)
-    predictions = Predictions(factored, _StateColumns(factored, reservoir, root), box, request)
+    predictions = Quantities(factored, _StateColumns(factored, reservoir, root), box, request)
     names = request.quantities - _OF_FEEDBACK
     found = {name: predictions.get(name) for name in names}
     shift = _feedback_shift(factored, predictions, pairs(box)[1], gain)

@@ -19,6 +19,7 @@ OUTDATED = "_outdated"  # NAME_outdated keeps outdated values that no run has as
 DERIVED = "derived"
 # A cell may hold an array over both of these, which are then a field's last dimensions.
 WITHIN_A_CELL = ("sample", "output")
+_TEST_SETS = "test"  # the one dimension of a status that some of its values lack
 
 
 class Status(enum.IntEnum):
@@ -59,7 +60,7 @@ class Field:
 
     def has_the_cells_of(self, status: "Field") -> bool:
         """Tell whether it lies over a status's cells. A value of training serves all test sets."""
-        return {*self.cell_dims, "test"} == {*status.dims, "test"}
+        return {*self.cell_dims, _TEST_SETS} == {*status.dims, _TEST_SETS}
 
     def first_in_each_cell(self, values: Array) -> Array:
         """Return one value for each cell, which is NaN if the cell has none."""

@@ -156,13 +156,14 @@ class Group:
         """
         labels = [self.axes[dim].tolist() for dim in field.dims]
         meaning = [name, labels, self.attrs["fingerprint"], self.attrs["numerics_revision"]]
-        # The array within a cell is written at once, and so goes into as few chunks as possible.
-        within = len(field.dims) - len(field.cell_dims)
-        turned = tuple(np.roll(field.shape(self.axes), within).tolist())
+        # The array within a cell is written at once, so its dimensions are the first to stay whole.
+        by_priority = sorted(field.dims, key=lambda dim: dim in field.cell_dims)
+        lengths = tuple(len(self.axes[dim]) for dim in by_priority)
         taken = self._retired.get(name, ())
-        shape = np.roll(chunks.padded_shape(turned, seed=json.dumps(meaning), taken=taken), -within)
+        sides = chunks.padded_shape(lengths, seed=json.dumps(meaning), taken=taken)
+        shape = [sides[by_priority.index(dim)] for dim in field.dims]
         is_dotted = replacing and "chunk_grid" in replacing and chunks.separator(replacing) == "."
-        self.members[name] = _metadata(field, self.axes, shape.tolist(), "/" if is_dotted else ".")
+        self.members[name] = _metadata(field, self.axes, shape, "/" if is_dotted else ".")
 
     def add_fields(self, schema: Schema, fields: Mapping[str, Field]) -> None:
         """Add arrays without values. Readers of the root see them after ``commit``."""

@@ -9,6 +9,7 @@ import numpy as np
 from .. import checks
 from ..datasets.data import Data, data_spec_of
 from ..datasets.specification import DataSpecification
+from ..linalg.devices import pytorch
 from ..linalg.krylov.lanczos import IterativeOptions
 from ..linalg.precision import DOUBLE, PRECISIONS
 from ..models import own_weights, ratios
@@ -126,7 +127,7 @@ def _with_labels(spec: Specification) -> Specification:
         label = template.label(model.label, spec.parameters)
         if found.setdefault(label, (template, model.users_own))[1] != model.users_own:
             raise ValueError(f"{first} has two different functions named {label!r}. Rename one.")
-        tried = list(template.free)
+        tried = [*template.free, *(["weights"] if "weights" in spec.axes else [])]
         if index == 0:  # these are the same for every label
             tried += [*spec.law.free, *set(spec.study.model_fields) & set(spec.parameters)]
         for dim in tried:
@@ -234,6 +235,7 @@ def specify(
     method: str = "dense",
     iterative: IterativeOptions | None = None,
     precision: str = DOUBLE.name,
+    device: object = None,
     sketch_width: object = None,
     samples_read: int | None = None,
     accuracy: object = None,
@@ -282,6 +284,7 @@ def specify(
         method=method,
         options=iterative or IterativeOptions(),
         precision=precision,
+        device=pytorch.named(device),
         sketch_width=_sketch_width(sketch_width, method, grid),
         samples_read=samples_read,
     )

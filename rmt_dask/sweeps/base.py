@@ -16,6 +16,7 @@ from ..execution import resources
 from ..execution.choice import executor_for, stepping_aside, would_block_its_client
 from ..execution.executor import Executor
 from ..execution.resources import MEMORY_LIMIT, Budget
+from ..linalg.devices.base import Device
 from ..store.access.location import Location
 from ..store.grid import positions
 from . import axes, estimates, schema
@@ -40,12 +41,16 @@ def _refuse_to_block(executor: Executor, call: str, cure: str) -> None:
 
 
 def _budgets(
-    executor: Executor, limit: int | None, workers: int | None, threads: int | None
+    executor: Executor,
+    device: Device | None,
+    limit: int | None,
+    workers: int | None,
+    threads: int | None,
 ) -> tuple[Budget, ...]:
     """Return the budgets of the workers that there are, unless others are described."""
     present = executor.workers() if None in (limit, workers, threads) else []
     if present and workers is None and threads is None:
-        return resources.budgets(present, limit)
+        return executor.with_device(resources.budgets(present, limit), device)
     like = min(present or [replace(resources.this_process(), threads=1)], key=lambda w: w.memory)
     count = checks.whole("workers", len(present) or 1 if workers is None else workers)
     threads = checks.whole("threads", like.threads if threads is None else threads)
@@ -178,7 +183,7 @@ class BaseSweep:
         with closing(executor_for(client)) as executor:
             if store is not None or None in (limit, workers, threads):
                 _refuse_to_block(executor, "plan", "'await asyncio.to_thread(sweep.plan)'")
-            budgets = _budgets(executor, limit, workers, threads)
+            budgets = _budgets(executor, self._spec.device, limit, workers, threads)
             if store is not None:
                 with stepping_aside():
                     labels = schema.fingerprinted(self._spec, executor)
@@ -355,4 +360,6 @@ class BaseSweep:
         if spec.accuracy:
             share, most = spec.accuracy.share, spec.accuracy.max_seeds
             lines.append(f"  accuracy={share:g}, with max_seeds={most}")
+        if spec.device:
+            lines.append(f"  device={spec.device.name!r}")
         return "\n".join(lines)

@@ -17,6 +17,10 @@ _DEFAULTS: Mapping[str, Mapping[str, Mapping[str, float]]] = {
     "population": population.DEFAULTS,
     "weights": weights.DEFAULTS,
 }
+_ON_REQUEST = {
+    "time": "Give it as time=, to a Sweep or a KernelSweep.",
+    "test": "Give tests= to the data set.",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +91,8 @@ def checked(over: object, axes: Collection[str]) -> dict[str, Any]:
     for name in over:
         if name in AXES and not AXES[name].is_parameter:
             cure = f"Give it once, as {name}=." if name in axes else "This sweep has no such axis."
+            if name in _ON_REQUEST:
+                cure = _ON_REQUEST[name]
             if TWINS.get(name) in axes:
                 cure = f"Give {name}= in place of {TWINS[name]}=."
             raise ValueError(f"over has {name!r}, which is an argument of its own. {cure}")

@@ -46,6 +46,16 @@ def _check_time(spec: Specification) -> None:
             )
 
 
+def _check_device(spec: Specification) -> None:
+    """Refuse a device for work that would then run on the host without a word."""
+    works = [*spec.works, *([spec.accuracy.simulation] if spec.accuracy else [])]
+    solvers = [solver for work in works if work.status for solver in work.solvers]
+    if spec.device and not all(solver.runs_on_a_device for solver in solvers):
+        loss = spec.constants.get("loss")
+        other = f"{loss=}" if loss else f"method={spec.method!r}"
+        raise ValueError(f"{other} runs only with NumPy. Leave out either it or device.")
+
+
 def _check_predictions(spec: Specification) -> None:
     """Refuse the predictions of each sample where those cannot have one axis for all cells."""
     if not any(row.of_each_sample for work in spec.works for row in work.variables):
@@ -74,5 +84,6 @@ def check(spec: Specification) -> None:
     _check_precomputed(spec)
     _check_kernels_as_phi(spec)
     _check_time(spec)
+    _check_device(spec)
     _check_predictions(spec)
     _check_something_is_left(spec)

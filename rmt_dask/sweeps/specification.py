@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..datasets.specification import DataSpecification
+from ..linalg.devices.base import Device
 from ..linalg.krylov.lanczos import IterativeOptions
 from ..models import ratios
 from ..models.features import FeatureMap, GivenKernel
@@ -58,6 +59,7 @@ class Specification:
     method: str
     options: IterativeOptions
     precision: str
+    device: Device | None = None  # which changes no result, and so is in no fingerprint
     sketch_width: int  # also without that method, for a plan to weigh it
     mask: Array | None = None  # the cells that were asked for; it broadcasts against all the axes
     samples_read: int | None = None  # by every cell, where one computation serves every T
@@ -233,6 +235,7 @@ class Specification:
             options=self.options,
             sketch_width=self.sketch_width,
             loss=LOSSES[self.constants["loss"]] if "loss" in self.constants else None,
+            device=self.device if work.status else None,  # trivial work stays on the host
         )
 
     def trimmed(self) -> "Specification":

@@ -126,6 +126,7 @@ def _errors(
         "amplification": inflate(T, slack),
         "train_mse": (B + of_weights) / T * inflate(a * a, slack),
         "test_mse": B + of_data + of_weights + both,
+        "endless_ensemble_mse": B + of_data,
         "bias": bias,
         "variance_data": of_data,
         "variance_weights": of_weights,

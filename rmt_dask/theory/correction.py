@@ -16,7 +16,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..cautions import DOUBTFUL_CORRECTION, DOUBTFUL_DISPERSION
-from ..linalg.arrays import Array, filtered, spans
+from ..linalg.arrays import (
+    Array,
+    filtered,
+    host,
+    spans,
+)
 from .effective_ridge import FixedPoint
 from .equations import Factored
 from .residuals import ResidualsAt, few_outputs
@@ -110,7 +115,7 @@ def _ladder(
     factored: Factored, residuals_at: ResidualsAt, fresh: FreshColumns, kappa: Array, columns: int
 ) -> Array:
     """Return the relative profiles of so many columns, as (quantities, κ, columns)."""
-    values, u = factored.eigen.values, few_outputs(factored.u)
+    values, u = factored.eigen.spectrum, few_outputs(factored.u)
     r, residuals_of = 1 / np.add.outer(values, kappa), residuals_at(kappa)
     share = values[:, None] * r
     gains = np.hstack([r, share * r, share * share * r])
@@ -118,8 +123,8 @@ def _ladder(
     def profile(neurons: slice) -> _Profile:
         f = fresh(neurons)
         missed = residuals_of(f, neurons)
-        q, d, d3 = np.split(gains.T @ np.square(f, dtype=float), 3)
-        t, t2 = np.split(filtered(f.T, gains[:, : 2 * len(kappa)], u).swapaxes(0, 1), 2)
+        q, d, d3 = np.split(host(gains.T @ np.square(f.astype(float, copy=False))), 3)
+        t, t2 = np.split(host(filtered(f.T, gains[:, : 2 * len(kappa)], u)).swapaxes(0, 1), 2)
         return _Profile(
             q=q,
             d=d,
@@ -133,7 +138,7 @@ def _ladder(
         )
 
     batches = [np.array(profile(neurons)) for neurons in spans(0, columns, COLUMNS)]
-    return np.array(_Profile(*np.concatenate(batches, axis=2)).relative(share.sum(axis=0)))
+    return np.array(_Profile(*np.concatenate(batches, axis=2)).relative(host(share.sum(axis=0))))
 
 
 def mse_change(

@@ -16,7 +16,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from ..linalg.arrays import Array, KernelFunction, filtered, spans, squared_error
+from ..linalg.arrays import (
+    Array,
+    KernelFunction,
+    as_array,
+    covariances,
+    filtered,
+    host,
+    spans,
+    squared_error,
+)
 from ..linalg.eigen import Eigen, of_kernel
 from ..linalg.interpolation import Interpolated
 from ..linalg.pairs import squared_norms
@@ -59,7 +68,7 @@ class Factored(NamedTuple):
 
     def reach(self) -> Array:
         """Return the mean of C²/λ. g = unexplained + Σ (κr)² C²/λ has no cancellation."""
-        return np.asarray(np.einsum("ij,ij->j", self.C, self.C) / (len(self.C) * self.eigen.values))
+        return as_array(np.einsum("ij,ij->j", self.C, self.C) / (len(self.C) * self.eigen.spectrum))
 
 
 class GaussianPrediction(NamedTuple):
@@ -80,12 +89,12 @@ def error_rate(problem: Problem, gaussians: Iterable[GaussianPrediction]) -> Arr
 def factor(problem: Problem, kernel: KernelFunction, *, defer_vectors: bool = False) -> Factored:
     """Decompose the kernel on the training samples, and turn the test kernel into its basis."""
     eigen = of_kernel(kernel, problem.X, defer_vectors=defer_vectors)
-    C = np.empty((len(problem.X_test), len(eigen.values)))
+    C = np.empty((len(problem.X_test), len(eigen.values)), like=problem.X)
     diagonal = kernel.diagonal(problem.X_test)
     unexplained = diagonal.copy()
     for rows in spans(0, len(C), TEST_ROWS):
         C[rows] = eigen.coordinates(kernel.matrix(problem.X_test[rows], problem.X))
-        unexplained[rows] -= np.square(C[rows]) @ (1 / eigen.values)
+        unexplained[rows] -= np.square(C[rows]) @ (1 / eigen.spectrum)
     # Points in the span of the training data have no variance, even where V is infinite.
     unexplained[np.abs(unexplained) < 1e-11 * diagonal] = 0
     return Factored(problem, eigen, eigen.coordinates(problem.Y.T).T, C, unexplained)
@@ -102,7 +111,7 @@ def inflate(numerator: Array, slack: Array) -> Array:
 def train_error(point: FixedPoint, fit: Array, load: Array, T: int) -> Array:
     """Return the train MSE, from fit = κ²Σ r²‖u‖² and load = Σ λr²‖u‖²."""
     ripple = inflate(point.kappa * load * (point.kappa * point.curvature), point.slack)
-    return np.asarray((fit + ripple) / T)
+    return as_array((fit + ripple) / T)
 
 
 class Theory:
@@ -113,11 +122,11 @@ class Theory:
     ) -> None:
         """``like`` has the same cells and inputs and other targets. They share their work."""
         self._factored, self._n, self._like = factored, n, like
-        self._problem, self._values = factored.problem, factored.eigen.values
+        self._problem, self._values = factored.problem, factored.eigen.spectrum
         self._energy = squared_norms(factored.u)
         penalty = gamma * len(self._problem.X)
         self.point: FixedPoint = (
-            like.point if like else effective_ridge.solve(self._values, penalty, n)
+            like.point if like else effective_ridge.solve(factored.eigen.values, penalty, n)
         )
 
     def _resolvent(self, kappa: Array) -> Array:
@@ -127,8 +136,10 @@ class Theory:
     def _batch(self) -> int:
         return max(BATCH_ENTRIES // max(self._problem.Y.size, self._problem.Y_test.size), 8)
 
-    def _at_kappa(self, function: Callable[[Array], Array]) -> Array:
-        return Interpolated(function, self._batch)(self.point.kappa)
+    def _at_kappa(self, function: Callable[[Array], Array], width: int = 2) -> Array:
+        return Interpolated(lambda kappa: host(function(kappa)), self._batch, width)(
+            self.point.kappa
+        )
 
     def errors(self) -> Array:
         """Return train MSE, test bias and test variance: (3, cells)."""
@@ -156,7 +167,7 @@ class Theory:
 
     def _load(self, kappa: Array) -> Array:
         """Return tr V · (n − df₂)."""
-        return np.asarray(self._energy * self._values @ self._resolvent(kappa) ** 2)
+        return as_array(self._energy * self._values @ self._resolvent(kappa) ** 2)
 
     def squared_norm(self) -> Array:
         """Return the squared norm of the coefficients, which is tr V."""
@@ -174,17 +185,18 @@ class Theory:
             spread = g.mean(axis=0) * self._load(kappa)
             return np.stack([mean_square(residuals + centring), spread, mean_square(residuals)])
 
-        bias, spread, with_intercept = Interpolated(batch, self._batch, width=4)(
-            self.point.kappa
-        ).clip(0)
+        bias, spread, with_intercept = self._at_kappa(batch, width=4).clip(0)
         return np.stack([bias, inflate(spread, self.point.slack), with_intercept])
 
     def _margins(self, kappa: Array) -> Array:
         """Return the lead of each left-out sample's class over the runner-up, and its variance."""
-        Y, targets = self._problem.Y, self._problem.targets
-        residuals, g, centring = self._left_out.each(kappa)
+        Y, targets = host(self._problem.Y), self._problem.targets
+        residuals, g, centring = map(host, self._left_out.each(kappa))
         truth, d = targets.decide(Y), Y.shape[1]
-        votes, spread = (Y + targets.offset)[:, None] - residuals - centring, g * self._load(kappa)
+        votes, spread = (
+            (Y + targets.offset)[:, None] - residuals - centring,
+            g * host(self._load(kappa)),
+        )
         if d == 1:
             return np.stack([(2 * truth - 1)[:, None] * votes[:, :, 0], spread])
         own = votes[np.arange(len(Y)), :, truth]
@@ -193,14 +205,14 @@ class Theory:
 
     def left_out_misclassification(self) -> Array:
         """Return the leave-one-out error rate. Of many classes, only the runner-up can overtake."""
-        scale = self._values[[0, -1]] if len(self._values) else np.ones(2)
+        scale = self._factored.eigen.values[[0, -1]] if len(self._values) else np.ones(2)
         kappa = self.point.kappa.clip(1e-6 * scale[0], 1e6 * scale[1])
         below, above = np.divmod(np.log(kappa) / np.log(_RUNG), 1)
         rungs, rates = np.unique([below, below + 1]), np.empty(len(kappa))
         some_rungs = spans(0, len(rungs), self._batch)
         ladder = np.concatenate([self._margins(_RUNG ** rungs[s]) for s in some_rungs], axis=2)
         ladder = np.ascontiguousarray(ladder.swapaxes(1, 2))
-        first = np.asarray(np.searchsorted(rungs, below))
+        first = as_array(np.searchsorted(rungs, below))
         for cells in spans(0, len(kappa), self._batch // 4):
             share, lower = above[cells, None], first[cells]
             lead, spread = (1 - share) * ladder[:, lower] + share * ladder[:, lower + 1]
@@ -223,20 +235,19 @@ class Theory:
         u = self._factored.u
         together = min(self._batch, BATCH_ENTRIES // u.shape[1] ** 2)  # each has a d × d covariance
         for mean, g, weights, slack in self._each_sample(together):
-            V = np.einsum("ia,ik,ib->kab", u, weights, u, optimize=True)
-            yield GaussianPrediction(mean, inflate(g, slack), V)
+            yield GaussianPrediction(mean, inflate(g, slack), covariances(u, weights))
 
     def predictions(self) -> Array:
         """Return the mean and the variance of each prediction: (2, samples, d, cells)."""
         squares, found = self._factored.u.T**2, []
         for mean, g, weights, slack in self._each_sample(self._batch):
             variance = inflate(g[:, None] * (squares @ weights), slack)
-            found.append(np.stack([mean.swapaxes(1, 2), variance]))
+            found.append(host(np.stack([mean.swapaxes(1, 2), variance])))
         return np.concatenate(found, axis=-1)
 
     def dispersion(self, fresh: Array) -> Array:
         """Return the standard deviation of fᵀ(Φ + κI)⁻¹f / n over columns f, given as Uᵀf."""
-        squares = np.square(fresh.T, dtype=float)
+        squares = np.square(fresh.T.astype(float, copy=False))
         squares -= squares.mean(axis=0)
         [variance] = self._at_kappa(lambda k: (squares @ self._resolvent(k)).var(axis=0)[None])
-        return np.asarray(np.sqrt(variance.clip(0)) / self._n)
+        return as_array(np.sqrt(variance.clip(0)) / self._n)

@@ -27,7 +27,7 @@ _MOST_TILT, _TOLERANCE = 1 - 1e-6, 1e-8  # of e
 def _blocks(kernel: KernelFunction, problem: Problem) -> tuple[KernelBlocks, KernelBlocks]:
     """Return Φ and D."""
     matrix, X, X_test = kernel.matrix, problem.X, problem.X_test
-    phi = KernelBlocks(kernel.label, matrix(X), matrix(X_test, X), np.ones(len(X_test)))
+    phi = KernelBlocks(kernel.label, matrix(X), matrix(X_test, X), np.ones(len(X_test), like=X))
     # D(a, b) is the mean cosine of the sum of the two angles, as Φ is of their difference.
     # A bias only turns each pair, which changes no prediction. So it is left out.
     diagonal = matrix(2 * X_test, np.zeros_like(X[:1]))[:, 0]
@@ -63,7 +63,7 @@ def _cell_errors(
         values, U = eigen.values, eigen.vectors
         point = effective_ridge.solve(values, np.array([gamma * T]), np.array([n]))
         kappa, dof = float(point.kappa[0]), float(point.dof[0])
-        R = U / (values + kappa) @ U.T  # on the range, which is all that the kernels reach
+        R = U / (eigen.spectrum + kappa) @ U.T  # on the range, which is all that the kernels reach
         imbalance = e * (n - dof) + float(np.sum(R * (e * phi.train + D.train)))
         return imbalance, R, kappa, float(point.slack[0])
 

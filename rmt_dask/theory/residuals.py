@@ -11,7 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..linalg import streams
-from ..linalg.arrays import Array, filtered, predict
+from ..linalg.arrays import (
+    Array,
+    as_array,
+    beside,
+    filtered,
+    host,
+    predict,
+)
 from ..linalg.eigen import Eigen
 from ..linalg.pairs import squared_norms
 
@@ -23,7 +30,10 @@ _LEFT_OUT = 64  # training samples that stand for all
 
 
 class Residuals(NamedTuple):
-    """Each of these means is over the samples to predict, and has κ on its first axis."""
+    """Each of these means is over the samples to predict, and has κ on its first axis.
+
+    They are small, and so on the host.
+    """
 
     g: Array  # for each column, the mean of ρ²
     g2: Array  # and of ρ·κ ∂ρ/∂κ
@@ -48,15 +58,15 @@ def _projections(length: int, count: int, which: int) -> Array:
 
 def few_outputs(Y: Array) -> Array:
     """Mix the columns of Y down to at most ``OUTPUTS``, keeping their sum of squares."""
-    return np.asarray(Y @ _projections(Y.shape[1], OUTPUTS, 4).T)
+    return as_array(Y @ _projections(Y.shape[1], OUTPUTS, 4).T)
 
 
 def _column_means(A: Array, B: Array) -> Array:
-    return np.asarray(np.einsum("ij,ij->j", A, B) / len(A))
+    return host(np.einsum("ij,ij->j", A, B) / len(A))
 
 
 def _mean_product(a: Array, b: Array, rows: int) -> Array:
-    return np.asarray(np.einsum("ikd,ikd->k", a, b) / rows)
+    return host(np.einsum("ikd,ikd->k", a, b) / rows)
 
 
 class OnTestSet:
@@ -69,7 +79,7 @@ class OnTestSet:
         self._u, self._Y = few_outputs(u), few_outputs(Y_test)
         P = _projections(len(C), PROJECTIONS, 3)
         # With this scale, a mean over any of its rows is a mean over the samples.
-        self._P = P * np.sqrt(len(P) / len(C))
+        self._P = beside(C, P * np.sqrt(len(P) / len(C)))
         self._PC = self._P @ C
         self._misses: dict[tuple[float, int], tuple[Array, Array]] = {}  # by κ and first neuron
         self._filters: dict[tuple[float, int], Array] = {}
@@ -93,7 +103,9 @@ class OnTestSet:
             if (k, used) not in self._filters:
                 PC, r = self._PC[:used], 1 / (self._values + k)
                 rows = [PC * r, PC[:few] * (k * r * r)]
-                self._filters[k, used] = np.vstack(rows, dtype=fresh.dtype)
+                self._filters[k, used] = np.vstack(
+                    [x.astype(fresh.dtype, copy=False) for x in rows]
+                )
             products = (self._filters[k, used] @ fresh).astype(float)
             if not neurons.start:  # Only the further columns share theirs.
                 del self._filters[k, used]
@@ -112,19 +124,19 @@ class OnTestSet:
             tested = self._features(neurons)
             g, g2 = self._missed(kappa, fresh, tested, neurons)
             overlap = (predict(tested.T, e) - predict(fresh.T, back)).swapaxes(0, 1) / rows
-            return Residuals(g, g2, overlap, bias, bias_slope)
+            return Residuals(g, g2, host(overlap), bias, bias_slope)
 
         return of
 
 
 def left_out(eigen: Eigen, Y: Array, kappa: Array) -> ResidualsOf:
     """Predict each training sample from the others: ρᵢ = (Rf)ᵢ/Rᵢᵢ, with R = (Φ + κI)⁻¹."""
-    values, U, null = eigen.values, eigen.vectors, eigen.null
+    values, U, null = eigen.spectrum, eigen.vectors, eigen.null
     T, Y = len(Y), few_outputs(Y)
     u = U.T @ Y
     kept = kappa / np.add.outer(values, kappa)  # the eigenvalues of κR
     kept_slope = kept * (1 - kept)
-    pivot, growth = np.hsplit((U * U) @ np.hstack([kept, kept_slope]), 2)
+    pivot, growth = np.split((U * U) @ np.hstack([kept, kept_slope]), 2, axis=1)
     pivot = pivot + squared_norms(null)[:, None]
     growth = growth / pivot
     missed = filtered(U, kept, u) + (null @ (null.T @ Y))[:, None]
@@ -134,14 +146,14 @@ def left_out(eigen: Eigen, Y: Array, kappa: Array) -> ResidualsOf:
     some = np.linspace(0, T - 1, min(T, _LEFT_OUT)).astype(int)
 
     def of(fresh: Array, neurons: slice) -> Residuals:
-        fresh, g, g2 = np.asarray(fresh, float), [], []
+        fresh, g, g2 = fresh.astype(float, copy=False), [], []
         for k in range(len(kappa)):
-            rows = U[some] / pivot[some, k, None]
+            rows = U[some] / pivot[some][:, k, None]
             rho, slope = (rows * gain[:, k] @ fresh for gain in (kept, kept_slope))
             g.append(_column_means(rho, rho))
-            g2.append(_column_means(rho, slope - growth[some, k, None] * rho))
+            g2.append(_column_means(rho, slope - growth[some][:, k, None] * rho))
         overlap = predict(fresh.T, back).swapaxes(0, 1) / T
         means = _mean_product(e, e, T), _mean_product(e, e_slope, T)
-        return Residuals(np.array(g), np.array(g2), overlap, *means)
+        return Residuals(np.array(g), np.array(g2), host(overlap), *means)
 
     return of

@@ -17,7 +17,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..linalg.arrays import Array, filtered, spans, squared_error
+from ..linalg.arrays import (
+    Array,
+    as_array,
+    beside,
+    covariances,
+    filtered,
+    host,
+    spans,
+    squared_error,
+)
 from ..linalg.pairs import squared_norms
 from . import effective_ridge
 from .equations import BATCH_ENTRIES, Factored, GaussianPrediction, Theory
@@ -43,7 +52,7 @@ _SHIFTS, _WEIGHTS = _talbot()
 
 def stand_in_ridge(gamma: Array, time: Array) -> Array:
     """Return γ + 1/t, the ridge whose diagnostics stand for those of the flow."""
-    return np.asarray(gamma + np.where(time < np.inf, 1 / time.clip(_EARLIEST, _LATEST), 0))
+    return as_array(gamma + np.where(time < np.inf, 1 / time.clip(_EARLIEST, _LATEST), 0))
 
 
 def _complex_root(values: Array, penalty: Array, n: Array, kappa: Array) -> Array:
@@ -73,7 +82,7 @@ def _summed(coefficients: Array, first: Array) -> Array:
     """Return Σₖₗ coefficientₖₗ firstₖᵢ firstₗᵢ over all the nodes, as (eigenvalues, cells)."""
     upper, lower = np.split(coefficients, 2, axis=2)
     inner = upper @ first + lower @ first.conj()
-    return np.asarray(2 * np.einsum("cki,cki->ic", first, inner).real)
+    return as_array(2 * np.einsum("cki,cki->ic", first, inner).real)
 
 
 def _with_conjugates(upper: Array) -> Array:
@@ -91,8 +100,9 @@ class _Nodes:
     """These are the complex ridge fits of a few cells."""
 
     def __init__(self, values: Array, kappa: Array, penalty: Array, has_begun: Array) -> None:
+        kappa, self._has_begun = beside(values, kappa), has_begun
         self._values, self._kappa = values, kappa
-        self._weights = has_begun[:, None] * _WEIGHTS
+        self._weights = beside(values, has_begun)[:, None] * _WEIGHTS
         self._kept = kappa[:, :, None] / (kappa[:, :, None] + values)  # κr, which stays near 1
         # n − Σ λ² rₖ rₗ is (n − df₁)ₖ + κₗ Σ λ rₖ rₗ, in which nothing cancels.
         slack = (penalty[:, :, None] + _pairs(self._kept, values)) / kappa[:, :, None]
@@ -100,7 +110,7 @@ class _Nodes:
         self._both = scaled[:, :, None] * _with_conjugates(scaled)[:, None] / slack
 
     def _total(self, weights: Array) -> Array:
-        return np.asarray(2 * np.einsum("ck,cki->ic", weights, self._kept).real)
+        return as_array(2 * np.einsum("ck,cki->ic", weights, self._kept).real)
 
     def gains(self) -> Array:
         """Return Σₖ wₖ rₖ, as (eigenvalues, cells)."""
@@ -108,7 +118,7 @@ class _Nodes:
 
     def unfitted(self) -> Array:
         """Return 1 − λ·gain, without its cancellation."""
-        return np.where(self._weights.any(axis=1), self._total(self._weights), 1)
+        return np.where(self._has_begun, self._total(self._weights), 1)
 
     def spread(self, energy: Array) -> _Spread:
         """Return the variance of the outputs whose squares of u sum to ``energy``."""
@@ -118,8 +128,7 @@ class _Nodes:
     def covariances(self, u: Array, unexplained: float, reach: Array) -> Array:
         """Return the covariance of the outputs, averaged over test samples: (cells, d, d)."""
         G = unexplained + _pairs(self._kept, reach)
-        weights = self._values[:, None] * _summed(self._both * G, self._kept).clip(0)
-        return np.asarray(np.einsum("ia,ik,ib->kab", u, weights, u, optimize=True))
+        return covariances(u, self._values[:, None] * _summed(self._both * G, self._kept).clip(0))
 
 
 class Flow:
@@ -152,7 +161,7 @@ class Flow:
         largest = max(NODES * len(problem.X), problem.Y.size, problem.Y_test.size)
         for some in spans(0, len(self._n), max(BATCH_ENTRIES // largest, 8)):
             own = self._kappa[some], self._penalty[some], self._has_begun[some]
-            yield _Nodes(self._values, *own)
+            yield _Nodes(self._factored.eigen.spectrum, *own)
 
     @cached_property
     def _moments(self) -> Array:
@@ -162,10 +171,10 @@ class Flow:
         inert = np.sum(eigen.coordinates(problem.Y.T, of_null=True) ** 2)
         for nodes in self._batches():
             norm, missed = nodes.spread(energy)
-            train = energy @ nodes.unfitted() ** 2 + inert + self._values @ missed
+            train = energy @ nodes.unfitted() ** 2 + inert + eigen.spectrum @ missed
             bias = squared_error(filtered(C, nodes.gains(), u), problem.Y_test) / len(C)
             variance = norm * max(unexplained.mean(), 0) + reach @ missed
-            found.append(np.stack([train / len(problem.X), bias, variance, norm]))
+            found.append(host(np.stack([train / len(problem.X), bias, variance, norm])))
         return np.concatenate(found, axis=1)
 
     def errors(self) -> Array:
@@ -173,24 +182,24 @@ class Flow:
         return self._moments[:3]
 
     def squared_norm(self) -> Array:
-        return np.asarray(self._moments[3])
+        return as_array(self._moments[3])
 
     def _variances(self, nodes: _Nodes, energy: Array, squares: Array) -> Array:
         norm, missed = nodes.spread(energy)
-        unexplained = self._factored.unexplained.clip(0)
-        return np.asarray(np.outer(unexplained, norm) + squares @ (missed / self._values[:, None]))
+        unexplained, values = self._factored.unexplained.clip(0), self._factored.eigen.spectrum
+        return as_array(np.outer(unexplained, norm) + squares @ (missed / values[:, None]))
 
     def gaussians(self) -> Iterator[GaussianPrediction]:
         """Yield the predictions' law. Each sample's covariance has the shape of the mean one."""
         _, _, u, C, unexplained = self._factored
         energy, reach, squares = squared_norms(u), self._factored.reach(), C * C
         for nodes in self._batches():
-            covariances = nodes.covariances(u, max(unexplained.mean(), 0), reach)
-            traces = np.trace(covariances, axis1=1, axis2=2)[:, None, None]
+            shapes = nodes.covariances(u, max(unexplained.mean(), 0), reach)
+            traces = np.linalg.trace(shapes)[:, None, None]
             yield GaussianPrediction(
                 mean=filtered(C, nodes.gains(), u),
                 variance=self._variances(nodes, energy, squares),
-                covariance=covariances / np.where(traces > 0, traces, 1),
+                covariance=shapes / np.where(traces > 0, traces, 1),
             )
 
     def predictions(self) -> Array:
@@ -200,7 +209,7 @@ class Flow:
         for nodes in self._batches():
             variances = [self._variances(nodes, column**2, squares) for column in u.T]
             mean = filtered(C, nodes.gains(), u).swapaxes(1, 2)
-            found.append(np.stack([mean, np.stack(variances, axis=1)]))
+            found.append(host(np.stack([mean, np.stack(variances, axis=1)])))
         return np.concatenate(found, axis=-1)
 
 

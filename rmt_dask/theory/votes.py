@@ -8,7 +8,14 @@ import numpy as np
 from scipy import special
 
 from ..linalg import routines, streams
-from ..linalg.arrays import Array, spans
+from ..linalg.arrays import (
+    Array,
+    beside,
+    contiguous,
+    host,
+    is_on_a_device,
+    spans,
+)
 from ..models.problem import Targets
 
 _ENTRIES = 2**16  # of the random predictions that are made at a time, which then stay in the cache
@@ -41,23 +48,24 @@ def _of_two_classes(targets: Targets, truth: Array, mean: Array, spread: Array) 
     margin = (2 * truth - 1)[:, None] * (mean[:, :, 0] + targets.offset)
     rates = 1.0 * (targets.decide(mean) != truth[:, None])
     rates[spread > 0] = special.ndtr(-margin[spread > 0] / spread[spread > 0])
-    return np.asarray(rates.sum(axis=0))
+    return host(rates.sum(axis=0))
 
 
 def _leads(targets: Targets, truth: Array, mean: Array, spread: Array) -> Array:
     """Return each class's lead over the true one, in ``spread``: (cells, classes, samples)."""
-    votes, samples = np.ascontiguousarray(mean.transpose(1, 2, 0)), np.arange(len(truth))
-    votes += targets.offset[:, None]
-    own = votes[:, truth, samples]
-    is_certain = _NEGLIGIBLE * np.abs(own) >= spread.T
-    votes -= own[:, None]
+    votes = contiguous(mean.transpose(1, 2, 0)) + targets.offset[:, None]
+    classes = np.arange(votes.shape[1], like=votes)[:, None]
+    own = np.take_along_axis(votes, np.broadcast_to(truth, (len(votes), 1, len(truth))), axis=1)
+    spread = spread.T[:, None]
+    rounding = _NEGLIGIBLE * np.abs(own)
+    is_certain = spread <= rounding
+    votes -= own
     with np.errstate(over="ignore"):
-        votes /= np.where(is_certain, 1, spread.T)[:, None]
-    cells, some = np.nonzero(is_certain)
-    is_wrong = targets.decide(mean[some, cells]) != truth[some]
-    votes[cells, :, some] = np.where(is_wrong, np.inf, -np.inf)[:, None]
-    votes[:, truth, samples] = -np.inf
-    return votes
+        votes /= np.where(is_certain, 1, spread)
+    if is_certain.any():
+        is_wrong = truth != targets.decide(mean).T
+        votes = np.where(is_certain, np.where(is_wrong, np.inf, -np.inf)[:, None], votes)
+    return np.where(classes == truth, -np.inf, votes)
 
 
 def _overtaken(leads: Array, roots: Array, truth: Array, noise: Array) -> Array:
@@ -70,7 +78,7 @@ def _overtaken(leads: Array, roots: Array, truth: Array, noise: Array) -> Array:
     jitter, votes, counts = np.empty_like(noise), np.empty_like(noise), np.zeros(len(roots))
     with np.errstate(over="ignore"):
         leads, roots = leads.astype(noise.dtype), roots.astype(noise.dtype)
-    own = (truth * draws + np.arange(draws)[:, None]) * samples + np.arange(samples)
+    own = (truth * draws + np.arange(draws)[:, None]) * samples + np.arange(samples, like=truth)
     for cell, root in enumerate(roots):
         np.matmul(root, noise.reshape(classes, -1), out=jitter.reshape(classes, -1))
         gain, lead = jitter.take(own), leads[cell, :, None]
@@ -87,7 +95,7 @@ class Voters:
         self._draws = _draws(tested, Y.shape[1])
         self._parts = spans(0, len(Y), rows_at_a_time(tested, Y.shape[1]))
         self._kept: dict[int, Array] = {}
-        self._keeps = len(Y) * self._draws * Y.shape[1] <= KEPT_ENTRIES
+        self._keeps = len(Y) * self._draws * Y.shape[1] <= KEPT_ENTRIES or is_on_a_device(Y)
 
     def _noise(self, some: slice, classes: int) -> Array:
         noise = self._kept.get(some.start)
@@ -95,7 +103,7 @@ class Voters:
             rows = slice(self._first + some.start, self._first + some.stop)
             drawn = streams.draw(0, (streams.Stream.VOTES,), rows, self._draws * classes)
             by_class = drawn.T.reshape(self._draws, classes, -1).swapaxes(0, 1)
-            noise = np.ascontiguousarray(by_class, np.float32)
+            noise = beside(self._truth, contiguous(by_class, np.float32))
             if self._keeps:
                 self._kept[some.start] = noise
         return noise
@@ -107,7 +115,7 @@ class Voters:
         ``variance``, (samples, cells), and ``covariance``, (cells, d, d).
         """
         targets, truth, classes = self._targets, self._truth, mean.shape[2]
-        scale = np.sqrt(np.trace(covariance, axis1=1, axis2=2))
+        scale = np.sqrt(np.linalg.trace(covariance))
         spread = np.sqrt(variance.clip(0, _HUGE)) * scale
         if classes == 1:
             return _of_two_classes(targets, truth, mean, spread)

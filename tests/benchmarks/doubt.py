@@ -18,7 +18,7 @@ from harness import GAMMAS, published, race, report
 from sklearn.datasets import load_breast_cancer, load_diabetes
 
 import rmt_dask as rmt
-from rmt_dask.solvers.dense.theory import Predictions
+from rmt_dask.solvers.dense.theory import Quantities
 
 SIGMAS = ["relu", "relu(bias=1)", "tanh", "fourier", "sign"]
 SEEDS, TESTED = 100, 400
@@ -117,7 +117,7 @@ def cost():
     sweep = rmt.Sweep(published(), ["linear", "erf", "relu"], GAMMAS, 512, T=1024, seed=range(10))
 
     def without():
-        with mock.patch.object(Predictions, "test_correction", lambda self: np.zeros((2, 25))):
+        with mock.patch.object(Quantities, "test_correction", lambda self: np.zeros((2, 25))):
             return sweep.run(progress=False)
 
     seconds, found = race({"with": lambda: sweep.run(progress=False), "without": without}, 15)

@@ -80,6 +80,19 @@ def test_a_kernel_serves_as_phi(digits, make, name):
         np.testing.assert_allclose(found.sel(sigma=label), found.sel(sigma="relu"), rtol=1e-7)
 
 
+def test_a_deep_kernel_neither_ignores_the_weights_nor_vanishes(digits):
+    with pytest.raises(ValueError, match="with Gaussian weights, not 'uniform'"):
+        rmt.KernelSweep(digits, "nngp", 1, over={"weights": ["gaussian", "uniform"]})
+    with pytest.raises(FloatingPointError, match="vanishes"):
+        rmt.kernel_matrix("ntk(depth=200, scale=0.1)", np.eye(2))
+
+
+def test_a_kernel_of_low_rank_serves_as_phi_for_another_loss():
+    axes = rmt.datasets.gaussian_mixture(test_size=50), ["linear", "polynomial(c=0, degree=1)"]
+    found = run(rmt.Sweep(*axes, 0.1, 30, 5, 40, seed=(), loss="logistic")).test_loss_theory
+    np.testing.assert_allclose(*found.values)
+
+
 def test_a_kernel_as_phi_is_not_simulated_and_is_fingerprinted(digits, tmp_path):
     def sweep(power, **options):
         own = rmt.Kernel("mine", lambda A, B: (1 + A @ B.T) ** power)
@@ -229,5 +242,5 @@ def test_an_ensemble_on_a_population_is_that_of_averaged_networks(rng):
     ensembles = found.rmt.ensemble([1, 3, np.inf])
     assert ensembles.sel(gamma=gamma, n=n, k=3) == pytest.approx(np.mean(errors), rel=0.03)
     np.testing.assert_allclose(ensembles.sel(k=1), found.test_mse)
-    peak = ensembles.sel(gamma=0, n=T)
+    peak = found.sel(gamma=0, n=T).rmt.ensemble([3, np.inf])
     assert peak.sel(k=3) == np.inf and noise**2 < peak.sel(k=np.inf) < 1

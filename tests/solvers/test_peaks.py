@@ -21,9 +21,17 @@ GAMMAS = np.logspace(-2, 2, 9)
 BUFFERS = 40 * 10**6
 
 
-def simulation(n, T, sigma="gelu(bias=1)", gamma=GAMMAS, data=None):
+def simulation(n, T, sigma="gelu(bias=1)", gamma=GAMMAS, data=None, **options):
     return rmt.Sweep(
-        data or teacher(), sigma, gamma, n, 50, T, range(2), variables="test_mse_empirical"
+        data or teacher(),
+        sigma,
+        gamma,
+        n,
+        50,
+        T,
+        range(2),
+        variables="test_mse_empirical",
+        **options,
     )
 
 
@@ -60,6 +68,10 @@ CASES = {
     "DenseTheory": lambda: rmt.Sweep(teacher(), "relu", GAMMAS, [99, 999], 50, 2500, ()),
     "DenseTheory-classes": lambda: rmt.Sweep(many_classes(), "relu", [0.1, 1], 200, T=100, seed=()),
     "DenseTheory-quadrature": lambda: rmt.Sweep(teacher(), "gelu", GAMMAS, 99, 10, 1500, ()),
+    "DenseTheory-time": lambda: rmt.Sweep(
+        teacher(), "relu", GAMMAS, [99, 999], 50, 1500, (), time=np.geomspace(1, 100, 9)
+    ),
+    "TallSimulation-time": lambda: using(simulation(2000, 4000, time=[1, 9]), "blockwise-tall"),
     "IterativeTheory": lambda: using(
         rmt.Sweep(teacher(), "relu", 1, 999, 50, 8000, ()), "iterative"
     ),

@@ -219,16 +219,41 @@ def test_a_plan_counts_the_predictions_and_refuses_too_many():
         rmt.Sweep(*axes, over={"test_size": [5, 9]}, variables=PREDICTIONS)
 
 
-def test_named_sets_keep_their_order_and_may_be_lazy_or_balanced():
+def test_named_sets_keep_their_order_and_may_be_lazy_or_of_some_classes():
     source = data(tests=sets())
     assert source.tests == {"clean": 50, "shifted": 80, "few": 20} and source.test_size == 150
     np.testing.assert_array_equal(source.raw(test="shifted").X_test, sets()["shifted"][0])
     np.testing.assert_array_equal(source.raw().X_test, sets()["clean"][0])
     lazy = {name: (da.from_array(A, chunks=30), y) for name, (A, y) in sets().items()}
     xr.testing.assert_allclose(run(kernel(data(tests=lazy))), run(kernel(source)))
-    together = run(kernel(data("three", tests=sets("three"), classes=(0, 2))))
-    alone = run(kernel(data("three", *sets("three")["shifted"], classes=(0, 2))))
-    xr.testing.assert_allclose(together.sel(test="shifted", drop=True), alone)
+    A, y = sets("three")["shifted"]
+    chosen = data("three", tests={"all": (A, y), "one": (A[y == 2], y[y == 2])}, classes=(0, 2))
+    np.testing.assert_array_equal(chosen.raw().X_test, A[y != 1])
+    assert chosen.tests["one"] == (y == 2).sum()
+    with pytest.raises(ValueError, match=r"tests\['odd'\] has none of classes"):
+        data("three", tests={"odd": (A[y == 1], y[y == 1])}, classes=(0, 2))
+
+
+def test_a_further_set_changes_nothing_about_the_others(tmp_path):
+    frame, y = pd.DataFrame({"a": X[:, 0], "flag": 1 * (X[:, 1] > 1)}), 1 * TARGETS["two"]
+    tests = {"whole": (frame[80:], y[80:])}
+    first = run(kernel(rmt.datasets.from_arrays(frame[:80], y[:80], tests=tests)), tmp_path / "a")
+    tests["gaps"] = frame[80:].assign(a=frame.a.where(frame.a > 0)), y[80:]
+    both = kernel(rmt.datasets.from_arrays(frame[:80], y[:80], tests=tests))
+    xr.testing.assert_allclose(run(both).sel(test=["whole"]), first)
+    xr.testing.assert_allclose(run(both, tmp_path / "a"), run(both))
+    with pytest.raises(ValueError, match=r"tests\['soft'\] has the class 0\.5"):
+        rmt.datasets.from_arrays(frame[:80], y[:80], tests={"soft": (frame[:2], [0.5, 1])})
+
+
+def test_a_mask_over_the_sets_holds_lazily_too_and_they_can_be_an_x_axis():
+    sweep = network(data(tests=sets()), 30)
+    masked = sweep.where(sweep.grid.test == "few")
+    found = run(masked)
+    xr.testing.assert_allclose(lazily(masked), found)
+    assert found.test_mse.sel(test="clean").isnull().all()
+    ax = run(sweep).sel(gamma=1).rmt.plot_errors()
+    assert [label.get_text() for label in ax.get_xticklabels()] == list(ROWS)
 
 
 def test_files_in_a_scenario_reach_the_export(tmp_path):

@@ -132,14 +132,16 @@ class Table(Source):
         return encode(y, len(self.classes)) if self.classes else y
 
     def _test_orders(self, seed: int | None) -> list[Array]:
-        """Order the rows of each test set. They are balanced if the training rows are."""
-        plain = Sampling(stratify=self._sampling.stratify and self._sampling.labels is None)
+        """Order the rows of each test set. A lone one is balanced if the training rows are.
+
+        Named sets stay as they were given, since their classes' shares may be the shift to test.
+        """
         y = self._sides["test"].y
-        named = [
-            rows.start + np.sort(plain.order(y[rows], self._balance, seed, 1))
-            for rows in self._test_rows.values()
-        ]
-        return named or [plain.order(y, self._balance, seed, 1)]
+        if self._test_rows:
+            is_kept = y >= 0 if self.classes else np.full(len(y), True)
+            return [rows.start + np.flatnonzero(is_kept[rows]) for rows in self._test_rows.values()]
+        plain = Sampling(stratify=self._sampling.stratify and self._sampling.labels is None)
+        return [plain.order(y, self._balance, seed, 1)]
 
     def _finish(self, seed: int | None) -> Callable[[Array], Array]:
         """Return the function that makes samples of the stored rows."""
@@ -312,8 +314,7 @@ class Table(Source):
         classes = self.classes and [str(label) for label in self.classes]
         found = {**self._hashes, **lazy, "classes": classes, "balanced": self._balance}
         if self.tests:
-            # A test set with gaps makes the table an encoded one, whose 0/1 columns are not scaled.
-            found |= {"encoded": self.is_encoded, "tests": {}}
+            found["tests"] = {}
         for name in self.tests:
             own = [key for key in found if key.endswith(suffix_of(name))]
             found["tests"][name] = {

@@ -334,13 +334,13 @@ def _assembled(typed: TypedTable, tests: Tests) -> Table:
     _, train, options, report = typed
     sides = [usable_rows(side, report) for side in (train, *tests.values())]
     train, inputs = sides[0], [side.X for side in sides]
+    names = [name for name in tests if name is not None]
     outputs, classes = targets.encoded(
-        [side.y for side in sides], options.task, options.classes, report, train.row
+        [side.y for side in sides], options.task, options.classes, report, train.row, names
     )
     sampling, is_plain = sampling_of(train, options.stratify), all(map(_is_complete, inputs))
     matrices = map(_matrix, inputs) if is_plain else (np.zeros((len(y), 1)) for y in outputs)
     first, *tested = map(Side, matrices, outputs)
-    named = zip(tests, tested, strict=True)
     table = Table(
         first,
         _joined(tested),
@@ -349,12 +349,14 @@ def _assembled(typed: TypedTable, tests: Tests) -> Table:
         balance=options.classes is not None,
         sampling=sampling,
         seed=options.data_seed,
-        tests={name: len(side.y) for name, side in named if name is not None},
+        tests={name: len(side.y) for name, side in zip(names, tested, strict=False)},
     )
     if is_plain:
         report.treatments = dict.fromkeys(report.features, "numbers") | report.treatments
     else:
         table = _encoded(table, inputs, options, report)
+        # Gaps in one named test set must not change the scale of the training set's columns.
+        table.is_encoded = not (names and _is_complete(train.X))
     table.keep_copies_together(options.data_seed)
     if table.needs_its_copies and table.is_too_large_to_search:
         report.note("X is too large to be searched for copies. Give any copies one group.")

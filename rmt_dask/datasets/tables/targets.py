@@ -1,5 +1,6 @@
 """Targets: whether they are numbers or classes, and which classes."""
 
+import itertools
 import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -131,16 +132,20 @@ def _labels(found: Array, levels: list[Any] | None, chosen: Any, report: Report)
     return tuple(labels)
 
 
-def _codes(values: Array, labels: tuple[Any, ...], chosen: bool) -> Array:
+def _codes(values: Array, labels: tuple[Any, ...], chosen: bool, test: str | None = None) -> Array:
+    """Return each row's class. A named ``test`` set need not have all the ``chosen`` classes."""
     which, forms = pd.factorize(values)
     places = {_canonical(label): place for place, label in enumerate(labels)}
     codes: Array = np.array([places.get(_canonical(form), -1) for form in forms.tolist()])[which]
-    if chosen and len(np.unique(codes[codes >= 0])) < len(labels):
+    if chosen and test is not None and (codes < 0).all():
+        raise ValueError(f"tests[{test!r}] has none of classes={labels!r}. Leave that set out.")
+    if chosen and test is None and len(np.unique(codes[codes >= 0])) < len(labels):
         raise ValueError(f"classes={labels!r} are not all in the test set. Choose ones that are.")
     if not chosen and (codes < 0).any():
+        name = "y_test" if test is None else f"tests[{test!r}]"
         raise ValueError(
-            f"y_test has the class {checks.shown(values[codes < 0][0])}, which y lacks. "
-            "Check its spelling, or choose the classes with classes=."
+            f"{name} has the class {checks.shown(values[codes < 0][0])}, which y lacks. Check its "
+            "spelling, choose the classes with classes=, or give task='regression'."
         )
     return codes
 
@@ -172,8 +177,12 @@ def encoded(
     classes: Sequence[Any] | None,
     report: Report,
     row: Callable[[int], str],
+    tests: Sequence[str] = (),
 ) -> tuple[list[Array], tuple[Any, ...] | None]:
-    """Return each side's floats, or its class codes with −1 for rows to skip, and the classes."""
+    """Return each side's floats, or its class codes with −1 for rows to skip, and the classes.
+
+    If the sides after the first are named ``tests``, they have no say in what the task is.
+    """
     check_task(task)
     if classes is not None and task == "regression":
         raise ValueError(f"classes={classes!r} contradicts task='regression'. Leave one out.")
@@ -181,8 +190,9 @@ def encoded(
     dtype, values = targets[0].dtypes.iloc[0], np.concatenate(sides)
     levels = dtype.categories.tolist() if isinstance(dtype, pd.CategoricalDtype) else None
     if task is None and values.shape[1] == 1:
-        are_labels = levels is not None or values.dtype.kind not in "iuf"
-        task = "classification" if are_labels or len(np.unique(values)) == 2 else None
+        telling = sides[0] if tests else values
+        are_labels = levels is not None or telling.dtype.kind not in "iuf"
+        task = "classification" if are_labels or len(np.unique(telling)) == 2 else None
     if classes is None and task != "classification":
         if values.dtype.kind not in "biuf":
             raise ValueError(
@@ -193,7 +203,8 @@ def encoded(
     if values.shape[1] > 1:
         raise ValueError("y has several columns. For classes, give one column of labels.")
     labels = _labels(sides[0][:, 0], levels, classes, report)
-    codes = [_codes(side[:, 0], labels, classes is not None) for side in sides]
+    named = itertools.zip_longest(sides, [None, *tests])
+    codes = [_codes(side[:, 0], labels, classes is not None, name) for side, name in named]
     if classes is None:
         _warn_of_slips(codes[0], labels, row)
     return codes, labels

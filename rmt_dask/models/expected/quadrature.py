@@ -15,7 +15,12 @@ import numpy as np
 from numpy.polynomial.legendre import leggauss
 
 from ...cautions import caution
-from ...linalg.arrays import Array, spans
+from ...linalg.arrays import (
+    Array,
+    beside,
+    host,
+    spans,
+)
 from ...linalg.pairs import Pairs, cosine
 
 Function = Callable[[Array], Array]
@@ -93,7 +98,8 @@ def _series(function: Function, norms: Array) -> _HermiteSeries:
 
 def _horner(c: Array, left: Array, right: Array) -> Array:
     total, term = np.zeros_like(c), np.empty_like(c)
-    for a, b in zip(left[::-1], right[::-1], strict=True):
+    for power in reversed(range(len(left))):
+        a, b = left[power], right[power]
         total *= c
         if a.any():
             total += np.multiply(a, b, out=term)
@@ -138,33 +144,39 @@ def _fill(
     # K terms are enough for |c| up to reach[K − 1].
     reach = np.maximum.accumulate((_TARGET / tails) ** (1 / np.arange(1, TERMS + 1)))
     goal, error = max(_PROMISED / 10, a.error, b.error), 0.0
+    left, right = beside(c, a.mu), beside(c, b.mu)
     for rows, columns in pairs.panels(c):
         panel = c[rows, columns]
         sizes = np.abs(panel)
-        usual = np.quantile(sizes.ravel()[::17], 0.98)
+        usual = np.quantile(host(sizes.reshape(-1)[::17]), 0.98)
         terms = min(int(np.searchsorted(reach, usual)) + 1, TERMS)
-        values = _horner(panel, a.mu[:terms, rows, None], b.mu[:terms, None, columns])
-        i, j = np.nonzero(sizes > reach[terms - 1])
+        values = _horner(panel, left[:terms, rows, None], right[:terms, None, columns])
+        # The few pairs that those terms do not serve are finished on the host.
+        is_beyond = sizes > reach[terms - 1]
+        i, j = map(host, np.nonzero(is_beyond))
+        cosines, found = host(panel[is_beyond]), host(values[is_beyond])
         if terms < TERMS:
-            powers = np.vander(panel[i, j], TERMS, increasing=True)
-            values[i, j] = np.einsum("ik,ki,ki->i", powers, a.mu[:, rows][:, i], b.mu[:, j])
-        bound = sizes[i, j] ** TERMS * np.sqrt(a.tails[-1, rows][i] * b.tails[-1, j])
-        i, j = i[bound > goal / 10], j[bound > goal / 10]
+            powers = np.vander(cosines, TERMS, increasing=True)
+            found = np.einsum("ik,ki,ki->i", powers, a.mu[:, rows][:, i], b.mu[:, j])
+        bound = np.abs(cosines) ** TERMS * np.sqrt(a.tails[-1, rows][i] * b.tails[-1, j])
+        is_direct = bound > goal / 10
+        i, j = i[is_direct], j[is_direct]
         if len(i):
             goals = goal * np.sqrt(_positive(a.energy[rows][i] * b.energy[j]))
             norms = a.norms[rows][i], b.norms[j]
-            values[i, j], missed = _direct(function, *norms, panel[i, j], goals)
+            found[is_direct], missed = _direct(function, *norms, cosines[is_direct], goals)
             error = max(error, missed * goal)
+        values[is_beyond] = found
         panel[...] = values
     return error
 
 
 def expected_kernel(label: str, function: Function, pairs: Pairs) -> Array:
     """Return Φ for the pairs, and warn if its estimated error is above the promised one."""
-    aa, bb = pairs.norms()
+    aa, bb = map(host, pairs.norms())
     a = _series(function, np.sqrt(aa.ravel()))
     if pairs.diagonal:
-        result, error = a.energy[:, None], a.error
+        result, error = beside(pairs.A, a.energy[:, None]), a.error
     else:
         b = a if pairs.B is pairs.A else _series(function, np.sqrt(bb.ravel()))
         result = pairs.map(cosine)

@@ -162,18 +162,20 @@ class Curves:
         elif self.style.get("marker") and not any(str(k).endswith("_mean") for k in one):
             look |= self._marker_style() | {"linestyle": look["linestyle"]}
         ax.plot(places, heights, **look)
-        if judged and "doubt" in one and one.doubt.values[there].any():
+        doubts = one.get("doubt", xr.DataArray(False)).broadcast_like(one[x]).values[there]
+        if judged and doubts.any():
             step = math.ceil(len(heights) / (2 * _MOST_CROSSES))
-            marks = np.flatnonzero(one.doubt.values[there])[::step]
+            marks = np.flatnonzero(doubts)[::step]
             ax.plot(places[marks], heights[marks], **doubt_style())
 
     def points(self, curve: Curve, means: str, stderrs: str, marker: str = "o") -> None:
         one = curve.table
-        heights = one[means].where(np.isfinite(one[means]))
+        heights = one[means].where(np.isfinite(one[means])).broadcast_like(one[self._x])
+        bars = one[stderrs].fillna(0).broadcast_like(heights)
         look = self._marker_style(color=curve.colour, marker=marker)
         width = 0.6 * look.get("linewidth", mpl.rcParams["lines.linewidth"])
         look |= {"elinewidth": width} | self._bars
-        curve.ax.errorbar(scales.places(one[self._x]), heights, one[stderrs].fillna(0), **look)
+        curve.ax.errorbar(scales.places(one[self._x]), heights, bars, **look)
 
     def name_the_curves(self, notes: Sequence[str] = ()) -> None:
         """Add the curves to the legend. ``notes`` follow the names, if each has its own entry."""

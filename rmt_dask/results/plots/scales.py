@@ -27,6 +27,7 @@ _ENOUGH_TICKS, _MOST_TICKS = 4, 9
 _PLAIN = 1e-3, 1e4  # between these, ticks may be written without a power of ten
 _DIGIT = 0.6  # its width, in units of the font's size
 _INFINITE_STEP = 0.15  # to an infinite time, as a share of the axis up to there
+_BEYOND_THE_LAST = 0.101  # of that place, up to which there may be ticks of finite times
 MARGIN = 1.05
 _OUR_LIMITS: WeakKeyDictionary[Axes, tuple[float, float]] = (
     WeakKeyDictionary()
@@ -124,7 +125,7 @@ class _LogTicks(ticker.Locator):
         low, high = sorted(self.axis.get_view_interval())
         if self._infinity is None:
             return self._between(low, high)
-        return [*self._between(low, min(high, self._infinity / 10)), self._infinity]
+        return [*self._between(low, min(high, _BEYOND_THE_LAST * self._infinity)), self._infinity]
 
     def _between(self, low: float, high: float) -> Any:
         has_zero = low <= 0

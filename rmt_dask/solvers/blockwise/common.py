@@ -50,7 +50,7 @@ def overhead(side: int, blocks: int) -> float:
 class BlockwiseSimulation(Solver):
     """The tall and the wide route differ only in the side along which they cut the features."""
 
-    follows_time = True
+    follows_time = runs_on_a_device = True
     summary: Summary = GRAM
     largest_tile: int = 16384
 

@@ -62,7 +62,8 @@ def _result(region: Region, tested: Values, *fits: _MarginFit) -> list[Result]:
 
 
 class WideSmoothLoss(WideSimulation):
-    iterates, follows_time = True, False
+    iterates = True
+    follows_time = runs_on_a_device = False
 
     def in_precision(self, precision: Precision) -> Solver:
         return self
@@ -158,7 +159,7 @@ class _Passes:
 
 class TallSmoothLoss(TallSimulation):
     iterates = runs_alone = True
-    nests_samples = follows_time = False
+    nests_samples = follows_time = runs_on_a_device = False
 
     def in_precision(self, precision: Precision) -> Solver:
         return self
@@ -186,8 +187,8 @@ class TallSmoothLoss(TallSimulation):
         )
 
     def solve(self, context: Context, job: Job) -> Iterator[Solved]:
-        [region], source, tile = job.regions, context.data_spec.source, job.cost.layout.tile
-        network = BlockNetwork(features=region.model, seed=region.seed, tile=tile, precision=DOUBLE)
+        [region], source = job.regions, context.data_spec.source
+        network = BlockNetwork.of(job, DOUBLE)
         passes, answers = _Passes(context, job, network), []
         for column, n in enumerate(region.axes["n"].tolist()):
             objectives = [replace(passes, output=output) for output in range(source.outputs)]

@@ -13,7 +13,15 @@ from ...datasets import preprocessing
 from ...datasets.preprocessing import Moments
 from ...datasets.source import Split
 from ...execution.graph import Step, task
-from ...linalg.arrays import Array, Rows, added, predict, spans
+from ...linalg.arrays import (
+    Array,
+    Rows,
+    added,
+    on_device,
+    predict,
+    spans,
+)
+from ...linalg.devices.base import Device
 from ...linalg.precision import Precision
 from ...models.features import FeatureMap, Scratch, rounded
 from ...models.scoring import Score, Totals
@@ -35,14 +43,27 @@ class BlockNetwork:
     seed: int
     tile: int
     precision: Precision
+    device: Device | None = None
     purpose: int = 0
     with_ones: bool = False  # whether a column of ones follows Y, for the sums of the others
 
+    @classmethod
+    def of(cls, job: Job, precision: Precision) -> "BlockNetwork":
+        """Return the network that a job simulates."""
+        first, tile = job.regions[0], job.cost.layout.tile
+        device = job.request.device
+        return cls(
+            features=first.model, seed=first.seed, tile=tile, precision=precision, device=device
+        )
+
+    def placed(self, rows: Rows) -> Rows:
+        return on_device(self.device, rows[0]), on_device(self.device, rows[1])
+
     def strips(self, rows: Rows, n: int, length: int) -> Iterator[Rows]:
         """Yield [F, Y] and Y for strips of the samples. Each [F, Y] overwrites the last."""
-        (X, Y), d = rows, rows[1].shape[1]
-        layer = self.features.draw(self.seed, slice(0, n), X.shape[1], purpose=self.purpose)
-        samples, room = self.features.samples(X, self.precision), Scratch(self.precision)
+        (X, Y), d = self.placed(rows), rows[1].shape[1]
+        layer = self.features.draw(self.seed, slice(0, n), X, purpose=self.purpose)
+        samples, room = self.features.samples(X, self.precision), Scratch(self.precision, like=X)
         for strip in spans(0, len(X), min(self.tile, length)):
             both = room.matrix(len(Y[strip]), n + d + self.with_ones)
             layer(samples[strip], out=both[:, :n])
@@ -132,9 +153,7 @@ class TallSimulation(BlockwiseSimulation):
     def solve(self, context: Context, job: Job) -> Iterator[Solved]:
         first, source = job.regions[0], context.data_spec.source
         precision = self.summary.precision
-        network = BlockNetwork(
-            features=first.model, seed=first.seed, tile=job.cost.layout.tile, precision=precision
-        )
+        network = BlockNetwork.of(job, precision)
         widths = first.axes["n"]
         for stage in common.stages(widths, _STAGE_RATIO):
             widest, sizes = int(widths[stage.stop - 1]), [region.T for region in job.regions]

@@ -9,7 +9,15 @@ import numpy as np
 from dask.delayed import Delayed
 
 from ...execution.graph import Step, task, tree
-from ...linalg.arrays import Array, Rows, added, joined, predict, spans
+from ...linalg.arrays import (
+    Array,
+    Rows,
+    added,
+    beside,
+    joined,
+    predict,
+    spans,
+)
 from ...models.features import Layer, Scratch
 from ...models.problem import Targets
 from ...models.scoring import Score, Totals
@@ -26,17 +34,20 @@ _TEST_TILES = 8  # of test samples that one such pass takes
 _LEAST_TEST_ROWS = 512  # whose features are made at a time
 
 
-def _layers(network: BlockNetwork, neurons: slice, length: int, p: int) -> Iterator[Layer]:
+def _layers(network: BlockNetwork, neurons: slice, length: int, X: Array) -> Iterator[Layer]:
     """Draw some of the network's neurons, a strip of at most ``length`` at a time."""
-    for strip in spans(neurons.start, neurons.stop, min(network.tile, length)):
-        yield network.features.draw(network.seed, strip, p)
+    strips = spans(neurons.start, neurons.stop, min(network.tile, length))
+    return network.features.layers(network.seed, strips, X)
 
 
 def _summarise(network: BlockNetwork, summary: Summary, neurons: slice, train: Rows) -> Array:
     """Return these neurons' part of the summary of Fᵀ."""
-    samples = network.features.samples(train[0], network.precision)
-    room = Scratch(network.precision)
-    layers = _layers(network, neurons, summary.rows, train[0].shape[1])
+    X, _ = network.placed(train)
+    samples, room = (
+        network.features.samples(X, network.precision),
+        Scratch(network.precision, like=X),
+    )
+    layers = _layers(network, neurons, summary.rows, X)
     return summary.of(room.features(layer, samples).T for layer in layers)
 
 
@@ -48,11 +59,12 @@ def _predict(
     The first ``absent`` fits are too narrow to contain these neurons, so their part is zero.
     """
     duals = np.concatenate([fit.solutions for fit in fits[absent:]], axis=1)
-    total = np.zeros((len(test[0]), len(fits) * len(fits[0].residuals), duals.shape[2]))
-    present, room = total[:, -duals.shape[1] :], Scratch(network.precision)
-    samples, tested = (network.features.samples(X, network.precision) for X, _ in (train, test))
+    (X, _), (X_test, _) = network.placed(train), network.placed(test)
+    total = np.zeros((len(X_test), len(fits) * len(fits[0].residuals), duals.shape[2]), like=X)
+    present, room = total[:, -duals.shape[1] :], Scratch(network.precision, like=X)
+    samples, tested = (network.features.samples(A, network.precision) for A in (X, X_test))
     with network.precision.overflow_unheard():
-        for layer in _layers(network, neurons, STRIP, train[0].shape[1]):
+        for layer in _layers(network, neurons, STRIP, X):
             beta = predict(room.features(layer, samples).T, duals)
             for rows in spans(0, len(total), max(len(duals), _LEAST_TEST_ROWS)):
                 present[rows] += predict(room.features(layer, tested[rows]), beta)
@@ -62,11 +74,11 @@ def _predict(
 def _fit(
     summary: Summary, durations: Array | None, penalties: Array, n: int, total: Array, train: Rows
 ) -> Fit:
-    return summary.wide_fit(total, train[1], penalties, n, durations)
+    return summary.wide_fit(total, beside(total, train[1]), penalties, n, durations)
 
 
 def _score(score: Score, first: int, predictions: Array, test: Rows) -> Totals:
-    return score.totals(predictions, test[1], first)
+    return score.totals(predictions, beside(predictions, test[1]), first)
 
 
 def _in_one_piece(context: Context, job: Job, blocks: Sequence[Block]) -> Delayed:
@@ -115,9 +127,7 @@ class WideSimulation(BlockwiseSimulation):
     def solve(self, context: Context, job: Job) -> Iterator[Solved]:
         [region], executor, tile = job.regions, context.executor, job.cost.layout.tile
         precision, widths = self.summary.precision, region.axes["n"]
-        network = BlockNetwork(
-            features=region.model, seed=region.seed, tile=tile, precision=precision
-        )
+        network = BlockNetwork.of(job, precision)
         blocks = context.blocks("train", tile, job.allowance)
         [train] = executor.persist([_in_one_piece(context, job, blocks)])
         fits = self._fits(context, job, network, train)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...linalg import streams
-from ...linalg.arrays import Array
+from ...linalg.arrays import Array, as_array
 from ...linalg.precision import DOUBLE, SINGLE, Precision
 from ...models.features import Layer, PreparedSamples
 from ...theory import equations
@@ -30,15 +30,15 @@ class FreshColumns:
         """Draw these neurons. The last layer is kept, since the test samples need it next."""
         layer = self._last_layer
         if layer is None or layer.neurons != neurons:
-            p = self._factored.problem.X.shape[1]
-            self._last_layer = layer = self._features.draw(0, neurons, p, purpose=FRESH)
+            X = self._factored.problem.X
+            self._last_layer = layer = self._features.draw(0, neurons, X, purpose=FRESH)
         return layer
 
     def _on_training_samples(self, neurons: slice) -> Array:
         columns, eigen = self._layer(neurons)(self._training_samples), self._factored.eigen
         if self._precision.is_double or not eigen.has_vectors:
-            return np.asarray(eigen.coordinates(columns.T).T, columns.dtype)
-        return np.asarray((columns.T @ self._single_vectors).T)
+            return eigen.coordinates(columns.T).T.astype(columns.dtype, copy=False)
+        return as_array((columns.T @ self._single_vectors).T)
 
     @cached_property
     def _precision(self) -> Precision:
@@ -82,16 +82,18 @@ class FreshColumns:
 
 
 class GaussianColumns(FreshColumns):
-    """A precomputed Φ has no known features, so it gets Gaussian ones with that covariance."""
+    """A kernel that stands as Φ has no known features, so it gets Gaussian ones."""
 
     def _normals(self, neurons: slice, which: int, length: int) -> Array:
         return streams.draw(0, (streams.Stream.WEIGHTS, FRESH, which), neurons, length).T
 
     def _on_training_samples(self, neurons: slice) -> Array:
-        values = self._factored.eigen.values
-        return np.asarray(np.sqrt(values)[:, None] * self._normals(neurons, 0, len(values)))
+        # These are drawn for the samples and then turned, since eigenvectors have no fixed sign.
+        eigen, T = self._factored.eigen, len(self._factored.problem.X)
+        turned = eigen.coordinates(self._normals(neurons, 0, T).T).T
+        return as_array(np.sqrt(eigen.spectrum)[:, None] * turned)
 
     def _on_test_samples(self, neurons: slice) -> Array:
         _, eigen, _, C, unexplained = self._factored
         rest = np.sqrt(unexplained.clip(0))[:, None] * self._normals(neurons, 1, len(C))
-        return np.asarray(C @ (self.fresh(neurons) / eigen.values[:, None]) + rest)
+        return as_array(C @ (self.fresh(neurons) / eigen.spectrum[:, None]) + rest)

@@ -10,6 +10,7 @@ from typing import Any
 from ...execution.graph import task
 from ...execution.resources import Budget
 from ...linalg.arrays import Array, Values
+from ...linalg.devices.base import Device
 from ...models.problem import Problem
 from ..base import Job, Region, Request, Result, Settings, Solved, Solver
 from ..context import Context
@@ -27,14 +28,17 @@ def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
         return error
 
 
-def _problems(first: Problem, regions: Sequence[Region]) -> dict[Settings, Problem]:
+def _problems(
+    first: Problem, regions: Sequence[Region], device: Device | None
+) -> dict[Settings, Problem]:
     """Return the regions' problems, which have the inputs of ``first`` and their own targets."""
     own, *others = dict.fromkeys(one.settings for one in regions)
     data = regions[0].data
-    if not others or data is None:
-        return {own: first}
-    problems = data.with_targets_at(list(map(dict, others)), regions[0].p, first)
-    return {own: first, **dict(zip(others, problems, strict=True))}
+    found = {own: first}
+    if others and data is not None:
+        problems = data.with_targets_at(list(map(dict, others)), regions[0].p, first)
+        found |= zip(others, problems, strict=True)
+    return {settings: problem.on(device) for settings, problem in found.items()}
 
 
 def _all_but_targets(region: Region) -> Hashable:
@@ -87,10 +91,10 @@ class InMemorySolver(Solver):
         self, problem: Problem | Exception, regions: Sequence[Region], request: Request
     ) -> list[Any]:
         """Factor for each region. An exception stands in its place, and stops no other."""
-        common = attempt(self.common, problem, regions)
-        problems = attempt(_problems, problem, regions)
+        problems = attempt(_problems, problem, regions, request.device)
         if isinstance(problems, Exception):
             return [problems] * len(regions)
+        common = attempt(self.common, problems[regions[0].settings], regions)
         alike = defaultdict[Hashable, dict[Settings, Region]](dict)
         for one in regions:
             alike[_all_but_targets(one)][one.settings] = one

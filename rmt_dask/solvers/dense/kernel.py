@@ -38,7 +38,7 @@ class _Fits:
 
 
 class DenseKernelRidge(InMemorySolver):
-    follows_time = True
+    follows_time = runs_on_a_device = True
 
     def cost(
         self, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget

@@ -94,12 +94,15 @@ class MarginSimulation(InMemorySolver):
 
 
 def _fresh_columns(region: Region, problem: Problem, phi: Array) -> Array:
-    """Return the features behind the dispersion. A precomputed Φ gets Gaussian ones."""
+    """Return the features behind the dispersion. A kernel that stands as Φ gets Gaussian ones."""
     neurons = slice(0, correction.COLUMNS)
     if not isinstance(region.model, GivenKernel):
         return np.asarray(region.model.block(problem.X, neurons, 0, purpose=FRESH))
-    key = streams.Stream.WEIGHTS, FRESH, 0
-    return np.asarray((streams.draw(0, key, neurons, len(phi)) @ routines.root(phi)).T)
+    key, root = (
+        (streams.Stream.WEIGHTS, FRESH, 0),
+        routines.root(phi),
+    )  # of as many rows as its rank
+    return np.asarray((streams.draw(0, key, neurons, len(root)) @ root).T)
 
 
 class MarginTheory(InMemorySolver):

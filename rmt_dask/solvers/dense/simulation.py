@@ -24,7 +24,7 @@ def projections(
 ) -> tuple[Array, Array]:
     """Return XWᵀ and X̂Wᵀ of the widest network, for all activations and widths of one seed."""
     neurons = slice(0, max(int(one.axes["n"][-1]) for one in regions))
-    layer = regions[0].model.plain_layer(regions[0].seed, neurons, problem.X.shape[1])
+    layer = regions[0].model.plain_layer(regions[0].seed, neurons, problem.X)
     sigmas = [one.model.sigma for one in regions]
     train, test = (
         layer.project(PreparedSamples(X, precision, sigmas)) for X in (problem.X, problem.X_test)
@@ -54,7 +54,7 @@ def needs(
 
 @dataclass(frozen=True)
 class DenseSimulation(InMemorySolver):
-    follows_time = True
+    follows_time = runs_on_a_device = True
     precision: Precision = DOUBLE
 
     def in_precision(self, precision: Precision) -> "DenseSimulation":

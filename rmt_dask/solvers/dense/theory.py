@@ -1,6 +1,6 @@
 """The theory from one eigendecomposition of Φ, which serves every γ and n.
 
-To add a quantity, add one row to a table below ``Predictions``. The other solvers of the theory
+To add a quantity, add one row to a table below ``Quantities``. The other solvers of the theory
 list what they give, so they need no edit.
 """
 
@@ -58,7 +58,7 @@ def pairs(region: Region) -> tuple[Array, Array]:
     return np.broadcast_to(gamma, shape).ravel(), np.broadcast_to(n, shape).ravel()
 
 
-class Predictions:
+class Quantities:
     """These are one decomposition's results for a region, each computed when first needed.
 
     ``like`` has the same training inputs, and other targets or another test set. It does the work
@@ -73,7 +73,7 @@ class Predictions:
         columns: FreshColumns,
         region: Region,
         request: Request,
-        like: "Predictions | None" = None,
+        like: "Quantities | None" = None,
         rows: slice = slice(None),
     ) -> None:
         self._factored, self._columns, self._like, self._rows = factored, columns, like, rows
@@ -116,7 +116,7 @@ class Predictions:
         if self._like and self._like._rows == self._rows:
             return self._like._held_out.for_targets(u, problem.Y_test)
         features = partial(self._columns.tested_on, self._rows)
-        return residuals.OnTestSet(eigen.values, u, C, problem.Y_test, features)
+        return residuals.OnTestSet(eigen.spectrum, u, C, problem.Y_test, features)
 
     def test_correction(self) -> Array:
         """Return the corrections for finite size of the test bias and of the test variance."""
@@ -151,7 +151,7 @@ class Predictions:
 
 # Each row computes a quantity, or a step that several share, as an array over the cells. A row's
 # table decides which working memory and time a plan sets aside for it.
-_Formulas = Mapping[str, Callable[[Predictions], Array]]
+_Formulas = Mapping[str, Callable[[Quantities], Array]]
 _PLAIN: _Formulas = {
     "delta": lambda p: p.model.point.delta,
     "kappa": lambda p: p.model.point.kappa,
@@ -189,10 +189,10 @@ _OF_EACH_SAMPLE = frozenset({"prediction_mean", "prediction_variance"})
 
 
 class _OnEachTestSet(NamedTuple):
-    """These are the predictions for all the test samples, and for each named set of them."""
+    """These are the quantities for all the test samples, and for each named set of them."""
 
-    whole: Predictions
-    sets: Sequence[Predictions] = ()
+    whole: Quantities
+    sets: Sequence[Quantities] = ()
 
     def get(self, name: str, request: Request) -> Array:
         if not self.sets or name in _OF_EACH_SAMPLE:
@@ -267,7 +267,7 @@ def _defers_vectors(T: int, tested: int, wanted: frozenset[str]) -> bool:
 
 
 class DenseTheory(InMemorySolver):
-    follows_time = True
+    follows_time = runs_on_a_device = True
 
     def cost(
         self, size: Size, axes: Mapping[str, Array], request: Request, budget: Budget
@@ -301,9 +301,9 @@ class DenseTheory(InMemorySolver):
         sets = consecutive(problems[0].targets.tests)
         kind = GaussianColumns if isinstance(region.model, GivenKernel) else FreshColumns
         columns = kind(factored, region.model, keeps=len(problems) > 1 or len(sets) > 1)
-        first = Predictions(factored, columns, region, request)
+        first = Quantities(factored, columns, region, request)
         like_the_first = partial(
-            Predictions, columns=columns, region=region, request=request, like=first
+            Quantities, columns=columns, region=region, request=request, like=first
         )
         named = [like_the_first(factored.tested_on(rows), rows=rows) for rows in sets]
         # Data with named test sets are tables, whose targets no parameter changes.

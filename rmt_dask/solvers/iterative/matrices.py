@@ -4,7 +4,15 @@ import operator
 from functools import partial
 
 from ...datasets.source import Split as Which
-from ...linalg.arrays import Array, Rows, consecutive, joined, spans
+from ...linalg.arrays import (
+    Array,
+    Rows,
+    consecutive,
+    joined,
+    on_device,
+    spans,
+)
+from ...linalg.devices.base import Device
 from ...linalg.krylov.partition import Split
 from ...linalg.precision import DOUBLE, Precision
 from ...models.features import FeatureMap
@@ -20,19 +28,27 @@ from .tiled import Maker, MatrixAxis, TiledMatrix
 
 def _kernel_tile(
     kernel: Covariance,
+    device: Device | None,
     left: Rows,
     rows: slice,
     right: Rows | None = None,
     columns: slice = slice(0),
 ) -> Array:
-    return kernel.matrix(left[0][rows], None if right is None else right[0][columns])
+    others = None if right is None else on_device(device, right[0])[columns]
+    return kernel.matrix(on_device(device, left[0])[rows], others)
 
 
 def _feature_tile(
-    features: FeatureMap, seed: int, samples: Rows, rows: slice, first: int, columns: slice
+    features: FeatureMap,
+    seed: int,
+    device: Device | None,
+    samples: Rows,
+    rows: slice,
+    first: int,
+    columns: slice,
 ) -> Array:
     neurons = slice(first + columns.start, first + columns.stop)
-    return features.block(samples[0][rows], neurons, seed)
+    return features.block(on_device(device, samples[0])[rows], neurons, seed)
 
 
 def _fresh_columns(samples: Rows, features: FeatureMap) -> Array:
@@ -45,6 +61,7 @@ class Matrices:
 
     def __init__(self, context: Context, job: Job, precision: Precision) -> None:
         self._context, self._job, self.precision = context, job, precision
+        self._device = job.request.device
         self.workers = PanelTasks(context.executor, job.allowance, job.budget.workers)
         self.samples: dict[Which, MatrixAxis] = {}  # whose inputs are X and Y
         self.targets: dict[Which, iterative.SplitTargets] = {}
@@ -81,20 +98,22 @@ class Matrices:
             tile=cost.layout.tile,
             cache=cost.cache if is_kept else 0,
             precision=self.precision if is_kept else DOUBLE,
+            device=self._device,
         )
 
     def kernel(self, kernel: Covariance, samples: Which) -> TiledMatrix:
         """Return the kernel matrix between the training samples, or between the test samples."""
-        return self._tiled("kernel", partial(_kernel_tile, kernel), samples, None)
+        return self._tiled("kernel", partial(_kernel_tile, kernel, self._device), samples, None)
 
     def cross_kernel(self, kernel: Covariance) -> TiledMatrix:
         """Return the kernel matrix between the test samples and the training samples."""
-        return self._tiled("kernel", partial(_kernel_tile, kernel), "test", self.samples["train"])
+        make = partial(_kernel_tile, kernel, self._device)
+        return self._tiled("kernel", make, "test", self.samples["train"])
 
     def features(self, region: Region, samples: Which) -> TiledMatrix:
         panels = spans(0, int(region.axes["n"][0]), self._job.cost.panel)
         neurons = MatrixAxis(Split([n.start for n in panels]), [n.stop - n.start for n in panels])
-        make = partial(_feature_tile, region.model, region.seed)
+        make = partial(_feature_tile, region.model, region.seed, self._device)
         return self._tiled("features", make, samples, neurons)
 
     def fresh_columns(self, features: FeatureMap) -> Split:

@@ -31,7 +31,7 @@ class IterativeSolver(Solver):
     name = "iterative"
     exact = False
     methods = frozenset({"auto", "iterative"})
-    runs_alone = True
+    runs_alone = runs_on_a_device = True
     largest_tile: int = 2048
     precision: Precision = DOUBLE
 

@@ -15,7 +15,13 @@ from dask.delayed import Delayed
 from dask.tokenize import tokenize
 
 from ...execution.graph import Step
-from ...linalg.arrays import Array, spans
+from ...linalg.arrays import (
+    Array,
+    host,
+    on_device,
+    spans,
+)
+from ...linalg.devices.base import Device
 from ...linalg.krylov.partition import Split, summed
 from ...linalg.precision import DOUBLE, Precision
 from .panels import PanelTasks
@@ -43,10 +49,10 @@ class _Scaled(NamedTuple):
     def of(cls, matrix: Array, precision: Precision, axis: int | None = None) -> "_Scaled":
         if precision.is_double:
             return cls(matrix, 1.0)
-        largest = np.maximum(matrix.max(axis), -matrix.min(axis))
+        largest = host(np.maximum(matrix.max(axis), -matrix.min(axis)))
         scale = np.ldexp(1.0, np.frexp(largest)[1])  # a power of two, which rounds nothing
-        entries = np.empty_like(matrix, precision.dtype)
-        return cls(np.divide(matrix, scale, out=entries, casting="same_kind"), scale)
+        entries = np.empty(matrix.shape, precision.dtype, like=matrix)
+        return cls(np.divide(matrix, scale, out=entries), scale)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +62,7 @@ class _MatrixBlock:
     tile: int
     is_diagonal: bool  # of a symmetric matrix. Then it has only its lower tiles.
     precision: Precision
+    device: Device | None  # which ``make`` puts the tiles on
 
     @property
     def places(self) -> list[tuple[slice, slice]]:
@@ -102,7 +109,9 @@ def _multiply(
     def prepared(operand: Array | None, length: int) -> tuple[_Scaled | None, Array]:
         if operand is None:
             return None, np.empty(0)
-        return _Scaled.of(operand, block.precision, axis=0), np.zeros((operand.shape[1], length))
+        placed = on_device(block.device, operand)
+        total = np.zeros((operand.shape[1], length), like=placed)
+        return _Scaled.of(placed, block.precision, axis=0), total
 
     scaled_B, times_B = prepared(B, block.shape[0])
     scaled_C, times_C = prepared(C, block.shape[1])
@@ -117,8 +126,8 @@ def _multiply(
             _add_product(times_mirrored, tile, mirrored, columns, rows)
         del tile  # or it would live on while the next is made
     return (
-        np.asarray(times_B.T * scaled_B.scale) if scaled_B else None,
-        np.asarray(times_C.T * scaled_C.scale) if scaled_C else None,
+        host(times_B).T * scaled_B.scale if scaled_B else None,
+        host(times_C).T * scaled_C.scale if scaled_C else None,
     )
 
 
@@ -141,6 +150,7 @@ class TiledMatrix:
         tile: int,
         cache: float = 0,
         precision: Precision = DOUBLE,
+        device: Device | None = None,
     ) -> None:
         self._name, self._workers, self._cache = name, workers, cache
         self._is_symmetric = columns is None
@@ -157,6 +167,7 @@ class TiledMatrix:
                     tile=tile,
                     is_diagonal=columns is None and i == j,
                     precision=precision,
+                    device=device,
                 )
                 self._blocks[i, j] = kinds.setdefault(block, block)
         self._placed_for = 0  # workers

@@ -18,6 +18,7 @@ from .routing import MemoryRefusal
 MAX_DIMENSION = 10**7  # of generated samples
 MAX_JOBS = 2 * 10**6  # beyond which the plan itself would fill the client
 _JOB_BYTES = 3000  # of the objects that describe one
+_MERGING_COPIES = 6  # a result, its patch, and the temporaries that compare it with the buffer
 _RESULT_COPIES = 2.25  # the buffer, its marks of change, and the temporaries of reading and judging
 
 
@@ -46,12 +47,23 @@ def cells(spec: Specification) -> int:
     return sum(_requested(spec, f, f.dims(spec.axes)) for f in spec.works if f.status)
 
 
+def _merging_bytes(spec: Specification) -> int:
+    """Count what one region's predictions take on their way into the buffer. Errors take little."""
+    within = math.prod(map(len, spec.axes_within_cells.values()))
+    regions = (
+        math.prod(len(spec.axes[dim]) for dim in work.region_dims(spec.axes))
+        for work in spec.works
+        if any(row.of_each_sample for row in work.variables)
+    )
+    return _MERGING_COPIES * ENTRY * within * max(regions, default=0)
+
+
 def _run_bytes(spec: Specification) -> int:
     """Count what a run adds to the process that steers it: results, coordinates and the plan."""
     derived = derived_dims(spec.axes).values()
     coordinates = sum(math.prod(len(spec.axes[dim]) for dim in dims) for dims in derived)
     results = _RESULT_COPIES * schema.size_in_bytes(schema.of(spec)) + ENTRY * coordinates
-    return int(results) + _JOB_BYTES * jobs(spec)
+    return int(results) + _merging_bytes(spec) + _JOB_BYTES * jobs(spec)
 
 
 def client_bytes(spec: Specification) -> int:

@@ -76,6 +76,9 @@ class Plan:
         The time that they add if every one of them needs ``max_seeds``.
     advice : str, default ""
         Says so if ``method="sketch"`` would be much faster.
+    device : str, default ""
+        Any device, with the memory that each worker has free on it. ``peak_memory`` then bounds the
+        use of that too, and ``seconds`` is still the time of the host's cores.
 
     Examples
     --------
@@ -99,6 +102,7 @@ class Plan:
     further_cells: int = 0
     further_seconds: float = 0.0
     advice: str = ""
+    device: str = ""
 
     def _summary(self) -> dict[str, str]:
         further = {}
@@ -112,6 +116,7 @@ class Plan:
             "time": f"roughly {format_time(self.seconds) if self.seconds else 'none'}",
             **further,
             "workers": f"{self.workers} × {self.threads} threads",
+            **({"device": self.device} if self.device else {}),
             "memory limit": format_bytes(self.memory_limit),
             "peak memory": f"{format_bytes(self.peak_memory)} per worker",
             "client memory": f"up to {format_bytes(self.client_memory)}",
@@ -187,7 +192,7 @@ def _advice(spec: Specification, outline: Outline) -> str:
     """Say so if the theory would be much faster by a sketch. Alike jobs are costed once."""
     alike = defaultdict(list)
     for job, copies in outline:
-        if spec.work(job.work).sketch_if_useful():
+        if spec.work(job.work).sketch_if_useful() and not spec.device:
             alike[job.p, job.T].append((job, copies))
     now = sketched = 0.0
     all_jobs = sum(copies for _, copies in outline)
@@ -204,6 +209,15 @@ def _advice(spec: Specification, outline: Outline) -> str:
         return ""
     times = f"roughly {format_time(sketched)}, not {format_time(now)}"
     return f"method='sketch' would estimate the theory in {times}"
+
+
+def _device(spec: Specification, budget: Budget) -> str:
+    if spec.device is None:
+        return ""
+    free = (
+        "" if budget.device_memory is None else f", with {format_bytes(budget.device_memory)} free"
+    )
+    return f"{spec.device.name}{free}. The time above is that of the CPU"
 
 
 def _tasks(spec: Specification, job: Job, copies: int) -> int:
@@ -259,4 +273,5 @@ def describe(spec: Specification, outline: Outline, budgets: Sequence[Budget]) -
         + int(max((job.cost.client_bytes for job in jobs), default=0)),
         store_size=results + _METADATA_BYTES * len(schema.fields),
         advice=_advice(spec, outline),
+        device=_device(spec, budgets[0]),
     )

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from dask.utils import format_bytes
 
-from ...execution.resources import ENTRY, Budget
+from ...execution.resources import Budget
 from ...solvers.base import Request, Solver
 from ...solvers.cost import Cost, Size
 from ...store.grid import Array
@@ -21,6 +21,7 @@ from ..study import Work
 
 _CUTS = 16  # places at which ending the first solver's widths is tried
 _PREDICTION_COPIES = 4  # a mean and a variance, each in parts and joined
+_DEVICE_COPIES = 1.5  # of the entries that a solver counts, since the array API works out of place
 _SAMPLES_PER_FEATURE = 4  # of a sketch, below which it is not suggested
 
 
@@ -87,13 +88,23 @@ class Router:
             else self._axes
         )
         kept = self._prediction_entries(solver, axes)
-        rest = replace(budget, held=budget.held + int(ENTRY * kept)) if kept else budget
+        if self._request.device:
+            return self._cost_on_a_device(solver, axes, budget, kept)
+        rest = budget.cut_to(budget.entries - kept) if kept else budget
         cost = solver.cost(self._size, axes, self._request, rest)
         if cost is None or not kept:
             return cost
         entries = cost.entries + kept
         share = entries / max(budget.entries, 1) if solver.in_memory else cost.share
         return replace(cost, entries=entries, share=share)
+
+    def _cost_on_a_device(
+        self, solver: Solver, axes: Mapping[str, Array], budget: Budget, kept: float
+    ) -> Cost | None:
+        """Lay the work out for tasks that take turns, each of which has the whole worker."""
+        rest = replace(budget.cut_to(budget.entries / _DEVICE_COPIES - kept), threads=1)
+        cost = solver.cost(self._size, axes, self._request, rest)
+        return cost and replace(cost, entries=_DEVICE_COPIES * (cost.entries + kept), share=1.0)
 
     def _prediction_entries(self, solver: Solver, axes: Mapping[str, Array]) -> float:
         """Count the predictions of each test sample, which any solver holds beside its own work."""
@@ -186,6 +197,13 @@ class Router:
                 f"{what} needs about {format_bytes(int(least.client_bytes))} in this process "
                 f"for its Krylov steps, and there is {format_bytes(budget.client_memory)}. Use a "
                 f"cluster or a larger machine, or lower probes, max_steps or T.{advice}"
+            )
+        if budget.is_set_by_the_device and budget.device_memory is not None:
+            return MemoryRefusal(
+                f"{what} with {size.tested} test samples needs "
+                f"{format_bytes(budget.device_memory_for(least.entries))} on the device, which has "
+                f"{format_bytes(budget.device_memory)} free. Use a larger one or none, or lower T, "
+                f"n, p or test_size.{advice}"
             )
         if not size.T:
             return MemoryRefusal(

@@ -73,14 +73,12 @@ def _tallies(
     found = dict.fromkeys(spec.accuracy.answers, Tally.of(np.empty(0)))
     for some in spans(0, one.counts.max(), _ROUND_CELLS // one.counts.size):
         places = np.arange(some.start, some.stop)
-        is_wanted = places < one.counts[..., None]
-        part = spec.simulating(one.first + places, is_wanted)
+        part = spec.simulating(one.first + places, places < one.counts[..., None])
         cells, more = simulate(part)
         failures += more
         for answer, before in found.items():
             drawn = np.moveaxis(cells.arrays[answer.simulated], list(part.axes).index("seed"), -1)
-            # A network is scored on every test set, also on one that needs no more seeds.
-            found[answer] = before.joined(Tally.of(np.where(is_wanted, drawn, np.nan)))
+            found[answer] = before.joined(Tally.of(drawn))
     return found
 
 

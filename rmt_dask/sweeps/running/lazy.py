@@ -59,6 +59,9 @@ class _StartedBlock:
 def _local_job(spec: Specification, limit: int | None, company: int) -> Sequence[Job] | None:
     """Return the block's plan, if this one task can carry it out."""
     budgets = resources.budgets([choice.own_worker()], limit)
+    if spec.device:
+        memory = spec.device.memory()
+        budgets = (replace(budgets[0], device_memory=memory and memory.size),)
     try:
         jobs = planner.plan(spec, budgets, company=company)
     except MemoryRefusal:  # another worker may be larger

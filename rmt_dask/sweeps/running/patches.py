@@ -58,7 +58,12 @@ def patch(spec: Specification, job: Job, region: Region, result: Result) -> Patc
     elif result.values and job.solver.iterates:
         bad = Status.UNCONVERGED
     solved = _on_the_grid(region, result.solved, for_each_test=False)
-    status = (region.cells * np.where(solved, good, bad)).astype(np.int8)
+    wanted = region.cells
+    if (
+        "test" in region.positions
+    ):  # A solver serves every test set, even one that a mask leaves out.
+        wanted = wanted & spec.requested(list(region.positions))[np.ix_(*region.positions.values())]
+    status = (wanted * np.where(solved, good, bad)).astype(np.int8)
 
     values = {}
     for variable in variables if result.values else ():

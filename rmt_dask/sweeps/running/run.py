@@ -117,7 +117,8 @@ class Run:
     def _budgets(self, workers: Sequence[Worker]) -> Sequence[Budget]:
         """Return the budgets of the workers or, if there are none, of one that may come."""
         if workers:
-            return resources.budgets(workers, self.memory_limit)
+            budgets = resources.budgets(workers, self.memory_limit)
+            return self.executor.with_device(budgets, self.spec.device)
         return [resources.future_budget(1, 1, self.memory_limit or _UNLIMITED)]
 
     def final_plan(self, done: Buffer, checked: Sequence[Budget] = ()) -> Sequence[Job]:

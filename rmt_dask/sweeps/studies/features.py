@@ -65,6 +65,9 @@ class Sweep(BaseSweep):
     precision : {"double", "single"}, default "double"
         ``"single"`` rounds the same networks' features, and the iterative route's tiles, to
         float32, which is up to twice as fast. A cell that needs double is computed in double.
+    device : str, optional
+        One of PyTorch's devices, such as ``"cuda"``, for the large products and factorisations. It
+        needs the extra ``gpu``, and changes the results only by rounding. By default NumPy is used.
     sketch_width : int, optional
         The width of the sketch, at least the largest n and by default four times that. From there
         on, four times the width about halves ``test_mse_theory_stderr``.
@@ -117,6 +120,7 @@ class Sweep(BaseSweep):
         method: str = "auto",
         iterative: IterativeOptions | None = None,
         precision: str = "double",
+        device: str | None = None,
         sketch_width: int | None = None,
         ridge: Any = None,
         n_over_T: Any = None,
@@ -154,6 +158,7 @@ class Sweep(BaseSweep):
             method=method,
             iterative=iterative,
             precision=precision,
+            device=device,
             sketch_width=sketch_width,
             accuracy=accuracy,
             max_seeds=max_seeds,

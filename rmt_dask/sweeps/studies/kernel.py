@@ -103,6 +103,9 @@ class KernelSweep(BaseSweep):
     precision : {"double", "single"}, default "double"
         ``"single"`` keeps the iterative route's tiles in float32, so that twice as many fit. A
         ridge that is too small for that is computed in double, as is the whole dense route.
+    device : str, optional
+        One of PyTorch's devices, such as ``"cuda"``, for the large products and factorisations. It
+        needs the extra ``gpu``, and changes the results only by rounding. By default NumPy is used.
     p_over_T : float or iterable, optional
         An axis in place of ``p``, which is then the nearest whole number to this times T.
     over : dict, optional
@@ -136,6 +139,7 @@ class KernelSweep(BaseSweep):
         method: str = "auto",
         iterative: IterativeOptions | None = None,
         precision: str = "double",
+        device: str | None = None,
         p_over_T: Any = None,
         over: Mapping[str, Any] | None = None,
         metrics: Any = (),
@@ -158,4 +162,5 @@ class KernelSweep(BaseSweep):
             method=method,
             iterative=iterative,
             precision=precision,
+            device=device,
         )

@@ -55,6 +55,11 @@ THEORY = Work(
             summary="mean",
         ),
         Variable(
+            "endless_ensemble_mse",
+            f"test {_MSE}, of the mean over W: the noise, the bias and variance_data",
+            by_default="along",
+        ),
+        Variable(
             "dispersion",
             "standard deviation of a sample's leverage, over the lesser of n and T",
             summary="worst",

@@ -55,7 +55,7 @@ class Network:
     @cached_property
     def layer(self) -> Layer:
         neurons = slice(0, len(self.readout.coefficients))
-        return self.feature_map.draw(self.seed, neurons, len(self.inputs.scales))
+        return self.feature_map.draw(self.seed, neurons, self.inputs.scales[None])
 
     def from_projections(self, projections: Array) -> Array:
         """Return the predictions, from the inputs' products with the rows of W."""
@@ -149,7 +149,7 @@ def _network(samples: Samples, settings: Settings) -> tuple[Network, tuning.Choi
         TargetScale.of(Y, choice.powers, has_classes=has_classes),
         choice.feature_map,
     )
-    layer = feature_map.draw(settings.seed, slice(0, choice.n), len(factors))
+    layer = feature_map.draw(settings.seed, slice(0, choice.n), factors[None])
     precision = _precision(choice, pilot)
 
     def features(rows: slice) -> Array:
