@@ -234,7 +234,9 @@ class _SweepSection(_AxesSection):  # type: ignore[misc]
                 map(_population, laws if isinstance(laws, list) else [laws])
             )
         options |= {"data": data} if data else {}
-        options |= {"device": device} if device else {}
+        options |= {"device": device} if device is not None else {}
+        if device == "none":  # for NumPy, whatever the file says
+            del options["device"]
         if self.iterative:
             options["iterative"] = IterativeOptions(**self.iterative.given())
         return kind(**_accepted(kind, f"kind={self.kind!r}", options))

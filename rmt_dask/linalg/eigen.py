@@ -3,16 +3,7 @@
 import numpy as np
 
 from . import routines, shifted
-from .arrays import (
-    EPS,
-    Array,
-    KernelFunction,
-    as_array,
-    beside,
-    filtered,
-    host,
-    is_on_a_device,
-)
+from .arrays import EPS, Array, KernelFunction, as_array, beside, filtered, host, is_on_a_device
 
 _THIN = 0.7  # columns of a root for each sample, up to which that is the faster way
 _OWN_SIDES = range(256, routines.PANEL)  # at which our own steps are faster than NumPy, and safe

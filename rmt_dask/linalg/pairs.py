@@ -104,9 +104,7 @@ class Pairs:
         for rows, columns in self.panels(result):
             sizes = aa[rows] + bb[:, columns]
             squares = sizes - 2 * result[rows, columns]
-            is_close = (
-                squares < 1e-5 * sizes
-            )  # too close for the expansion, so these are subtracted
+            is_close = squares < 1e-5 * sizes  # for the expansion, so these are subtracted
             i, j = np.nonzero(is_close)
             if len(i):
                 parts = spans(0, len(i), _GAP_ENTRIES // A.shape[1])

@@ -6,7 +6,7 @@ Two faults of the libraries are kept out here:
   19685). NumPy calls it for ``A @ A.T``, and ``potrf`` does too. So those work in panels.
 - A LAPACK with 32-bit integers cannot count the workspace of a large ``syevd`` or ``gesdd``.
 
-NumPy's arrays go to LAPACK's own routines, and those on a device to ``devices/factoring.py``.
+NumPy's arrays go to LAPACK's own routines, and those on a device to ``panelled.py``.
 """
 
 import math
@@ -16,15 +16,8 @@ from typing import Any, Literal
 import numpy as np
 import scipy.linalg
 
-from .arrays import (
-    EPS,
-    Array,
-    as_array,
-    beside,
-    is_on_a_device,
-    spans,
-)
-from .devices import factoring
+from . import panelled
+from .arrays import EPS, Array, as_array, beside, is_on_a_device, spans
 from .lapack import call, succeeds
 
 _QR_BLOCK = 64  # columns
@@ -142,8 +135,8 @@ def gram(A: Array) -> Array:
     """Return AAᵀ."""
     if is_on_a_device(A):
         lower = np.zeros((len(A), len(A)), A.dtype, like=A)
-        factoring.add_gram(lower, A, 1.0)
-        return factoring.symmetric(lower)
+        panelled.add_gram(lower, A, 1.0)
+        return panelled.symmetric(lower)
     result = np.empty((len(A), len(A)), A.dtype)
     for own, below in panels(len(A)):
         np.matmul(A[own], A[own].T, out=result[own, own])
@@ -185,7 +178,7 @@ def add_product(total: Array, A: Array, B: Array, sign: float) -> None:
 def add_gram(total: Array, A: Array, sign: float = 1.0) -> None:
     """Add ±AAᵀ to the lower triangle of ``total``, which is in Fortran order."""
     if is_on_a_device(total):
-        factoring.add_gram(total, A, sign)
+        panelled.add_gram(total, A, sign)
         return
     A = A if A.itemsize in A.strides else np.ascontiguousarray(A)
     for own, below in panels(len(A)):
@@ -237,7 +230,7 @@ class GramSum:
 def cholesky(A: Array) -> bool:
     """Overwrite A's lower triangle with L. Return False if A is not positive definite."""
     if is_on_a_device(A):
-        return factoring.cholesky(A)
+        return panelled.cholesky(A)
     for own, below in panels(len(A)):
         if not succeeds("dpotrf", b"L", len(A[own]), A[own, own]):
             return False
@@ -252,8 +245,7 @@ def shifted_factor(A: Array, shift: float) -> Array | None:
     """Return the Cholesky factor of A + shift·I from A's lower triangle, if it has one."""
     L = A.copy(order="F")
     if is_on_a_device(L):
-        places = np.arange(len(L), like=L)
-        L[places[:, None] == places] += shift
+        panelled.shift_diagonal(L, shift)
     else:
         L[np.diag_indices(len(L))] += shift
     return L if cholesky(L) else None
@@ -281,7 +273,7 @@ def root(gram: Array) -> Array:
 def solve_lower(L: Array, B: Array, *, transpose: bool = False) -> Array:
     """Return L⁻¹B or L⁻ᵀB."""
     if is_on_a_device(L):
-        return factoring.solve_lower(L, beside(L, B), transpose=transpose)
+        return panelled.solve_lower(L, beside(L, B), transpose=transpose)
     X = np.array(B, dtype=np.float64, order="F")
     call("dtrsm", b"L", b"L", b"T" if transpose else b"N", b"N", *X.shape, 1.0, L, X)
     return X
@@ -290,7 +282,7 @@ def solve_lower(L: Array, B: Array, *, transpose: bool = False) -> Array:
 def pack(A: Array) -> Array:
     """Return the lower triangle, column after column. LAPACK's own routine counts it in 32 bits."""
     if is_on_a_device(A):
-        return factoring.pack(A)
+        return panelled.pack(A)
     return np.concatenate([A[column:, column] for column in range(len(A))])
 
 
@@ -298,7 +290,7 @@ def unpack(packed: Array) -> Array:
     """Return the symmetric matrix whose lower triangle was packed."""
     size, start = math.isqrt(2 * len(packed)), 0
     if is_on_a_device(packed):
-        return factoring.unpack(packed, size)
+        return panelled.unpack(packed, size)
     A = np.zeros((size, size), order="F")
     for column in range(size):
         stop = start + size - column

@@ -1,7 +1,6 @@
 """Draw random numbers that depend only on their position, never on how the work is cut up."""
 
 import enum
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -75,7 +74,9 @@ def draw(seed: int, key: tuple[int, ...], rows: slice, columns: int, law: Law = 
 
 def ahead(make: Callable[[slice], _Drawn], strips: Iterable[slice]) -> Iterator[_Drawn]:
     """Yield what is drawn for each strip, while threads draw the next ones without the GIL."""
-    threads = min(os.cpu_count() or 1, _MOST_THREADS)
+    from joblib import cpu_count  # which heeds the limits of SLURM and of containers
+
+    threads = min(cpu_count(), _MOST_THREADS)
     with ThreadPoolExecutor(threads, "rmt-dask-draw") as pool:
         pending = deque[Future[_Drawn]]()
         for strip in strips:

@@ -10,13 +10,7 @@ from scipy import special
 
 from .. import checks
 from ..linalg import streams
-from ..linalg.arrays import (
-    Array,
-    as_array,
-    host,
-    panel_entries,
-    spans,
-)
+from ..linalg.arrays import Array, as_array, host, panel_entries, spans
 from ..linalg.erf import erf
 from ..linalg.pairs import Pairs
 from ..linalg.streams import Stream

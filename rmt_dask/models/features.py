@@ -9,14 +9,7 @@ import numpy as np
 from dask.tokenize import tokenize
 
 from ..linalg import streams
-from ..linalg.arrays import (
-    Array,
-    as_array,
-    beside,
-    host,
-    is_on_a_device,
-    spans,
-)
+from ..linalg.arrays import Array, as_array, beside, host, is_on_a_device, spans
 from ..linalg.precision import DOUBLE, Precision, precision_of
 from . import kernels
 from .activations import Sigma, activation

@@ -9,13 +9,7 @@ from scipy import special
 
 from .. import checks
 from ..linalg import streams
-from ..linalg.arrays import (
-    Array,
-    as_array,
-    beside,
-    host,
-    spans,
-)
+from ..linalg.arrays import Array, as_array, beside, host, spans
 from ..linalg.pairs import Pairs
 from . import activations, labels, sampled
 from .activations import Activation, Sigma

@@ -13,12 +13,7 @@ import numpy as np
 
 from .. import checks
 from ..linalg import streams
-from ..linalg.arrays import (
-    Array,
-    as_array,
-    host,
-    squared_error,
-)
+from ..linalg.arrays import Array, as_array, host, squared_error
 from .problem import Targets
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,59}")
@@ -145,6 +140,15 @@ ERROR_RATE = Measure(name="misclassification", total=_wrong_classes)
 _NAMED = {"mae": Metric("mae", _absolute_error)}  # for scenario files, which hold no functions
 
 
+def _absolute_errors(predictions: Array, Y: Array, targets: Targets) -> Array:
+    return as_array(np.abs(predictions - Y[:, None]).sum(axis=(0, 2)))
+
+
+def _totals_of(metric: Metric) -> Callable[[Array, Array, Targets], Array]:
+    """Our own metric takes all models at once, and so stays on any device."""
+    return _absolute_errors if metric is _NAMED["mae"] else partial(_own_totals, metric)
+
+
 def measures(given: object) -> tuple[Measure, ...]:
     """Return a measure for each of the user's ``metrics``."""
     if given is None:
@@ -161,6 +165,5 @@ def measures(given: object) -> tuple[Measure, ...]:
         if found.setdefault(one.name.lower(), one) != one:
             raise ValueError(f"metrics has two different ones named {one.name!r}. Rename one.")
     return tuple(
-        Measure(name=f"test_{one.name}", total=partial(_own_totals, one), own=one)
-        for one in found.values()
+        Measure(name=f"test_{one.name}", total=_totals_of(one), own=one) for one in found.values()
     )

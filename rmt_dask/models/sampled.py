@@ -13,12 +13,7 @@ share in the order of T/m.
 import numpy as np
 
 from ..linalg import routines
-from ..linalg.arrays import (
-    Array,
-    beside,
-    contiguous,
-    spans,
-)
+from ..linalg.arrays import Array, beside, contiguous, spans
 from ..linalg.pairs import Pairs, squared_norms
 from .activations import Sigma
 from .weights import WeightLaw

@@ -9,12 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ..linalg.arrays import (
-    Array,
-    Values,
-    consecutive,
-    host,
-)
+from ..linalg.arrays import Array, Values, consecutive, host
 from .metrics import Measure
 from .problem import Targets
 

@@ -20,12 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..linalg import arrays, routines
-from ..linalg.arrays import (
-    Array,
-    as_array,
-    host,
-    predict,
-)
+from ..linalg.arrays import Array, as_array, host, predict
 from ..linalg.precision import DOUBLE, SINGLE, Precision
 from . import flow, ridge
 

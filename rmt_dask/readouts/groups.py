@@ -10,14 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..linalg import routines
-from ..linalg.arrays import (
-    EPS,
-    Array,
-    as_array,
-    beside,
-    filtered,
-    spans,
-)
+from ..linalg.arrays import EPS, Array, as_array, beside, filtered, spans
 
 
 class LeftOut(NamedTuple):

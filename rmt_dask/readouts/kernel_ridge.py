@@ -5,16 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..linalg import arrays, routines, shifted
-from ..linalg.arrays import (
-    Array,
-    KernelFunction,
-    Values,
-    added,
-    as_array,
-    host,
-    predict,
-    spans,
-)
+from ..linalg.arrays import Array, KernelFunction, Values, added, as_array, host, predict, spans
 from ..linalg.eigen import Eigen, decompose, null_count
 from ..models.problem import Problem
 from ..models.scoring import Score, Totals

@@ -4,12 +4,7 @@ import copy
 
 import numpy as np
 
-from ..linalg.arrays import (
-    Array,
-    as_array,
-    beside,
-    filtered,
-)
+from ..linalg.arrays import Array, as_array, beside, filtered
 from ..linalg.eigen import Eigen
 from ..linalg.pairs import squared_norms
 from .groups import LeaveGroupOut, LeftOut

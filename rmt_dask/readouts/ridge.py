@@ -10,12 +10,7 @@ import numpy as np
 
 from .. import checks
 from ..linalg import eigen, routines, shifted
-from ..linalg.arrays import (
-    EPS,
-    Array,
-    filtered,
-    predict,
-)
+from ..linalg.arrays import EPS, Array, filtered, predict
 from ..linalg.precision import DOUBLE, Precision, precision_of
 from . import flow
 
@@ -91,6 +86,8 @@ def solve_svd(
 
 
 def _upper_gram(A: Array) -> Array:
+    if len(A) <= _TINY and precision_of(A).is_double:
+        return routines.gram(A)
     return routines.GramSum(len(A), like=A).add(A).lower().T
 
 

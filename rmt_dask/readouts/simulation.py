@@ -4,15 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..linalg.arrays import (
-    Array,
-    Values,
-    concatenated,
-    host,
-    predict,
-    spans,
-    squared_error,
-)
+from ..linalg.arrays import Array, Values, concatenated, host, predict, spans, squared_error
 from ..linalg.precision import SINGLE, precision_of
 from ..models.problem import Problem
 from ..models.scoring import Score

@@ -88,7 +88,7 @@ class Region:
 
         A fit is one γ, or one γ at one time.
         """
-        return np.broadcast_to(self.grid()[0], self.wanted.shape).reshape(-1, self.wanted.shape[-1])
+        return np.full(self.wanted.shape, self.grid()[0]).reshape(-1, self.wanted.shape[-1])
 
     @property
     def times(self) -> Array | None:

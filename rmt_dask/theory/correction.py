@@ -16,12 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..cautions import DOUBTFUL_CORRECTION, DOUBTFUL_DISPERSION
-from ..linalg.arrays import (
-    Array,
-    filtered,
-    host,
-    spans,
-)
+from ..linalg.arrays import Array, filtered, host, spans
 from .effective_ridge import FixedPoint
 from .equations import Factored
 from .residuals import ResidualsAt, few_outputs

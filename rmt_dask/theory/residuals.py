@@ -11,14 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..linalg import streams
-from ..linalg.arrays import (
-    Array,
-    as_array,
-    beside,
-    filtered,
-    host,
-    predict,
-)
+from ..linalg.arrays import Array, as_array, beside, filtered, host, predict
 from ..linalg.eigen import Eigen
 from ..linalg.pairs import squared_norms
 

@@ -8,14 +8,7 @@ import numpy as np
 from scipy import special
 
 from ..linalg import routines, streams
-from ..linalg.arrays import (
-    Array,
-    beside,
-    contiguous,
-    host,
-    is_on_a_device,
-    spans,
-)
+from ..linalg.arrays import Array, beside, contiguous, host, is_on_a_device, spans
 from ..models.problem import Targets
 
 _ENTRIES = 2**16  # of the random predictions that are made at a time, which then stay in the cache

@@ -2,7 +2,7 @@
 
     python gpu.py DEVICE [SHRINK]
 
-SHRINK divides every size, to try the script on a small machine.
+The whole sizes need about 26 GiB on the device, and are refused with less. SHRINK divides them.
 """
 
 import sys
@@ -36,7 +36,9 @@ def multiply_rate(device, side):
 
 def theory_and_seeds(data, device, T):
     seconds = both(
-        lambda x: rmt.Sweep(data, "relu", GAMMAS, T, T=T, device=x), device, "test_mse_theory"
+        lambda x: rmt.Sweep(data, "relu", GAMMAS, T, T=T, method="dense", device=x),
+        device,
+        "test_mse_theory",
     )
     speed_up(f"Theory and five seeds at T = n = {T:,}", seconds, "numpy", least=10)
 
@@ -68,7 +70,9 @@ def kernel_ridges(data, device, T):
         predictions = (cross @ duals.to(device)).reshape(len(B), len(GAMMAS), -1).cpu().numpy()
         return np.sum((predictions - Y_test[:, None]) ** 2, axis=(0, 2)) / len(B)
 
-    sweep = rmt.KernelSweep(data, "gaussian", GAMMAS, T=T, variables="test_mse", device=device)
+    sweep = rmt.KernelSweep(
+        data, "gaussian", GAMMAS, T=T, variables="test_mse", method="dense", device=device
+    )
     ours, found = timed(lambda: sweep.run(progress=False).test_mse)
     theirs, expected = timed(himalaya)
     agree(found, expected, rtol=1e-6)

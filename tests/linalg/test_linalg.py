@@ -35,13 +35,15 @@ def test_panels_give_the_whole(shape, order, rng, monkeypatch):
 
 def test_nothing_else_factors_or_multiplies_a_matrix_by_itself():
     pattern = re.compile(
-        r"np\.linalg\.(?!norm|LinAlgError)|scipy\.linalg"
+        r"np\.linalg\.(?!norm|trace|LinAlgError)|scipy\.linalg"
         r"|\b(\w+) @ \1\.T\b|\b(\w+)\.T @ \2\b(?![.\[])"
     )
     files = set(Path(rmt.__file__).parent.rglob("*.py"))
     assert {path.name for path in files if pattern.search(path.read_text("utf-8"))} == {
         "routines.py",
         "lapack.py",
+        "panelled.py",  # which is the same for a device
+        "functions.py",  # which passes those calls on to it
     }
 
 

@@ -4,6 +4,8 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,7 +20,9 @@ from routes import using
 import rmt_dask as rmt
 from rmt_dask.cli.main import main
 from rmt_dask.linalg.arrays import host, on_device
+from rmt_dask.linalg.devices.pytorch import TorchDevice
 from rmt_dask.models import activations, kernels
+from rmt_dask.solvers.dense.in_memory import attempt
 from rmt_dask.solvers.dense.simulation import DenseSimulation
 
 RNG = np.random.default_rng(0)
@@ -164,7 +168,11 @@ def test_only_each_ridges_own_results_cross(route):
         if route == "kernel":
             sweep = rmt.KernelSweep(CLASSES, "relu", gamma, device=device)
         else:
-            options = {"seed": ()} if route == "theory" else {"seed": 0, "theory": False}
+            options = (
+                {"seed": ()}
+                if route == "theory"
+                else {"seed": 0, "theory": False, "metrics": "mae"}
+            )
             n = {"tall": 200, "wide": 600}.get(route, 400)
             sweep = rmt.Sweep(CLASSES, "relu", gamma, n, device=device, **options)
             sweep = using(sweep, f"blockwise-{route}" if route in ("tall", "wide") else "dense")
@@ -176,7 +184,7 @@ def test_only_each_ridges_own_results_cross(route):
 
 
 @pytest.mark.parametrize("route", ["dense", "blockwise-wide", "iterative"])
-def test_the_samples_go_to_the_device_once(route):
+def test_the_samples_go_to_the_device_once_or_for_each_network(route):
     device, options = MockDevice(), {"method": "iterative"} if route == "iterative" else {}
     sweep = simulation(CLASSES, 400, 1, ["relu", "erf"], seed=range(3), device=device, **options)
     run(using(sweep, route, tile=None if options else 128))
@@ -216,6 +224,73 @@ def test_the_plan_cuts_its_blocks_to_the_devices_memory():
     assert small.peak_memory < plan(2**31).peak_memory and "with 512.00 MiB free" in str(small)
     with pytest.raises(MemoryError, match=r"on the device, which has 64\.00 MiB free"):
         plan(2**26, method="dense")
+
+
+def test_a_device_that_makes_estimates_of_exact_cells_says_so():
+    sweep = rmt.Sweep(
+        rmt.datasets.teacher(), "relu", 1, 50, 5, 1300, (), device=MockDevice(size=2**26)
+    )
+    with pytest.warns(UserWarning, match="1 cells become estimates, since the device has less"):
+        assert run(sweep).theory_status.item() == 3
+    assert "whose memory this plan does not know" in str(sweep.plan(workers=4))
+
+
+def test_an_index_that_the_standard_lacks_is_refused():
+    placed = on_device(MockDevice(), X).copy()
+    with pytest.raises(TypeError, match="backward"):
+        placed[::-1]
+    for positions in ([-1], [2, 2]):
+        with pytest.raises(TypeError, match="distinct positions"):
+            placed[np.array(positions)] = 9.0
+
+
+def test_a_failure_keeps_no_array_alive():
+    def fail():
+        large = np.ones(3)
+        seen.append(weakref.ref(large))
+        raise MemoryError
+
+    seen = []
+    error = attempt(fail)
+    assert isinstance(error, MemoryError) and seen[0]() is None
+
+
+@needs_torch
+def test_the_users_own_tensors_are_not_free_memory(monkeypatch):
+    import torch
+
+    backend = SimpleNamespace(
+        mem_get_info=lambda place: (2, 24),
+        memory_reserved=lambda place: 22,
+        memory_allocated=lambda place: 21,
+        get_device_properties=lambda place: SimpleNamespace(uuid="one"),
+    )
+    monkeypatch.setattr(torch, "cpu", backend)
+    assert TorchDevice("cpu").memory().size == 3
+
+
+@needs_torch
+def test_single_precision_leaves_an_inherited_setting_inherited():
+    import torch
+
+    torch.backends.fp32_precision = "tf32"
+    try:
+        run(simulation(CLASSES, 50, device=TORCH_DEVICE, precision="single"))
+    finally:
+        torch.backends.fp32_precision = "none"
+    assert torch.backends.cuda.matmul.fp32_precision == "none"
+
+
+def test_the_command_line_goes_back_to_numpy(tmp_path):
+    scenario = tmp_path / "s.toml"
+    scenario.write_text(
+        '[data]\nsource="digits"\n[sweep]\nsigma="relu"\ngamma=1\nn=9\ndevice="cuda:99"'
+    )
+    codes = [
+        CliRunner().invoke(main, ["plan", str(scenario), *more]).exit_code
+        for more in ([], ["--device", "none"])
+    ]
+    assert codes == [1, 0]
 
 
 def test_running_out_of_memory_loses_no_finished_cell(tmp_path):

@@ -11,5 +11,5 @@ Code that may meet such an array keeps to four rules:
   reduction to one number comes back by itself.
 - It calls ``arrays.beside`` on a NumPy operand that is used often, or that would be made large on
   the host. Any other NumPy operand is copied over at each use.
-- It indexes by slices, and by at most one array. ``functions.py`` lists the functions that it has.
+- It indexes by forward slices, and by at most one array. ``functions.py`` lists its functions.
 """

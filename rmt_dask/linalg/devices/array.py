@@ -64,6 +64,8 @@ def _with_every_axis(key: Any, shape: tuple[int, ...]) -> list[Any]:
             length = 1 if part is None else next(lengths)
             if isinstance(part, slice):
                 start, stop, step = part.indices(length)
+                if step < 0:
+                    raise TypeError("An array on a device takes no backward slice.")
                 part = slice(start, stop, step) if start < stop else slice(0, 0)
             whole.append(int(part) if isinstance(part, np.integer) else part)
     return whole
@@ -197,22 +199,29 @@ class DeviceArray(NDArrayOperatorsMixin):
         return np.take(view, np.nonzero(index)[0] if index.dtype == bool else index, axis)
 
     def __setitem__(self, key: Any, values: Any) -> None:
-        xp, raw = self.device.xp, self._raw(values, self.dtype)
+        raw = self._raw(values, self.dtype)
         if self._is_mask(key):
             self.raw[self._raw(key)] = raw
             return
         view, axis, index = self._view(key)
         if index is None:
             view.raw[...] = raw
-            return
-        # The standard sets entries only through a mask on the leading axis.
+        else:
+            view._set_along(axis, index, raw)
+
+    def _set_along(self, axis: int, index: Any, raw: Raw) -> None:
+        """Set the entries that an array picks. The standard has only masks on the leading axis."""
+        xp = self.device.xp
         if raw.ndim:
             raw = xp.moveaxis(raw, tuple(range(axis, axis + index.ndim)), tuple(range(index.ndim)))
-        if index.dtype != bool:  # positions, from the host and each at most once
-            raw = xp.reshape(raw, (index.size, *raw.shape[index.ndim :]))
-            raw = xp.take(raw, self._raw(np.argsort(index, axis=None)), axis=0)
-            index = np.isin(np.arange(view.shape[axis]), index)
-        xp.moveaxis(view.raw, axis, 0)[self._raw(index)] = raw
+        if index.dtype != bool:
+            positions, index = index, np.isin(np.arange(self.shape[axis]), index)
+            if index.sum() != positions.size:
+                raise TypeError("An array on a device is set at distinct positions from 0 on.")
+            if raw.ndim:  # A mask takes the values in the order of their positions.
+                raw = xp.reshape(raw, (positions.size, *raw.shape[positions.ndim :]))
+                raw = xp.take(raw, self._raw(np.argsort(positions, axis=None)), axis=0)
+        xp.moveaxis(self.raw, axis, 0)[self._raw(index)] = raw
 
     def _call(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         return function(self, *arguments, **options)
@@ -230,8 +239,14 @@ class DeviceArray(NDArrayOperatorsMixin):
     swapaxes = partialmethod(_call, np.swapaxes)
     take = partialmethod(_call, np.take)
     var = partialmethod(_call, np.var)
-    real = property(np.real)
-    T = property(np.transpose)
+
+    @property
+    def real(self) -> Any:
+        return np.real(self)
+
+    @property
+    def T(self) -> Any:
+        return np.transpose(self)
 
     def transpose(self, *axes: int) -> Any:
         return np.transpose(self, axes)

@@ -63,8 +63,9 @@ class TorchDevice(Device):
             return None
         free, _ = backend.mem_get_info(self.place)
         identity = str(backend.get_device_properties(self.place).uuid)
-        # What this process has used before stays with PyTorch, which will use it again.
-        return DeviceMemory(identity, free + backend.memory_reserved(self.place))
+        # What this process has given back stays with PyTorch, which will use it again.
+        cached = backend.memory_reserved(self.place) - backend.memory_allocated(self.place)
+        return DeviceMemory(identity, free + cached)
 
     def upload(self, array: npt.NDArray[Any]) -> Any:
         writable = array if array.flags.writeable else array.copy()  # or else PyTorch warns
@@ -87,7 +88,9 @@ class TorchDevice(Device):
             yield
         finally:
             for setting, precision in zip(settings, before, strict=True):
-                setting.fp32_precision = precision
+                setting.fp32_precision = "none"  # which follows PyTorch's general setting again
+                if setting.fp32_precision != precision:
+                    setting.fp32_precision = precision
 
 
 def named(given: object) -> Device | None:

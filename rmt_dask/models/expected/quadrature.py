@@ -15,12 +15,7 @@ import numpy as np
 from numpy.polynomial.legendre import leggauss
 
 from ...cautions import caution
-from ...linalg.arrays import (
-    Array,
-    beside,
-    host,
-    spans,
-)
+from ...linalg.arrays import Array, beside, host, spans
 from ...linalg.pairs import Pairs, cosine
 
 Function = Callable[[Array], Array]

@@ -13,14 +13,7 @@ from ...datasets import preprocessing
 from ...datasets.preprocessing import Moments
 from ...datasets.source import Split
 from ...execution.graph import Step, task
-from ...linalg.arrays import (
-    Array,
-    Rows,
-    added,
-    on_device,
-    predict,
-    spans,
-)
+from ...linalg.arrays import Array, Rows, added, on_device, predict, spans
 from ...linalg.devices.base import Device
 from ...linalg.precision import Precision
 from ...models.features import FeatureMap, Scratch, rounded

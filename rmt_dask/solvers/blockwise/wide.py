@@ -9,15 +9,7 @@ import numpy as np
 from dask.delayed import Delayed
 
 from ...execution.graph import Step, task, tree
-from ...linalg.arrays import (
-    Array,
-    Rows,
-    added,
-    beside,
-    joined,
-    predict,
-    spans,
-)
+from ...linalg.arrays import Array, Rows, added, beside, joined, predict, spans
 from ...models.features import Layer, Scratch
 from ...models.problem import Targets
 from ...models.scoring import Score, Totals

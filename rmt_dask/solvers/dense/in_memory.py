@@ -2,6 +2,7 @@
 
 import abc
 import math
+import traceback
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -25,6 +26,7 @@ def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return function(*arguments)
     except Exception as error:
+        traceback.clear_frames(error.__traceback__)  # or their arrays would live as long as it does
         return error
 
 

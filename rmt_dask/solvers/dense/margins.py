@@ -98,10 +98,8 @@ def _fresh_columns(region: Region, problem: Problem, phi: Array) -> Array:
     neurons = slice(0, correction.COLUMNS)
     if not isinstance(region.model, GivenKernel):
         return np.asarray(region.model.block(problem.X, neurons, 0, purpose=FRESH))
-    key, root = (
-        (streams.Stream.WEIGHTS, FRESH, 0),
-        routines.root(phi),
-    )  # of as many rows as its rank
+    key = streams.Stream.WEIGHTS, FRESH, 0
+    root = routines.root(phi)  # of as many rows as its rank
     return np.asarray((streams.draw(0, key, neurons, len(root)) @ root).T)
 
 

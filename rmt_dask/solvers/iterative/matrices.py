@@ -4,14 +4,7 @@ import operator
 from functools import partial
 
 from ...datasets.source import Split as Which
-from ...linalg.arrays import (
-    Array,
-    Rows,
-    consecutive,
-    joined,
-    on_device,
-    spans,
-)
+from ...linalg.arrays import Array, Rows, consecutive, joined, on_device, spans
 from ...linalg.devices.base import Device
 from ...linalg.krylov.partition import Split
 from ...linalg.precision import DOUBLE, Precision

@@ -15,12 +15,7 @@ from dask.delayed import Delayed
 from dask.tokenize import tokenize
 
 from ...execution.graph import Step
-from ...linalg.arrays import (
-    Array,
-    host,
-    on_device,
-    spans,
-)
+from ...linalg.arrays import Array, host, on_device, spans
 from ...linalg.devices.base import Device
 from ...linalg.krylov.partition import Split, summed
 from ...linalg.precision import DOUBLE, Precision

@@ -214,9 +214,9 @@ def _advice(spec: Specification, outline: Outline) -> str:
 def _device(spec: Specification, budget: Budget) -> str:
     if spec.device is None:
         return ""
-    free = (
-        "" if budget.device_memory is None else f", with {format_bytes(budget.device_memory)} free"
-    )
+    free = ", whose memory this plan does not know"
+    if budget.device_memory is not None:
+        free = f", with {format_bytes(budget.device_memory)} free"
     return f"{spec.device.name}{free}. The time above is that of the CPU"
 
 

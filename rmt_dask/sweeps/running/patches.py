@@ -59,9 +59,8 @@ def patch(spec: Specification, job: Job, region: Region, result: Result) -> Patc
         bad = Status.UNCONVERGED
     solved = _on_the_grid(region, result.solved, for_each_test=False)
     wanted = region.cells
-    if (
-        "test" in region.positions
-    ):  # A solver serves every test set, even one that a mask leaves out.
+    # A solver serves every test set, even one that a mask leaves out.
+    if "test" in region.positions:
         wanted = wanted & spec.requested(list(region.positions))[np.ix_(*region.positions.values())]
     status = (wanted * np.where(solved, good, bad)).astype(np.int8)
 

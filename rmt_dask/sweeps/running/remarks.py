@@ -83,6 +83,15 @@ def warn_of_new_estimates(before: Sequence[Job], after: Sequence[Job]) -> None:
     _warn_of_lost_exactness(before, _places(after, exact=False))
 
 
+def warn_of_a_small_device(without_it: Sequence[Job], jobs: Sequence[Job]) -> None:
+    """Warn if a device's memory alone makes estimates of some cells."""
+    if count := len(_places(jobs, exact=False) & _places(without_it, exact=True)):
+        warn(
+            f"{count:,} cells become estimates, since the device has less memory than the host. "
+            "Without the device they are exact. To be refused instead, use method='dense'."
+        )
+
+
 def warn_of_unplanned_estimates(
     spec: Specification, jobs: Sequence[Job], results: xr.Dataset
 ) -> None:

@@ -133,8 +133,14 @@ class Run:
             workers = self.executor.workers(wait=True)
         budgets = self._budgets(workers)
         jobs = planner.plan(self.spec, budgets, done)
-        if checked and checked != budgets and not all(job.solver.exact for job in jobs):
+        if all(job.solver.exact for job in jobs):
+            return jobs
+        if checked and checked != budgets:
             remarks.warn_of_new_estimates(planner.plan(self.spec, checked, done), jobs)
+        if any(budget.is_set_by_the_device for budget in budgets):
+            hosts = resources.budgets(workers, self.memory_limit)
+            without_it = planner.plan(replace(self.spec, device=None), hosts, done)
+            remarks.warn_of_a_small_device(without_it, jobs)
         return jobs
 
     def fill(

@@ -13,10 +13,7 @@ from ...solvers.constant import DenseConstant, StreamedConstant
 from ...solvers.dense.margins import MarginSimulation, MarginTheory
 from ...solvers.dense.simulation import DenseSimulation
 from ...solvers.dense.theory import DenseTheory
-from ...solvers.iterative.routes import (
-    IterativeSimulation,
-    IterativeTheory,
-)
+from ...solvers.iterative.routes import IterativeSimulation, IterativeTheory
 from .. import trust
 from ..answers import Answer
 from ..study import Study, Work

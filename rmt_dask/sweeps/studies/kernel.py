@@ -9,9 +9,7 @@ from ...models import kernels
 from ...models.metrics import ERROR_RATE, SQUARED_ERROR, measures
 from ...models.own_weights import Weights
 from ...solvers.dense.kernel import DenseKernelRidge
-from ...solvers.iterative.routes import (
-    IterativeKernelRidge,
-)
+from ...solvers.iterative.routes import IterativeKernelRidge
 from ..arguments import specify
 from ..base import BaseSweep
 from ..study import Study, Work

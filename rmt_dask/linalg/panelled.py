@@ -6,7 +6,7 @@ plain products, and do little more work than they must.
 
 import numpy as np
 
-from ..arrays import Array, spans
+from .arrays import Array, spans
 
 _GRAM_PANELS, _LEAST_GRAM_PANEL = 16, 256  # with which a Gram matrix takes 6% over half a product
 _SOLVE_PANEL = 256
@@ -23,6 +23,13 @@ def symmetric(lower: Array) -> Array:
     whole = np.tril(lower)
     whole += np.tril(lower, -1).T
     return whole
+
+
+def shift_diagonal(A: Array, shift: float) -> None:
+    """Add shift·I to A. The standard has no view of a diagonal."""
+    for own in spans(0, len(A), _SOLVE_PANEL):
+        places = np.arange(own.stop - own.start, like=A)
+        A[own, own] += shift * (places[:, None] == places)
 
 
 def cholesky(A: Array) -> bool:
