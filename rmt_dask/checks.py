@@ -156,3 +156,9 @@ def matrix(name: str, values: Any) -> npt.NDArray[Any]:
     table(name, array)
     finite(name, array)
     return array.astype(np.float64, copy=False)
+
+
+def inert(label: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    risky = label.lstrip()[:1] in tuple("=+-@＝＋－＠") or label[:1] in ("\t", "\r", "\n")
+    return f"'{label}" if risky else label

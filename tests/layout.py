@@ -29,11 +29,10 @@ def _is_inside(box, outer):
 
 
 def _covers_ink(ax):
-    """Whether anything but a heat map's cells, or a vertical rule, is drawn under the legend."""
+    """Whether anything but a vertical rule is drawn under the legend."""
     box, figure = ax.get_legend().get_window_extent(), ax.get_figure(root=True)
-    meshes = [x for x in ax.collections if "QuadMesh" in type(x).__name__]
     rules = [x for x in ax.lines if x.get_transform() != ax.transData]
-    hidden = [ax.get_legend(), *meshes, *rules]
+    hidden = [ax.get_legend(), *rules]
     for artist in hidden:
         artist.set_visible(False)
     figure.canvas.draw()

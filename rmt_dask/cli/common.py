@@ -64,12 +64,6 @@ def save_figure(draw: Callable[[], Any], path: Path) -> None:
         plt.close(figure)
 
 
-def inert(label: str) -> str:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    risky = label.lstrip()[:1] in tuple("=+-@＝＋－＠") or label[:1] in ("\t", "\r", "\n")
-    return f"'{label}" if risky else label
-
-
 def utf8_stdout() -> TextIO:
     """Return standard output in UTF-8, so that a table is the same there as in a file."""
     if isinstance(sys.stdout, io.TextIOWrapper):

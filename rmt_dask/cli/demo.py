@@ -17,11 +17,11 @@ def sweep() -> Sweep:
     return Sweep(digits(), ["linear", "erf", "relu"], gammas, n=512, T=1024, seed=range(5))
 
 
-def figure_path(store: str) -> Path:
+def free_path(store: str, suffix: str) -> Path:
     """Find a name beside the store that no file has yet."""
     stem = Path(store).name.removesuffix(".zarr")
     folder = Path() if "://" in store else Path(store).parent
-    names = (f"{stem}-{i}.png" if i > 1 else f"{stem}.png" for i in itertools.count(1))
+    names = (f"{stem}-{i}{suffix}" if i > 1 else stem + suffix for i in itertools.count(1))
     return next(folder / name for name in names if not (folder / name).exists())
 
 

@@ -56,7 +56,7 @@ def main() -> None:
 
 
 _memory = click.option("--memory-limit", metavar="SIZE", help="For each worker, such as 4GiB.")
-_device = click.option("--device", metavar="NAME", help="One of PyTorch's, such as cuda.")
+_device = click.option("--device", metavar="NAME", help="One of PyTorch's, such as cuda; or none.")
 _only = click.option("--only", metavar="NAME", help="Only this one of the scenario's sweeps.")
 _sel = click.option(
     "--sel", multiple=True, metavar="AXIS=VALUE", help="Keep this value, or LOW:HIGH. Repeatable."
@@ -75,10 +75,12 @@ def demo(store: str) -> None:
         from . import demo as example
 
         results = example.sweep().run(store, progress=sys.stderr.isatty())
-    figure = example.figure_path(store)
+    figure, page = (example.free_path(store, suffix) for suffix in (".png", ".html"))
     save_figure(results.rmt.plot_errors, figure)
+    results.rmt.explore(page)
     click.echo("\n".join(example.table(results)))
-    click.echo(f"\nFigure: {figure}\nOpen the results with: xarray.open_zarr({store!r})")
+    click.echo(f"\nFigure: {figure}\nTo slice in a browser: {page}")
+    click.echo(f"Open the results with: xarray.open_zarr({store!r})")
 
 
 @main.command()
@@ -248,7 +250,7 @@ def plot(
     from . import demo, results
 
     ds = results.select(results.open_store(store), sel)
-    output = output or demo.figure_path(store)
+    output = output or demo.free_path(store, ".png")
     check_free(output, overwrite)
     panels, variable = {"col": col, "row": row}, "test_mse_corrected" if corrected else None
     drawings = {
@@ -303,6 +305,22 @@ def export(
     check_free(output, overwrite)
     with replacing(output) as scratch, scratch.open("w", encoding="utf-8") as file:
         results.export(ds, file)
+
+
+@main.command()
+@click.argument("store")
+@click.option("-o", "--output", type=click.Path(path_type=Path), help="[default: beside STORE]")
+@_sel
+@force
+def explore(store: str, output: Path | None, sel: Sequence[str], overwrite: bool) -> None:
+    """Write STORE as one HTML page, to slice in any browser without a network."""
+    from . import demo, results
+
+    output = output or demo.free_path(store, ".html")
+    check_free(output, overwrite)
+    whole = results.open_store(store)
+    results.write_page(whole, results.select(whole, sel), output)
+    click.echo(f"Wrote {output}")
 
 
 for command in (tables.recommend, tables.fit, tables.predict, tables.forecast):

@@ -13,6 +13,7 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from .. import checks
+from ..checks import inert
 from ..datasets.files import formats
 from ..datasets.files.delimited import FileOptions
 from ..datasets.report import counted, listing, warn
@@ -23,7 +24,7 @@ from ..modelling.saving import load_model
 from ..modelling.tables import unusual
 from ..modelling.tables.base import TableModel
 from ..modelling.tables.estimators import interval_columns, probability_columns
-from .common import SPLITS_A_CELL, inert
+from .common import SPLITS_A_CELL
 
 _ROWS = 4096  # that are encoded at a time
 _SURPRISES = {

@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TextIO
 
 import click
@@ -25,7 +26,7 @@ from ..sweeps.answers import extra_fields
 from ..sweeps.axes import SEEDS, TWINS, listing, table
 from ..sweeps.studies import study_of
 from ..sweeps.study import Study
-from .common import SPLITS_A_CELL, inert
+from .common import SPLITS_A_CELL, replacing
 
 _THREE_DIGITS = 5e-3  # are enough to name a ridge
 _SPELLERS: dict[str, Callable[[str], Any]] = {"population": Law, "weights": weight_law}
@@ -265,6 +266,16 @@ def export(ds: xr.Dataset, file: TextIO) -> None:
         frame = frame.astype({name: int for name in ("n", "p", "T") if name in frame})
         for column in frame:
             if not pd.api.types.is_numeric_dtype(frame[column]):
-                frame[column] = frame[column].map(inert)
-        header = [inert(str(name)) for name in frame] if index == 0 else False
+                frame[column] = frame[column].map(checks.inert)
+        header = [checks.inert(str(name)) for name in frame] if index == 0 else False
         frame.to_csv(file, index=False, header=header, lineterminator="\n", quoting=quoting)
+
+
+def write_page(whole: xr.Dataset, chosen: xr.Dataset, path: Path) -> None:
+    """Write the explorer of some of a store's cells."""
+    from ..results.explorer import page  # late, since Bokeh is slow to import
+
+    narrowed = [str(dim) for dim, size in chosen.sizes.items() if size < whole.sizes.get(dim, 0)]
+    text = page.of(chosen, narrowed).text
+    with replacing(path) as scratch:
+        scratch.write_text(text, "utf-8")

@@ -1,7 +1,9 @@
 """The methods of ``ds.rmt``."""
 
+import os
 import textwrap
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import xarray as xr
@@ -194,6 +196,45 @@ class Accessor(Plots):
         ([50, 100], [100, 200])
         """
         return selection.exactly(self._ds, coordinates)
+
+    def explore(self, path: str | os.PathLike[str] | None = None) -> Any:
+        """Make a page in which a reader slices these results with menus and sliders.
+
+        It is one HTML file, which needs no server, no network and no Python. It shows the means
+        over any seeds, and leaves out the predictions for each sample.
+
+        Parameters
+        ----------
+        path : str or path, optional
+            The file to write, which replaces any that is there. Without one, the page shows in a
+            notebook.
+
+        Returns
+        -------
+        pathlib.Path or page
+            The file, or else the page for a notebook to show.
+
+        Raises
+        ------
+        ValueError
+            If there are over two million cells, not counting the seeds. Select fewer first.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> import rmt_dask as rmt
+        >>> ds = rmt.KernelSweep(rmt.datasets.digits(), "relu", [0.01, 1], T=[50, 100]).run()
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     ds.rmt.explore(f"{folder}/page.html").name
+        'page.html'
+        """
+        from .explorer import page  # late, since Bokeh is slow to import
+
+        made = page.of(self._ds)
+        if path is None:
+            return made
+        Path(path).write_text(made.text, "utf-8")
+        return Path(path)
 
     def ensemble(self, k: float | Iterable[float]) -> xr.DataArray:
         """Predict the test MSE of the average of k independent networks: bias + variance/k.

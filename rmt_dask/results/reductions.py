@@ -17,6 +17,8 @@ from ..sweeps.study import Study
 from ..sweeps.variables import TITLES, Variable
 from .uncertainty import over_seeds, standard_error
 
+_ESTIMATES = "", "_theory", "_empirical", "_corrected", "_mean", "_forecast", "_lower", "_upper"
+
 
 def errors(ds: xr.Dataset) -> dict[str, str]:
     """Name the errors that a dataset may hold, a user's metrics too, with their titles."""
@@ -26,6 +28,12 @@ def errors(ds: xr.Dataset) -> dict[str, str]:
             if row.summary in ("predicted", "measured") and study.plot != "spectrum":
                 titles.setdefault(row.quantity, row.quantity.replace("_", " ", 1))
     return titles
+
+
+def is_to_be_minimised(ds: xr.Dataset, name: str) -> bool:
+    """Tell whether a variable is an error on new samples, of which the least is the best."""
+    tested = (error for error in errors(ds) if not error.startswith(("train", "squared_norm")))
+    return any(name == error + suffix for error in tested for suffix in _ESTIMATES)
 
 
 def judged(ds: xr.Dataset, *, leaves_out: bool = False) -> tuple[xr.DataArray | None, str]:
@@ -106,7 +114,7 @@ def over_data_seeds(ds: xr.Dataset, values: xr.DataArray) -> xr.DataArray:
     return mean
 
 
-def _summarised_answers(ds: xr.Dataset) -> dict[str, xr.DataArray]:
+def summarised_answers(ds: xr.Dataset) -> dict[str, xr.DataArray]:
     """Average the answers over the data seeds. All share the networks, so their error stays."""
     found = {}
     for answer in (answer for study in studies_of(ds) for answer in study.answers):
@@ -174,7 +182,7 @@ def summary(ds: xr.Dataset) -> xr.Dataset:
     """Average over the seeds whatever the study's rows ask for."""
     ds, rows = with_corrected(with_answers(ds.compute())), variables_of(ds)
     compared = [row.quantity for row in rows if row.summary in ("predicted", "measured")]
-    found = _summarised_answers(ds)
+    found = summarised_answers(ds)
     for quantity in dict.fromkeys([*(name for name in TITLES if name in compared), *compared]):
         for key, values in _statistics(ds, rows, quantity).items():
             if values is not None:  # the others no longer mean what their long_name says

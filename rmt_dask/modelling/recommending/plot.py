@@ -33,4 +33,4 @@ def draw(record: Mapping[str, Any], quantity: str = "predicted test MSE", **keyw
         ax.plot([], [], "s", color=cmap.get_bad(), label="passed over")
     if options.colorbar:
         colour_bar(painted, [ax], quantity, errors)
-    return panels.finish(may_stretch=False)
+    return panels.finish()

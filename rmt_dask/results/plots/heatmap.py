@@ -15,7 +15,6 @@ from .mesh import Mesh, colour_bar, colour_map, with_norm
 from .panels import NOTHING, Panels, PlotOptions, varying
 
 _RIDGES = "gamma", "ridge"
-_ESTIMATES = "", "_theory", "_empirical", "_corrected", "_mean", "_forecast", "_lower", "_upper"
 _OF_A_SUMMARY = "_mean", "_stderr", "_gap", "_count", "doubtful"
 _WIDE = 30  # the ratio of a variable's ends, from which its colours are logarithmic
 _OUTLIERS = 2  # percent of a signed variable's cells, which may pass the colours' range
@@ -113,11 +112,6 @@ def _layout(
     return x or columns, y or rows, [rows, columns]
 
 
-def _is_to_be_minimised(ds: xr.Dataset, name: str) -> bool:
-    errors = (x for x in reductions.errors(ds) if not x.startswith(("train", "squared_norm")))
-    return any(name == error + suffix for error in errors for suffix in _ESTIMATES)
-
-
 def draw(
     ds: xr.Dataset, x: str | None, y: str | None, name: str | None, options: PlotOptions
 ) -> Any:
@@ -135,7 +129,7 @@ def draw(
                 f"accuracy=0.02, or draw {name}_theory."
             )
         raise ValueError(NOTHING)
-    is_error = _is_to_be_minimised(ds, name)
+    is_error = reductions.is_to_be_minimised(ds, name)
     norm, usual_map = _range(table.shown, is_error)
     style = with_norm(options.style, norm, table.shown.values)
     cmap = colour_map(options.cmap, usual_map)
@@ -162,4 +156,4 @@ def draw(
         bar = colour_bar(painted, panels.axes, text.of_a_variable(ds, name), table.shown.values)
         if flags:
             bar.set_ticks(range(len(flags)), labels=[text.literal(flag) for flag in flags])
-    return panels.finish(may_stretch=False)
+    return panels.finish()

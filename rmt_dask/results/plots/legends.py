@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection, PathCollection, PolyCollection
+from matplotlib.collections import LineCollection, PathCollection, PolyCollection, QuadMesh
 from matplotlib.legend import Legend
+from matplotlib.path import Path
 from matplotlib.transforms import Bbox
 
 OURS = "rmt-dask"  # the id of a legend or a title that a later plot may replace
@@ -57,6 +58,10 @@ def _obstacles(ax: Axes) -> Callable[[Bbox], int]:
         if isinstance(many, PolyCollection | LineCollection) and many.get_gid() != BACKDROP:
             is_filled = isinstance(many, PolyCollection)
             paths += [(to_shares.transform_path(x), is_filled) for x in many.get_paths()]
+        elif isinstance(many, QuadMesh):  # a heat map's cells, by their outline
+            corners = np.asarray(many.get_coordinates())
+            outline = np.vstack([corners[0], corners[:, -1], corners[-1, ::-1], corners[::-1, 0]])
+            paths.append((Path(to_shares.transform(outline)), True))
         elif isinstance(many, PathCollection):  # a scatter plot
             points.append(to_shares.transform(np.asarray(many.get_offsets())))
     paths += [
@@ -98,7 +103,7 @@ def _best_place(
         font_cost = _FONTS[options["fontsize"]]
         if font_cost >= least_cost:
             break
-        # Where the panel is full, as a heat map's is, the smaller legend hides less.
+        # Where the panel is full, and the user has fixed its limits, the smaller legend hides less.
         shape_cost = font_cost if may_stretch else font_cost + _COVERING * width * height
         stretches = _STRETCHES if may_stretch else _STRETCHES[:1]
         for stretch, (corner, (across, up)) in itertools.product(stretches, _CORNERS.items()):

@@ -137,9 +137,9 @@ class Panels:
             else:
                 ax.xaxis.set_tick_params(labelbottom=True)
 
-    def finish(self, *, may_stretch: bool = True, legend_title: str | None = None) -> Any:
+    def finish(self, *, legend_title: str | None = None) -> Any:
         """Fit the titles, the labels and the legend. Return the Axes, or an array of several."""
-        first, may_stretch = self.axes[0], may_stretch and not self.has_limits
+        first, may_stretch = self.axes[0], not self.has_limits
         if self._is_ours:
             self._label_the_outside()
         if may_stretch:
