@@ -7,6 +7,7 @@ import pytest
 from distributed import Client, LocalCluster
 from hypothesis import HealthCheck, settings
 from processes import Turnstile, separate_cluster
+from threadpoolctl import threadpool_limits
 
 import rmt_dask as rmt
 
@@ -67,6 +68,13 @@ def published(mnist_folder):
 @pytest.fixture(scope="session")
 def digits():
     return rmt.datasets.digits(test_size=200)
+
+
+@pytest.fixture
+def one_thread():
+    """Many small products crawl if their threads wait for the other process of the tests."""
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture

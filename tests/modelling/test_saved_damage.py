@@ -193,7 +193,8 @@ def test_any_wrong_value_is_refused_as_damage_or_does_no_harm(folder):
             described = json.loads(sound)
             put(described, path, value)
             (folder / "model.json").write_text(json.dumps(described))
-            tracemalloc.start()
+            if value == 10**8:  # the one size that could be allocated. Tracing is slow.
+                tracemalloc.start()
             try:
                 rmt.load_model(folder)
             except ValueError as error:

@@ -158,7 +158,7 @@ def test_it_is_the_theory_of_teacher_averaged_over_data_seeds(sigma, function):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("n", "gamma"), [(150, 1e-4), (1200, 1e-2)])
-def test_the_four_terms_against_a_crossed_simulation(n, gamma, rng):
+def test_the_four_terms_against_a_crossed_simulation(n, gamma, rng, one_thread):
     """Linear features of Gaussian samples, whose errors are exact quadratic forms."""
     draws, T, noise, k = 48, 500, 0.1, np.arange(1.0, 641)
     root, target = k**-0.6, k**-0.9 / np.linalg.norm(k**-0.9)
