@@ -1,8 +1,11 @@
 """Builds the site from the Markdown pages and the docstrings: sphinx-build -W docs site"""
 
+import contextlib
 import inspect
 import re
 import shutil
+import tempfile
+import warnings
 from pathlib import Path
 
 import xarray as xr
@@ -14,9 +17,15 @@ GENERATED = DOCS / "reference"  # written anew by each build, and ignored by git
 # These pages of the site show a file from the top of the repository.
 ROOT_FILES = {"index": "README.md", "changelog": "CHANGELOG.md", "contributing": "CONTRIBUTING.md"}
 
+EMBEDDED = (
+    '<p>Try it here, or <a href="digits.html">in a window of its own</a>.</p>\n'
+    '<iframe src="digits.html" title="The explorer" width="100%" height="1050"></iframe>'
+)
+
 project, release = "rmt_dask", rmt.__version__
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 html_theme, html_title, html_show_copyright = "furo", f"rmt_dask {release}", False
+html_extra_path = ["reference/extra"]
 myst_heading_anchors = 3
 highlight_language = "none"  # indented blocks are formulas
 autodoc_typehints = "none"  # the docstrings give the types in words
@@ -92,9 +101,21 @@ def write_the_scenarios():
     (GENERATED / "scenarios.rst").write_text(text, "utf-8")
 
 
+def write_the_explorer():
+    """Run the first example of its page, which the site then shows in place of the picture."""
+    example = re.search(r"```python\n(.*?)```", (DOCS / "explorer.md").read_text("utf-8"), re.S)
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        with warnings.catch_warnings(action="ignore", category=rmt.TheoryWarning):
+            exec(example[1], {})
+        (GENERATED / "extra").mkdir()
+        shutil.copy("digits.html", GENERATED / "extra")
+
+
 def adapt_links(app, name, source):
     """The pages link to files of the repository, which on the site are other pages."""
     text = source[0].replace("](../scenarios)", "](reference/scenarios.rst)")
+    if name == "explorer":
+        text = re.sub(r"!\[.*\]\(gallery/explorer.png\)", EMBEDDED, text)
     if name in ROOT_FILES:
         text = (DOCS.parent / ROOT_FILES[name]).read_text("utf-8").replace("](docs/", "](") + text
     for page_name, file in ROOT_FILES.items():
@@ -114,5 +135,6 @@ def setup(app):
     GENERATED.mkdir()
     write_the_reference()
     write_the_scenarios()
+    write_the_explorer()
     app.connect("source-read", adapt_links)
     app.connect("autodoc-process-docstring", escape_underscores)

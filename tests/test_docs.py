@@ -16,7 +16,16 @@ from processes import needs_posix
 import rmt_dask as rmt
 
 ELSEWHERE = "gallery", "start-cluster"  # which have tests of their own
-SLOW = "models", "plots", "start-paper", "start-table", "clusters", "family"
+SLOW = (
+    "models",
+    "plots",
+    "start-paper",
+    "start-table",
+    "clusters",
+    "family",
+    "explorer",
+    "large-problems",
+)
 
 
 @pytest.mark.filterwarnings("default:The theory is in doubt")

@@ -10,9 +10,11 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
+from browser import chromium, opened
 from pages import ROOT, blocks
 from processes import needs_posix
 
+INSTALL, *_ = (block for block in blocks("README.md") if block.runner == "tests/test_install.py")
 USE = """
 python -c 'import sys, rmt_dask; assert rmt_dask.__file__.startswith(sys.prefix)'
 rmt-dask demo
@@ -35,7 +37,7 @@ def test_installed_in_three_ways(tmp_path, rng):
     shell(
         "git init -q && git add . && git -c user.name=test -c user.email=test commit -qm all", clone
     )
-    shell(blocks("README.md")[0].code + "pip wheel -q --no-deps -w .. .", clone)
+    shell(INSTALL.code + "pip wheel -q --no-deps -w .. .", clone)
     x = rng.uniform(-2, 2, 80)
     pd.DataFrame({"x": x, "y": x**2}).to_csv(tmp_path / "table.csv", index=False)
     [wheel] = tmp_path.glob("*.whl")
@@ -44,4 +46,6 @@ def test_installed_in_three_ways(tmp_path, rng):
         install = f"pip uninstall -qy rmt-dask\npip install -q '{source}'"
         shell(f". ../clone/.venv/bin/activate\n{install}{USE}", folder)
         assert (folder / "demo.png").stat().st_size > 10_000
+        with chromium() as browser, opened(browser, folder / "demo.html") as page:
+            assert "test_mse = 0." in page.text("cell")
         assert np.abs(pd.read_csv(folder / "predictions.csv").prediction - x**2).mean() < 0.1

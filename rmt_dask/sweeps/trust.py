@@ -1,8 +1,8 @@
 """How far off the theory may be in a cell, and so where it may stand as the answer.
 
 Each term below is one standard deviation, as a share of the error. Their factors were fitted to
-simulations, as docs/answers.md describes, and tests/benchmarks/answers.py checks those of
-the MSE and of its error rate on other data.
+1,560 simulated cases, and are no theorem. tests/benchmarks/answers.py checks those of the MSE and
+of its error rate on other data.
 """
 
 import numpy as np
