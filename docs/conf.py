@@ -18,8 +18,8 @@ GENERATED = DOCS / "reference"  # written anew by each build, and ignored by git
 ROOT_FILES = {"index": "README.md", "changelog": "CHANGELOG.md", "contributing": "CONTRIBUTING.md"}
 
 EMBEDDED = (
-    '<p>Try it here, or <a href="digits.html">in a window of its own</a>.</p>\n'
-    '<iframe src="digits.html" title="The explorer" width="100%" height="1050"></iframe>'
+    '<p>Try it here, or <a href="surface.html">in a window of its own</a>.</p>\n'
+    '<iframe src="surface.html" title="The explorer" width="100%" height="1050"></iframe>'
 )
 
 project, release = "rmt_dask", rmt.__version__
@@ -108,7 +108,7 @@ def write_the_explorer():
         with warnings.catch_warnings(action="ignore", category=rmt.TheoryWarning):
             exec(example[1], {})
         (GENERATED / "extra").mkdir()
-        shutil.copy("digits.html", GENERATED / "extra")
+        shutil.copy("surface.html", GENERATED / "extra")
 
 
 def adapt_links(app, name, source):

@@ -61,6 +61,23 @@ class Explorer:
     def colour_range(self):
         return self.page.evaluate(f"(m => [m.low, m.high])(({PART})('bar').color_mapper)")
 
+    def heights(self, figure):
+        return self.page.evaluate(f"(y => [y.start, y.end])(({PART})('{figure}').y_range)")
+
+    def overlaps(self):
+        """List the pairs of controls, figures and texts that cover each other."""
+        return self.page.evaluate(
+            """() => {
+                const parts = "h1, p, label, figcaption, .plot, li, code, button";
+                const all = [...document.querySelectorAll(parts)];
+                const meet = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1
+                    && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 1;
+                return all.flatMap((a, i) => all.slice(0, i)
+                    .filter(b => meet(a.getBoundingClientRect(), b.getBoundingClientRect()))
+                    .map(b => [a.outerHTML, b.outerHTML]));
+            }"""
+        )
+
     def ticks(self, figure):
         return self.page.evaluate(f"({PART})('{figure}').below[0].formatter.args.labels")
 

@@ -318,8 +318,7 @@ def explore(store: str, output: Path | None, sel: Sequence[str], overwrite: bool
 
     output = output or demo.free_path(store, ".html")
     check_free(output, overwrite)
-    whole = results.open_store(store)
-    results.write_page(whole, results.select(whole, sel), output)
+    results.write_page(results.open_store(store), sel, output)
     click.echo(f"Wrote {output}")
 
 

@@ -23,7 +23,7 @@ from ..store.access.location import Location
 from ..store.grid import WITHIN_A_CELL, Status, distinct, positions
 from ..sweeps import doubt, estimates, revisions
 from ..sweeps.answers import extra_fields
-from ..sweeps.axes import SEEDS, TWINS, listing, table
+from ..sweeps.axes import AXES, SEEDS, TWINS, listing, table
 from ..sweeps.studies import study_of
 from ..sweeps.study import Study
 from .common import SPLITS_A_CELL, replacing
@@ -271,11 +271,42 @@ def export(ds: xr.Dataset, file: TextIO) -> None:
         frame.to_csv(file, index=False, header=header, lineterminator="\n", quoting=quoting)
 
 
-def write_page(whole: xr.Dataset, chosen: xr.Dataset, path: Path) -> None:
-    """Write the explorer of some of a store's cells."""
+def _as_python(values: Any, *, is_a_range: bool) -> str:
+    listed = values.tolist()
+    spelled = f"slice({listed[0]!r}, {listed[-1]!r})" if is_a_range else repr(listed)
+    return spelled if isinstance(listed[0], str) else spelled.replace("inf", "float('inf')")
+
+
+def _selection_in_python(whole: xr.Dataset, selections: Sequence[str]) -> tuple[xr.Dataset, str]:
+    """Return what ``--sel`` selects, and code that gives the same from the store as ``ds``."""
+    names = {one: one.partition("=")[0].strip() for one in selections}
+    on_axes = select(whole, [one for one, name in names.items() if name in whole.dims])
+    chosen, plain, derived = select(whole, selections), [], []
+    for name in dict.fromkeys(names.values()):
+        if name in whole.dims:
+            values = on_axes[name].values
+            is_a_range = len(values) > 2 and not isinstance(values[0], str)
+            is_a_range = is_a_range and len(values) == len(
+                selection.between(whole, name, *values[[0, -1]])
+            )
+            plain.append(f"{name}={_as_python(values, is_a_range=is_a_range)}")
+            continue
+        if AXES[name].kind != "ratio":  # The user may have typed only three of its digits.
+            known = on_axes[name].values.ravel()
+            chosen[name] = known[
+                [selection.nearest_index(name, known, x) for x in chosen[name].values]
+            ]
+        derived.append(f"{name}={_as_python(chosen[name].values, is_a_range=False)}")
+    calls = {".sel": plain, ".rmt.sel": derived}
+    return chosen, "ds" + "".join(
+        f"{call}({', '.join(given)})" for call, given in calls.items() if given
+    )
+
+
+def write_page(whole: xr.Dataset, selections: Sequence[str], path: Path) -> None:
+    """Write the explorer of the cells that ``--sel`` selects from a store."""
     from ..results.explorer import page  # late, since Bokeh is slow to import
 
-    narrowed = [str(dim) for dim, size in chosen.sizes.items() if size < whole.sizes.get(dim, 0)]
-    text = page.of(chosen, narrowed).text
+    text = page.of(*_selection_in_python(whole, selections)).text
     with replacing(path) as scratch:
         scratch.write_text(text, "utf-8")

@@ -48,6 +48,12 @@ def chosen_cell(page, ds):
     }
 
 
+def is_logarithmic(values, page):
+    """An error to minimise is, and so is any other variable that spans a factor of 30."""
+    is_an_error = page.page.locator("#best-key").is_visible()
+    return values.size and values.min() > 0 and (is_an_error or values.max() > 30 * values.min())
+
+
 def check_against_xarray(page, ds):
     """Check the cell, the line of xarray, the map and the first curve."""
     name = page.options("variable")[int(page.value("variable"))]
@@ -64,9 +70,31 @@ def check_against_xarray(page, ds):
     assert_allclose(coded.broadcast_like(plane).transpose(y, x), plane, rtol=1e-12)
 
     [image], (low, high) = page.drawn("map cells", "image"), page.colour_range()
+    finite = plane.values[np.isfinite(plane.values)]
+    if is_logarithmic(finite, page):
+        finite, values = np.log10(finite), np.log10(plane.values)
+    else:
+        values = plane.values
+    assert_allclose(image, np.clip(values, low, high).ravel(), rtol=1e-9, atol=1e-12)
+    if finite.size and not page.text("clipped"):
+        assert low <= finite.min() + 1e-12 and finite.max() - 1e-12 <= high
+
+    # The variable is among the curves, on their own scale, wherever it lies within the frame.
+    own, (bottom, top) = plane.sel({y: cell[y]}).values, page.heights("along-x")
+    lines = [page.drawn(f"along-x {look}", "ys") for look in ("solid", "dashed", "dotted")]
+    marks = [
+        page.drawn(f"along-x {look}", "y")
+        for look in ("points", "lone solid", "lone dashed", "lone dotted")
+    ]
+    drawn = np.concatenate([one.ravel() for one in lines + marks])
+
+    def is_drawn(heights):
+        seen = heights[:: -(-len(heights) // 60)]  # since a long curve has fewer points
+        seen = seen[(bottom <= seen) & (seen <= top)]
+        return seen.size and np.isclose(seen[:, None], drawn, rtol=1e-9).any(axis=1).all()
+
     with np.errstate(divide="ignore", invalid="ignore"):
-        scaled = [np.clip(to(plane.values).ravel(), low, high) for to in (np.log10, np.array)]
-    assert any(np.allclose(image, one, rtol=1e-9, equal_nan=True) for one in scaled)
+        assert is_drawn(own) or is_drawn(np.log10(own)) or not np.isfinite(own).any()
     return plane
 
 
@@ -100,6 +128,7 @@ def test_each_control_of_each_kind(kind, browser, tmp_path):
         for width in (1280, 800):
             page.page.set_viewport_size({"width": width, "height": 720})
             page.page.wait_for_function(f"document.documentElement.scrollWidth <= {width}")
+            assert page.overlaps() == []
 
 
 def test_a_click_a_hover_the_curves_and_the_download(results, browser, tmp_path):
@@ -134,7 +163,7 @@ def test_a_click_a_hover_the_curves_and_the_download(results, browser, tmp_path)
             assert_allclose(uncertainty, cell.test_mse_uncertainty, rtol=0.05)
             assert ("3 simulations" in source) == (cell.test_mse_seeds == 3)
             sources.add(source)
-        assert sources == {"from 3 simulations", "from the corrected theory"}
+        assert sources == {"from 3 simulations", "from trusted theory"}
 
         table = pd.read_csv(page.download(), float_precision="round_trip")
         back = table.set_index(["sigma", "gamma", "n", "p", "T"]).to_xarray()
@@ -162,6 +191,7 @@ def test_labels_stay_text(results, browser, tmp_path):
         page.choose("variable", label="=own")
         page.choose("x", value="sigma")
         page.click(column=0, row=0)
+        page.point_at(column=0, row=1)
         assert all(HOSTILE[0] in page.text(name) for name in ("cell", "tooltip", "meaning"))
         assert page.ticks("map") == list(HOSTILE) and not page.page.locator("img").count()
         table = pd.read_csv(page.download())
@@ -223,13 +253,64 @@ def test_a_large_page_is_rounded_and_says_so(browser, tmp_path, rng):
 
 @pytest.mark.slow
 def test_the_line_of_xarray_selects_from_the_whole_store(browser, tmp_path):
-    store = str(tmp_path / "s.zarr")
-    ds = run(rmt.KernelSweep(rmt.datasets.digits(), "relu", [0.1, 1, 10], T=[20, 40, 80]), store)
-    result = CliRunner().invoke(main, ["explore", store, "--sel", "T=20:40"])
-    assert result.exit_code == 0, result.output
-    with opened(browser, tmp_path / "s.html") as page:
-        shown = eval(page.text("code"), {"ds": ds})
-    xr.testing.assert_equal(shown, ds.test_mse.sel(kernel="relu", p=64, T=[20, 40]))
+    store, path = str(tmp_path / "s.zarr"), tmp_path / "page.html"
+    axes = {"n": [25, 50, 100, 200], "T": [50, 100], "seed": range(3)}
+    ds = run(rmt.Sweep(rmt.datasets.digits(), "relu", [1 / 3, 1], **axes), store)
+    for options in (
+        "n=50:200",
+        "seed=0",
+        "seed=0:1",
+        "n_over_T=0.5:1",
+        "T=50 n=100 ridge=0.167",
+        "n=25 n=200",
+    ):
+        selections = [f"--sel={one}" for one in options.split()]
+        result = CliRunner().invoke(
+            main, ["explore", store, "-o", str(path), "--overwrite", *selections]
+        )
+        assert result.exit_code == 0, result.output
+        with opened(browser, path) as page:
+            for name in ("test_mse", "test_mse_empirical"):
+                page.choose("variable", label=name)
+                coded = eval(page.text("code"), {"ds": ds}).values.ravel()
+                assert_allclose(
+                    np.sort(coded), np.sort(pd.read_csv(page.download())[name]), rtol=1e-12
+                )
+
+
+@pytest.mark.slow
+def test_failed_simulations_hide_no_answer_of_the_theory(results, browser, tmp_path):
+    ds = results.copy(deep=True)
+    ds.empirical_status[...], ds.test_mse_empirical[...] = 2, np.nan
+    ds = ds.drop_vars([name for name in ds if name.startswith("misclassification")])
+    ds = ds.drop_vars(["test_mse", "test_mse_uncertainty", "test_mse_seeds"])
+    with opened(browser, ds.rmt.explore(tmp_path / "page.html")) as page:
+        unanswered = eval(page.text("code"), {"ds": ds}).isnull().transpose("gamma", "n").values
+        assert 0 < unanswered.sum() < unanswered.size / 2
+        assert cells_under(page, "map failed") == set(map(tuple, np.argwhere(unanswered)))
+        assert f"({unanswered.sum()} without a value)" in page.text("map-caption")
+
+
+@pytest.mark.slow
+def test_the_best_ridge_and_axes_of_the_users_own(results, browser, tmp_path):
+    best = results.sel(T=100).rmt.best("gamma")
+    ds = xr.concat(
+        [best, best], pd.Index([False, True], name="my run"), coords="minimal", compat="override"
+    )
+    with opened(browser, ds.rmt.explore(tmp_path / "page.html")) as page:
+        page.choose("y", value="sigma")
+        chosen = best.sel(sigma="relu", n=100).squeeze()
+        assert f"gamma = {chosen.gamma.item():.4g}" in page.text("cell")
+        assert eval(page.text("code"), {"ds": ds}).sel(n=100).values[0] == chosen.test_mse
+        table = pd.read_csv(page.download()).query("sigma == 'relu'")
+        assert_allclose(table.gamma, best.gamma.sel(sigma="relu").squeeze())
+        assert (table["T"] == 100).all()
+
+
+@pytest.mark.slow
+def test_an_answer_names_no_source_that_it_cannot_know(results, browser, tmp_path):
+    with opened(browser, results[["test_mse"]].rmt.explore(tmp_path / "page.html")) as page:
+        assert "theory" not in page.text("cell")
 
 
 @pytest.mark.slow

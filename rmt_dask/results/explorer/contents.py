@@ -1,17 +1,19 @@
 """What the page shows of a dataset: its axes, and its variables with all that explains them."""
 
+import keyword
 import math
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ... import checks
 from ...store.grid import IS_EXACT, OUTDATED, WITHIN_A_CELL, Status
 from ...sweeps.answers import extra_fields
-from ...sweeps.axes import AXES, SEEDS
+from ...sweeps.axes import AXES, SEEDS, TWINS
 from ...sweeps.studies import studies_of, variables_of
 from ...sweeps.study import Work
 from .. import reductions
@@ -24,17 +26,20 @@ MAX_CELLS = 2 * 10**6  # once the seeds are averaged
 MAX_VALUES = 5 * 10**7  # of one variable, with all its seeds
 MAX_AXIS = 10**4  # values, since a browser's canvas takes no image that is much longer
 _MOST_EXACT = 5 * 10**5  # numbers in a page, beyond which they are rounded
-_TWINS = "_theory", "_empirical"
+_SIDES = "_theory", "_empirical"
+_OPTIONS_OF_SEL = "indexers", "method", "tolerance", "drop"
 _BAND = "test_mse_lower", "test_mse_upper"
 
 
 @dataclass(frozen=True)
 class Series:
-    """This is one curve. ``name`` and ``errors`` name arrays of the page."""
+    """This is one curve. All its fields but ``look`` name arrays of the page."""
 
     name: str
-    look: Literal["solid", "dashed", "dotted", "points"]
+    look: Literal["solid", "dashed", "dotted", "points", "dots"]
     errors: str | None = None
+    doubt: str | None = None
+    only_where: str | None = None
 
 
 @dataclass(kw_only=True)
@@ -44,12 +49,12 @@ class Shown:
     name: str
     heading: str  # of its column in a CSV file
     meaning: str
-    code: str  # that gives it from ``ds``
+    code: str  # that gives it when it follows the dataset's name
     is_to_be_minimised: bool
     source: str = ""
     uncertainty: str | None = None
     count: str | None = None  # of the simulations behind each cell, or 0 for the theory
-    doubt: str | None = None
+    doubt: str | None = None  # in a theory's value, or in an answer that nothing vouches for
     estimated: str | None = None
     failed: list[str] = field(default_factory=list)
     series: list[Series] = field(default_factory=list)
@@ -67,14 +72,16 @@ def _check_size(ds: xr.Dataset) -> None:
         )
 
 
-def _axis(values: xr.DataArray, *, is_narrowed: bool) -> dict[str, Any]:
+def _axis(values: xr.DataArray) -> dict[str, Any]:
     """Describe an axis: each value as Python and a CSV file spell it, and its place on a curve."""
     name, listed = str(values.name), np.ravel(values.values).tolist()
     title = AXES[name].long_name if name in AXES else name
-    axis = {"name": name, "title": title, "is_narrowed": is_narrowed}
-    if not text.is_number(values):
+    axis = {"name": name, "title": title, "heading": checks.inert(name), "key": repr(name)}
+    is_plain = name.isidentifier() and not keyword.iskeyword(name) and name not in _OPTIONS_OF_SEL
+    axis["keyword"] = name if is_plain else ""
+    if values.dtype.kind not in "iuf":
         labels = [str(label) for label in listed]
-        spelled = {"code": list(map(repr, labels)), "csv": list(map(checks.inert, labels))}
+        spelled = {"code": list(map(repr, listed)), "csv": list(map(checks.inert, labels))}
         return (
             axis | spelled | {"scale": "labels", "values": labels, "places": [*range(len(labels))]}
         )
@@ -95,7 +102,7 @@ def _axis(values: xr.DataArray, *, is_narrowed: bool) -> dict[str, Any]:
 
 
 class _Table:
-    """This gathers the page's arrays, each without the seeds, as its variables call for them."""
+    """Whatever this describes, it keeps the arrays for in ``arrays``, each without the seeds."""
 
     def __init__(self, given: xr.Dataset) -> None:
         self._given, self._ds = given, reductions.with_answers(given)
@@ -127,12 +134,13 @@ class _Table:
         name, values = shown.name, self._answers[shown.name]
         self.arrays[name] = values
         if name not in self._given or not values.variable.equals(self._given[name].variable):
-            shown.code = f"ds.rmt.summary()[{name!r}]"
-        shown.source, shown.failed = "the corrected theory", self._failures(self._works.values())
+            shown.code = f".rmt.summary()[{name!r}]"
+        shown.failed = self._failures(self._works.values())
         if f"{name}_uncertainty" in self._answers:
             shown.uncertainty = self._kept(f"± {name}", self._answers[f"{name}_uncertainty"])
         if f"{name}_seeds" in self._answers:
             shown.count = self._kept(f"count of {name}", self._answers[f"{name}_seeds"])
+            shown.source = "trusted theory"  # where that count is 0
             gaps = reductions.is_unanswered_for_some_seed(self._ds, name)
             shown.doubt = self._kept(f"doubt of {name}", gaps)
 
@@ -177,25 +185,51 @@ class _Table:
             and "flag_meanings" not in ds[name].attrs
         ]
 
+    def _quantities(self) -> dict[str, str]:
+        """Map each variable to what it estimates, as test_mse_theory estimates test_mse."""
+        rows = [row for row in variables_of(self._ds) if row.summary or row.name.endswith(_SIDES)]
+        of_a_summary = {f"{row.quantity}_mean": row.quantity for row in rows}
+        answers = {name: name for name in self._answers}
+        return {row.name: row.quantity for row in rows} | of_a_summary | answers
+
     def _series(self, shown: Shown, menu: dict[str, Shown]) -> list[Series]:
-        """List the curves of a variable: its own, and the others of the same error."""
-        rows = (row for row in variables_of(self._ds) if row.summary or row.name.endswith(_TWINS))
-        errors = {row.name: row.quantity for row in rows}
-        errors |= {name: name for name in self._answers}
-        own = errors.get(shown.name)
-        alike = [
-            one for one in menu.values() if one is shown or (own and errors.get(one.name) == own)
-        ]
-        has_answer, found = any(one.name in self._answers for one in alike), []
+        """List the curves of a variable: its own, and those that estimate the same quantity."""
+        quantities = self._quantities()
+        own = quantities.get(shown.name)
+        alike = (
+            [one for one in menu.values() if quantities.get(one.name) == own] if own else [shown]
+        )
+        theory: Literal["solid", "dashed"] = "dashed" if own in self._answers else "solid"
+        found = []
         for one in alike:
             if one.name in self._answers:
                 found.append(Series(one.name, "solid"))
-            elif one.count:
+                if one.count and (self.arrays[one.count] > 0).any():
+                    found.append(Series(one.name, "dots", one.uncertainty, only_where=one.count))
+            elif one.count or one.name == f"{own}_mean":
                 found.append(Series(one.name, "points", one.uncertainty))
             else:
-                found.append(Series(one.name, "dashed" if has_answer else "solid", one.uncertainty))
+                found.append(Series(one.name, theory, one.uncertainty, one.doubt))
         if shown.name == "test_mse_forecast":
             found += [Series(name, "dotted") for name in _BAND if name in menu]
+        return found
+
+    def followers(self) -> list[dict[str, Any]]:
+        """Describe the coordinates that follow from the axes, such as a ratio's n or the best γ.
+
+        A ratio beside its own size tells a reader nothing new, and is left out.
+        """
+        ds, found = self._ds, []
+        for name in (name for name in AXES if name in ds.coords and name not in ds.dims):
+            is_a_ratio = AXES[name].stands_for is not None and TWINS[name] in ds.dims
+            if is_a_ratio or not ds[name].ndim or ds[name].sizes.keys() & SEEDS:
+                continue
+            places, values = pd.factorize(ds[name].values.ravel(), sort=True)  # with -1 for NaN
+            array = self._kept(
+                f"place of {name}", ds[name].copy(data=places.reshape(ds[name].shape))
+            )
+            if len(values):
+                found.append(_axis(xr.DataArray(values, name=name)) | {"array": array})
         return found
 
     def menu(self) -> list[Shown]:
@@ -205,7 +239,7 @@ class _Table:
                 name=name,
                 heading=checks.inert(name),
                 meaning=str(self._ds[name].attrs.get("long_name", "")),
-                code=f"ds[{name!r}]",
+                code=f"[{name!r}]",
                 is_to_be_minimised=reductions.is_to_be_minimised(self._ds, name),
             )
             if name in self._answers:
@@ -217,8 +251,8 @@ class _Table:
         return list(menu.values())
 
 
-def of(ds: xr.Dataset, narrowed: Collection[str] = ()) -> dict[str, Any]:
-    """Return the page's JSON. The ``narrowed`` axes lack some values of the user's ``ds``."""
+def of(ds: xr.Dataset) -> dict[str, Any]:
+    """Return the page's JSON."""
     ds = ds.drop_dims(WITHIN_A_CELL, errors="ignore")
     if not ds.data_vars or 0 in ds.sizes.values():
         raise ValueError(
@@ -229,7 +263,7 @@ def of(ds: xr.Dataset, narrowed: Collection[str] = ()) -> dict[str, Any]:
     dims = [dim for dim in dict.fromkeys([*dims, *map(str, ds.dims)]) if dim not in SEEDS]
     ds = ascending(ds, dims).compute()
     table = _Table(ds)
-    menu = table.menu()
+    menu, followers = table.menu(), table.followers()
     if not menu:
         raise ValueError("There is nothing to explore: these results have only statuses.")
     is_exact = sum(values.size for values in table.arrays.values()) <= _MOST_EXACT
@@ -241,12 +275,16 @@ def of(ds: xr.Dataset, narrowed: Collection[str] = ()) -> dict[str, Any]:
             "dims": own,
             **packing.packed(values.transpose(*own).values, is_exact=is_exact),
         }
-    about = ["sweep", "data"] if studies_of(ds)[0].samples != "none" else ["sweep"]
-    selected = [name for name in text.fixed(ds) if name not in ds.dims]
+    has_samples = "data" in ds.attrs and studies_of(ds)[0].samples != "none"
+    source, _, details = str(ds.attrs["data"] if has_samples else "").partition(": ")
+    selected = [name for name in text.fixed(ds) if not ds[name].ndim]
+    selected += [dim for dim in SEEDS if dim in ds.coords and ds[dim].size == 1]
     return {
-        "title": " on ".join(str(ds.attrs[key]) for key in about if key in ds.attrs),
-        "axes": [_axis(ds[dim], is_narrowed=dim in narrowed) for dim in dims],
-        "selected": [_axis(ds[name], is_narrowed=False) for name in selected],
+        "title": " on ".join(filter(None, [str(ds.attrs.get("sweep", "Results")), source])),
+        "details": details,
+        "axes": [_axis(ds[dim]) for dim in dims],
+        "followers": followers,
+        "selected": [_axis(ds[name]) for name in selected],
         "seeds": {dim: ds.sizes[dim] for dim in SEEDS if dim in ds.dims},
         "variables": [asdict(shown) for shown in menu],
         "arrays": arrays,

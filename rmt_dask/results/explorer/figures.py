@@ -73,13 +73,14 @@ def curves(name: str) -> Any:
     for look, colour in _LINES.items():
         lines = _source(f"{name} {look}", "xs", "ys")
         plot.multi_line("xs", "ys", source=lines, line_color=colour, line_dash=look, line_width=2)
-    plot.scatter(
-        source=_source(f"{name} lone", "x", "y"), marker="dash", size=16, line_width=3, color=_BLUE
-    )
+        lone = _source(f"{name} lone {look}", "x", "y")
+        plot.scatter(source=lone, marker="dash", size=16, line_width=3, color=colour)
     bars = _source(f"{name} bars", "xs", "ys")
     plot.multi_line("xs", "ys", source=bars, line_color=_VERMILION, line_width=1.5)
     points = _source(f"{name} points", "x", "y")
     plot.scatter(source=points, size=6, fill_color="white", line_color=_VERMILION, line_width=1.5)
-    plot.scatter(source=_source(f"{name} doubt", "x", "y"), marker="x", size=7, color=_DARK)
+    plot.scatter(source=_source(f"{name} dots", "x", "y"), size=5, color=_BLUE)
+    doubt = _source(f"{name} doubt", "x", "y")
+    plot.scatter(source=doubt, marker="x", size=13, line_width=1.5, color=_DARK)
     _star(plot)
     return plot

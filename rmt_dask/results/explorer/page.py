@@ -3,7 +3,6 @@
 import base64
 import html
 import json
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from importlib import resources
 from string import Template
@@ -47,9 +46,9 @@ def _modules() -> dict[str, str]:
     }
 
 
-def of(ds: xr.Dataset, narrowed: Collection[str] = ()) -> Page:
-    """Make the page of some results. ``narrowed`` is as in ``contents.of``."""
-    shown = contents.of(ds, narrowed)
+def of(ds: xr.Dataset, code: str = "ds") -> Page:
+    """Make the page of some results. ``code`` gives those from the user's ``ds``."""
+    shown = contents.of(ds) | {"code": code}
     plots = figures.heat_map(), figures.curves("along-x"), figures.curves("along-y")
     data = shown | {
         "figures": [json_item(plot, plot.name) for plot in plots],
@@ -57,7 +56,7 @@ def of(ds: xr.Dataset, narrowed: Collection[str] = ()) -> Page:
     }
     return Page(
         Template(_own_file("page.html")).substitute(
-            title=html.escape(shown["title"] or "Results"),
+            title=html.escape(shown["title"]),
             style=_own_file("explorer.css"),
             bokeh=Resources(mode="inline", components=["bokeh"], log_level="warn").render_js(),
             # No label can then end the element that holds this.

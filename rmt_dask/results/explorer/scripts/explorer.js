@@ -30,12 +30,13 @@ function showWords() {
   $("code").textContent = asPython(state);
   $("best-key").hidden = !variable.is_to_be_minimised;
   const key = (className, text) => element("li", {}, element("i", { className }), text);
+  const label = ({ name, only_where, errors }) =>
+    name + (only_where ? " by simulation" : "") + (errors ? " ± standard error" : "");
   $("series").replaceChildren(
-    ...variable.series.map(({ name, look, errors }) =>
-      key(look, errors ? `${name} ± standard error` : name),
-    ),
-    ...(variable.doubt ? [key("cross", "theory in doubt")] : []),
+    ...variable.series.map((one) => key(one.look, label(one))),
+    ...(variable.series.some((one) => one.doubt) ? [key("cross", "theory in doubt")] : []),
   );
+  $("tooltip").hidden = true; // until the pointer moves again
   [$("x").value, $("y").value] = [x.name, y.name];
   for (const axis of varying) {
     const input = $(`axis-${axis.name}`);
@@ -49,10 +50,16 @@ async function draw() {
   document.body.ariaBusy = "true";
   const { variable } = state;
   const { uncertainty, count, doubt, estimated, failed, series } = variable;
-  const ofCurves = series.flatMap(({ name, errors }) => [name, errors]);
-  await Promise.all(
-    [...new Set([uncertainty, count, doubt, estimated, ...failed, ...ofCurves])].map(unpack),
-  );
+  const ofCurves = series.flatMap((one) => [one.name, one.errors, one.doubt, one.only_where]);
+  const ofCells = [
+    uncertainty,
+    count,
+    doubt,
+    estimated,
+    ...failed,
+    ...data.followers.map((one) => one.array),
+  ];
+  await Promise.all([...new Set([...ofCells, ...ofCurves])].map(unpack));
   if (variable !== state.variable) return; // A later call draws the newer one.
   showWords();
   const { x, y, at } = state;

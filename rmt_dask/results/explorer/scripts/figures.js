@@ -64,7 +64,7 @@ function setSide(axis, isAcross) {
 
 // Returns the values as places on the colour bar, and a remark if some lie beyond its end.
 function setColours(values, isError) {
-  let { isLog, to, low, high, median } = scaleOf([values], isError);
+  let { isLog, isDeeper, to, low, high, median } = scaleOf([values], isError);
   // The better half of the cells gets half the colours, which a peak would otherwise take.
   const isCut = isError && isLog && median > low && 2 * median - low < high;
   if (isCut) high = 2 * median - low;
@@ -79,7 +79,16 @@ function setColours(values, isError) {
   const pixels = document.getElementById("map").clientHeight - BORDERS.height;
   setTicks(part("bar"), roundTicks(low, high, isLog), pixels / (high - low), false);
   const places = values.map((value) => clamped(to(value), low, high));
-  return { places, remark: isCut ? `colours end at ${short(10 ** high, 3)}` : "" };
+  const remark = isCut || isDeeper ? `colours end at ${short(10 ** (isCut ? high : low), 3)}` : "";
+  return { places, remark };
+}
+
+// A cell without a value may be better still, so the reader hears of those.
+function leastInWords(values, best, place) {
+  const unknown = values.filter(Number.isNaN).length;
+  return (
+    `least ${short(values[best])} at ${place}` + (unknown ? ` (${unknown} without a value)` : "")
+  );
 }
 
 export function drawMap({ variable, x, y, at }) {
@@ -92,7 +101,8 @@ export function drawMap({ variable, x, y, at }) {
   setSide(x, true);
   setSide(y, false);
   setRuns("map doubt", marked([variable.doubt], at, x, y), columns, rows);
-  setRuns("map failed", marked(variable.failed, at, x, y), columns, rows);
+  const hasFailed = marked(variable.failed, at, x, y);
+  setRuns("map failed", (cell) => hasFailed(cell) && Number.isNaN(values[cell]), columns, rows);
   const best = variable.is_to_be_minimised ? least(values) : -1;
   const place = [best % columns, Math.floor(best / columns)];
   setPoints("map best", best < 0 ? [] : [place]);
@@ -101,7 +111,7 @@ export function drawMap({ variable, x, y, at }) {
     .filter((axis) => axis !== NO_AXIS)
     .map((axis, side) => named(axis, place[side]));
   return {
-    caption: `${variable.name}: least ${short(values[best])} at ${where.join(", ")}`,
+    caption: `${variable.name}: ${leastInWords(values, best, where.join(", "))}`,
     remark,
   };
 }
@@ -148,11 +158,11 @@ function setHeights(name, series, isError) {
 }
 
 export function drawCurves(name, { variable, at }, axis, other) {
-  const series = variable.series.map(({ name, look, errors }) => ({
-    look,
-    values: slice(name, at, axis),
-    errors: slice(errors, at, axis),
-  }));
+  const series = variable.series.map(({ name, look, errors, doubt, only_where }) => {
+    const isKept = only_where ? marked([only_where], at, axis) : () => true;
+    const values = slice(name, at, axis).map((value, i) => (isKept(i) ? value : NaN));
+    return { look, values, errors: slice(errors, at, axis), isDoubted: marked([doubt], at, axis) };
+  });
   const looking = (look) => series.filter((one) => one.look === look);
   const { start, end, height } = setHeights(name, series, variable.is_to_be_minimised);
   const xs = axis.places;
@@ -171,24 +181,23 @@ export function drawCurves(name, { variable, at }, axis, other) {
   const all = range(xs.length);
   const few = all.filter((i) => i % Math.ceil(xs.length / MOST_MARKS) === 0);
   const points = (values, indices) => indices.map((i) => [xs[i], height(values[i])]);
-  for (const look of ["solid", "dashed", "dotted"]) {
-    const lines = isJoined || look !== "solid" ? looking(look) : [];
-    setLines(
-      `${name} ${look}`,
-      lines.map(({ values }) => [xs, Array.from(values, height)]),
-    );
-  }
   // A value without a neighbour would make no line, so it gets a dash.
   const lone = (values) =>
     all.filter((i) => !isJoined || [i - 1, i + 1].every((k) => Number.isNaN(values[k] ?? NaN)));
-  setPoints(
-    `${name} lone`,
-    looking("solid").flatMap(({ values }) => points(values, lone(values))),
-  );
-  setPoints(
-    `${name} points`,
-    looking("points").flatMap(({ values }) => points(values, few)),
-  );
+  for (const look of ["solid", "dashed", "dotted"]) {
+    const lines = looking(look).map(({ values }) => [xs, Array.from(values, height)]);
+    setLines(`${name} ${look}`, isJoined ? lines : []);
+    setPoints(
+      `${name} lone ${look}`,
+      looking(look).flatMap(({ values }) => points(values, lone(values))),
+    );
+  }
+  for (const look of ["points", "dots"]) {
+    setPoints(
+      `${name} ${look}`,
+      looking(look).flatMap(({ values }) => points(values, few)),
+    );
+  }
   const bar = (i, value, error) => [
     [xs[i], xs[i]],
     [height(value - error), height(value + error)],
@@ -196,18 +205,19 @@ export function drawCurves(name, { variable, at }, axis, other) {
   setLines(
     `${name} bars`,
     series.flatMap(({ values, errors }) =>
-      few.filter((i) => errors[i] > 0).map((i) => bar(i, values[i], errors[i])),
+      few
+        .filter((i) => errors[i] > 0 && Number.isFinite(values[i]))
+        .map((i) => bar(i, values[i], errors[i])),
     ),
   );
-  const [theory] = [...looking("dashed"), ...looking("solid")];
   setPoints(
     `${name} doubt`,
-    theory ? points(theory.values, few.filter(marked([variable.doubt], at, axis))) : [],
+    series.flatMap(({ values, isDoubted }) => points(values, few.filter(isDoubted))),
   );
 
   const own = slice(variable.name, at, axis);
   const best = variable.is_to_be_minimised ? least(own) : -1;
   setPoints(`${name} best`, points(own, best < 0 ? [] : [best]));
   const through = other === NO_AXIS ? `Along ${axis.name}` : `At ${named(other, at[other.name])}`;
-  return best < 0 ? through : `${through}: least ${short(own[best])} at ${named(axis, best)}`;
+  return best < 0 ? through : `${through}: ${leastInWords(own, best, named(axis, best))}`;
 }

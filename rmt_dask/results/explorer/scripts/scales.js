@@ -18,8 +18,17 @@ export function short(value, digits = 4) {
   return size < 1e-3 || size >= 1e5 ? rounded.toExponential().replace("+", "") : String(rounded);
 }
 
-export const spelled = (axis, i) =>
-  axis.scale === "labels" ? axis.values[i] : short(Number(axis.values[i]));
+// An axis gets as many digits as it takes to tell its values apart.
+export function spelled(axis, i) {
+  const inDigits = (digits) => axis.values.map((value) => short(Number(value), digits));
+  const areDistinct = (texts) => new Set(texts).size === texts.length;
+  axis.texts ??=
+    axis.scale === "labels"
+      ? axis.values
+      : inDigits([4, 6, 9].find((digits) => areDistinct(inDigits(digits))) ?? 17);
+  return axis.texts[i];
+}
+
 export const named = (axis, i) => `${axis.name} = ${spelled(axis, i)}`;
 
 // Returns the function `to` that places a value, and the places of the ends and of the median.
@@ -37,10 +46,11 @@ export function scaleOf(arrays, isError) {
   }
   if (low > high) [low, high] = [0, 1];
   const isLog = low > 0 && (isError || high > WIDE * low);
-  if (isLog && !isError) low = Math.max(low, high / 10 ** DEEPEST);
+  const isDeeper = isLog && !isError && low < high / 10 ** DEEPEST;
+  if (isDeeper) low = high / 10 ** DEEPEST;
   const to = isLog ? Math.log10 : (value) => value;
   const median = sample.sort((a, b) => a - b)[sample.length >> 1] ?? high;
-  return { isLog, to, low: to(low), high: to(high), median: to(median) };
+  return { isLog, isDeeper, to, low: to(low), high: to(high), median: to(median) };
 }
 
 // Returns a place and a label for each round number between two places.
@@ -80,7 +90,9 @@ export function setTicks(guide, ticks, pixelsPerUnit, isAcross) {
   const span = ticks.length > 1 ? ticks.at(-1)[0] - ticks[0][0] : 0;
   const gap = (span * pixelsPerUnit) / Math.max(ticks.length - 1, 1);
   const longest = isAcross ? Math.max(Math.floor(gap / CHARACTER) - 1, 9) : 16;
-  const cut = (text) => (text.length > longest ? `${text.slice(0, longest - 1)}…` : text);
+  const half = (longest - 1) >> 1; // Long labels often differ only at one end.
+  const cut = (text) =>
+    text.length > longest ? `${text.slice(0, half)}…${text.slice(-half)}` : text;
   const room = (a, b) => (isAcross ? (CHARACTER * (a.length + b.length + 2)) / 2 : LINE);
   const [places, labels] = [[], []];
   for (const [place, text] of ticks.toReversed()) {
