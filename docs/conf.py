@@ -19,7 +19,7 @@ ROOT_FILES = {"index": "README.md", "changelog": "CHANGELOG.md", "contributing":
 
 EMBEDDED = (
     '<p>Try it here, or <a href="surface.html">in a window of its own</a>.</p>\n'
-    '<iframe src="surface.html" title="The explorer" width="100%" height="1050"></iframe>'
+    '<iframe src="surface.html" title="The explorer" width="100%" height="1150"></iframe>'
 )
 
 project, release = "rmt_dask", rmt.__version__

@@ -24,6 +24,7 @@ SLOW = (
     "clusters",
     "family",
     "explorer",
+    "axes",
     "large-problems",
 )
 

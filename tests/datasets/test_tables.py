@@ -70,6 +70,7 @@ def test_each_data_seed_fills_gaps_from_its_own_training_rows(houses):
     assert_allclose(errors(of(houses), data_seed=[1, 3]).sel(data_seed=3), alone, rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_a_file_a_frame_and_a_pickle_give_the_same_cells(houses, tmp_path, client):
     houses.to_csv(tmp_path / "t.csv")
     houses.astype({"town": "category"}).to_parquet(tmp_path / "t.parquet")

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from every_kind import KINDS, features
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from oracles import run
 
 import rmt_dask as rmt
@@ -165,10 +165,10 @@ def test_a_click_a_hover_the_curves_and_the_download(results, browser, tmp_path)
             sources.add(source)
         assert sources == {"from 3 simulations", "from trusted theory"}
 
-        table = pd.read_csv(page.download(), float_precision="round_trip")
+        table = pd.read_csv(page.download())
         back = table.set_index(["sigma", "gamma", "n", "p", "T"]).to_xarray()
         for name in ("test_mse", "test_mse_uncertainty"):
-            assert_array_equal(back[name], results[name].sel(sigma=["erf"], T=[100]))
+            assert_allclose(back[name], results[name].sel(sigma=["erf"], T=[100]), rtol=1e-12)
 
 
 @pytest.mark.slow

@@ -135,6 +135,7 @@ def test_nan_in_dask_data_is_refused_before_any_work(tmp_path):
 
 @settings(max_examples=20)
 @given(rows=st.integers(5, 60), columns=st.integers(40, 400))
+@pytest.mark.slow
 def test_matrices_do_not_depend_on_their_chunks(rows, columns):
     X = np.random.default_rng(0).normal(size=(50, 6))
     lazy, sigma = da.from_array(X, chunks=(rows, 4)), "laplacian_fourier(bias=1)"

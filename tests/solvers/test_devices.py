@@ -226,6 +226,7 @@ def test_the_plan_cuts_its_blocks_to_the_devices_memory():
         plan(2**26, method="dense")
 
 
+@pytest.mark.slow
 def test_a_device_that_makes_estimates_of_exact_cells_says_so():
     sweep = rmt.Sweep(
         rmt.datasets.teacher(), "relu", 1, 50, 5, 1300, (), device=MockDevice(size=2**26)

@@ -132,6 +132,7 @@ def test_the_papers_limiting_error(published):
     assert_allclose(results.test_mse, 0.1689, atol=5e-5)
 
 
+@pytest.mark.slow
 def test_it_shares_the_machinery_of_sweeps(tmp_path, client):
     def sweep(kernels, ridges):
         return rmt.KernelSweep(DATA, kernels, ridges, 3, [20, 30])

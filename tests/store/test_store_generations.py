@@ -237,6 +237,7 @@ def test_a_kill_at_each_write_on_s3_leaves_the_old_grid_or_the_new(change, reque
 
 
 @pytest.mark.parametrize("where", ["disk", pytest.param("memory", marks=SLOW)])
+@pytest.mark.slow
 def test_a_lazy_reader_held_across_five_extensions_sees_no_other_cell(where, store):
     store = store if where == "disk" else f"memory://{uuid.uuid4().hex}"
     readers, fs = [], fsspec.url_to_fs(store)[0]
