@@ -2,8 +2,9 @@
 
 import keyword
 import math
-from collections.abc import Collection
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -15,7 +16,6 @@ from ...store.grid import IS_EXACT, OUTDATED, WITHIN_A_CELL, Status
 from ...sweeps.answers import extra_fields
 from ...sweeps.axes import AXES, SEEDS, TWINS
 from ...sweeps.studies import studies_of, variables_of
-from ...sweeps.study import Work
 from .. import reductions
 from ..plots import scales, text
 from ..plots.curves import ascending
@@ -113,29 +113,31 @@ class _Table:
         self._answers = reductions.summarised_answers(self._ds)
         self._doubts = reductions.doubts(self._ds)
         self.arrays: dict[str, xr.DataArray] = {}
+        statuses = dict.fromkeys(work.status for work in self._works.values())
+        failures = Status.FAILED, Status.UNCONVERGED
+        self._failed = self._with_status(statuses, *failures)
+        self._estimated = self._with_status(statuses, Status.ITERATIVE)
 
     def _kept(self, name: str, values: xr.DataArray) -> str:
         self.arrays[name] = values
         return name
 
-    def _with_status(self, work: Work, *among: Status) -> str | None:
-        """Name the marks of the cells in which any seed has such a status, if there are some."""
-        if work.status not in self._ds:
-            return None
-        marks = self._ds[work.status].isin(among)
-        marks = marks.any(marks.sizes.keys() & SEEDS)
-        return self._kept(f"{work.status} is {among[0].name}", marks) if marks.any() else None
-
-    def _failures(self, works: Collection[Work]) -> list[str]:
-        names = (self._with_status(work, Status.FAILED, Status.UNCONVERGED) for work in works)
-        return [name for name in dict.fromkeys(names) if name]
+    def _with_status(self, names: Iterable[str | None], *among: Status) -> dict[str | None, str]:
+        """Name the marks of the cells in which any seed has such a status, where there are some."""
+        found: dict[str | None, str] = {}
+        for name in (name for name in names if name in self._ds):
+            marks = self._ds[name].isin(among)
+            marks = marks.any(marks.sizes.keys() & SEEDS)
+            if marks.any():
+                found[name] = self._kept(f"{name} is {among[0].name}", marks)
+        return found
 
     def _answer(self, shown: Shown) -> None:
         name, values = shown.name, self._answers[shown.name]
         self.arrays[name] = values
         if name not in self._given or not values.variable.equals(self._given[name].variable):
             shown.code = f".rmt.summary()[{name!r}]"
-        shown.failed = self._failures(self._works.values())
+        shown.failed = list(self._failed.values())
         if f"{name}_uncertainty" in self._answers:
             shown.uncertainty = self._kept(f"± {name}", self._answers[f"{name}_uncertainty"])
         if f"{name}_seeds" in self._answers:
@@ -162,8 +164,8 @@ class _Table:
                 row.is_diagnostic or row.summary == "predicted" for row in work.variables
             )
             shown.source = "the theory" if has_a_theory else "a direct computation"
-            shown.failed = self._failures([work])
-            shown.estimated = self._with_status(work, Status.ITERATIVE)
+            shown.failed = [self._failed[work.status]] if work.status in self._failed else []
+            shown.estimated = self._estimated.get(work.status)
         if self._doubts is not None and reductions.is_by_theory(self._studies[0], values):
             shown.doubt = self._kept("doubt", self._doubts)
 
@@ -185,6 +187,7 @@ class _Table:
             and "flag_meanings" not in ds[name].attrs
         ]
 
+    @cached_property
     def _quantities(self) -> dict[str, str]:
         """Map each variable to what it estimates, as test_mse_theory estimates test_mse."""
         rows = [row for row in variables_of(self._ds) if row.summary or row.name.endswith(_SIDES)]
@@ -194,7 +197,7 @@ class _Table:
 
     def _series(self, shown: Shown, menu: dict[str, Shown]) -> list[Series]:
         """List the curves of a variable: its own, and those that estimate the same quantity."""
-        quantities = self._quantities()
+        quantities = self._quantities
         own = quantities.get(shown.name)
         alike = (
             [one for one in menu.values() if quantities.get(one.name) == own] if own else [shown]

@@ -17,6 +17,15 @@ from .. import estimates
 from ..specification import Specification
 from ..study import Study
 
+_SMALLER_WORKERS = (
+    "that were planned as exact become estimates, since the cluster's workers at the time lack the "
+    "memory."
+)
+_SMALL_DEVICE = (
+    "become estimates, since the device has less memory than the host. Without the device they are "
+    "exact."
+)
+
 
 def review(study: Study, group: Group, buffer: Buffer, place: Location) -> None:
     """Forget reasons whose failures are mended, and point out holes beyond this run's grid."""
@@ -69,13 +78,12 @@ def _places(jobs: Sequence[Job], *, exact: bool) -> set[tuple[Any, ...]]:
     return found
 
 
-def _warn_of_lost_exactness(before: Sequence[Job], estimated: set[tuple[Any, ...]]) -> None:
+def _warn_of_lost_exactness(
+    before: Sequence[Job], estimated: set[tuple[Any, ...]], cause: str = _SMALLER_WORKERS
+) -> None:
     count = len(estimated & _places(before, exact=True)) if estimated else 0
     if count:
-        warn(
-            f"{count:,} cells that were planned as exact become estimates, since the cluster's "
-            "workers at the time lack the memory. To be refused instead, use method='dense'."
-        )
+        warn(f"{count:,} cells {cause} To be refused instead, use method='dense'.")
 
 
 def warn_of_new_estimates(before: Sequence[Job], after: Sequence[Job]) -> None:
@@ -85,11 +93,7 @@ def warn_of_new_estimates(before: Sequence[Job], after: Sequence[Job]) -> None:
 
 def warn_of_a_small_device(without_it: Sequence[Job], jobs: Sequence[Job]) -> None:
     """Warn if a device's memory alone makes estimates of some cells."""
-    if count := len(_places(jobs, exact=False) & _places(without_it, exact=True)):
-        warn(
-            f"{count:,} cells become estimates, since the device has less memory than the host. "
-            "Without the device they are exact. To be refused instead, use method='dense'."
-        )
+    _warn_of_lost_exactness(without_it, _places(jobs, exact=False), _SMALL_DEVICE)
 
 
 def warn_of_unplanned_estimates(

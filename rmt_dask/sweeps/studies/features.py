@@ -67,7 +67,8 @@ class Sweep(BaseSweep):
         float32, which is up to twice as fast. A cell that needs double is computed in double.
     device : str, optional
         One of PyTorch's devices, such as ``"cuda"``, for the large products and factorisations. It
-        needs the extra ``gpu``, and changes the results only by rounding. By default NumPy is used.
+        needs the extra ``gpu``. By default NumPy is used. The results differ only by rounding,
+        unless the device's smaller memory forces the iterative route, of which a run warns.
     sketch_width : int, optional
         The width of the sketch, at least the largest n and by default four times that. From there
         on, four times the width about halves ``test_mse_theory_stderr``.

@@ -103,7 +103,8 @@ class KernelSweep(BaseSweep):
         ridge that is too small for that is computed in double, as is the whole dense route.
     device : str, optional
         One of PyTorch's devices, such as ``"cuda"``, for the large products and factorisations. It
-        needs the extra ``gpu``, and changes the results only by rounding. By default NumPy is used.
+        needs the extra ``gpu``. By default NumPy is used. The results differ only by rounding,
+        unless the device's smaller memory forces the iterative route, of which a run warns.
     p_over_T : float or iterable, optional
         An axis in place of ``p``, which is then the nearest whole number to this times T.
     over : dict, optional
